@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(shoal VERSION 0.1.0 LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR "GCC 12 miscompiles coroutines. Use Clang 16+ or GCC 13+.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Pure: no I/O.
+shoal_layer(base fmt::fmt spdlog::spdlog Boost::headers)
+shoal_layer(wire shoal_base)
+shoal_layer(auth shoal_base OpenSSL::Crypto pgcommon)
+shoal_layer(types shoal_base pgcommon)
+shoal_layer(sql shoal_base pg_query)
+shoal_layer(placement shoal_types)
+shoal_layer(catalog shoal_placement shoal_sql nlohmann_json::nlohmann_json)
+shoal_layer(copy shoal_placement)
+shoal_layer(planner shoal_catalog shoal_copy shoal_auth)
+
+# Data path: one event loop a thread.
+shoal_layer(net shoal_base PkgConfig::libuv OpenSSL::SSL Threads::Threads)
+shoal_layer(backend shoal_net shoal_wire shoal_auth shoal_catalog)
+shoal_layer(transaction shoal_backend)
+shoal_layer(executor shoal_transaction shoal_planner)
+shoal_layer(frontend shoal_executor)
+
+# Control: blocking, off the data path's threads.
+shoal_layer(metastore shoal_catalog shoal_auth PostgreSQL::PostgreSQL Threads::Threads)
+
+# Program.
+shoal_layer(cli shoal_frontend shoal_metastore CLI11::CLI11 tomlplusplus::tomlplusplus)
+target_compile_definitions(shoal_cli PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
+add_executable(shoal src/main.cpp)
+target_link_libraries(shoal PRIVATE shoal_cli)

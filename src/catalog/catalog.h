@@ -1,0 +1,118 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/string_map.h"
+#include "base/values.h"
+#include "catalog/effects.h"
+#include "placement/keyspace.h"
+
+// An immutable picture of the cluster and its schema, shared between threads.
+namespace shoal::catalog {
+
+using OidMap = boost::unordered_flat_map<Oid, Oid>;
+
+struct Shard {
+  ShardId id = 0;
+  std::string name;
+  std::string url;  // Without a password.
+  // OIDs of user types and relations. Those that are equal on both sides may be absent.
+  OidMap types_to_home;
+  OidMap types_from_home;
+  OidMap relations_to_home;
+};
+
+struct Column {
+  std::string name;
+  Oid type = 0;             // Domains are looked through.
+  std::string type_sql;     // Schema-qualified, with its modifier.
+  std::string default_sql;  // Schema-qualified; a domain's default counts. Empty for none.
+  bool uses_sequence = false;  // By its default or as an identity.
+  char identity = 0;           // 'a'lways, by 'd'efault, or 0.
+  bool generated = false;
+};
+
+// A valid btree or hash index without a predicate: its leading plain columns.
+struct Index {
+  std::vector<std::size_t> columns;  // Positions in Relation::columns.
+  bool unique = false;               // On exactly these columns.
+};
+
+enum class RelationKind { table, view, materialized_view, sequence, foreign_table, index };
+enum class Distribution { home, reference, sharded };
+
+struct Relation {
+  std::string schema;
+  std::string name;
+  RelationKind kind = RelationKind::table;
+  Distribution distribution = Distribution::home;
+  std::vector<Column> columns;  // In order, without dropped ones.
+  std::vector<Index> indexes;
+  std::string view_sql;  // A view's or materialized view's query, schema-qualified.
+
+  // Sharded tables and their partitions only.
+  std::size_t keyspace = 0;      // Position in Catalog::keyspaces.
+  std::vector<std::size_t> key;  // Positions in `columns`.
+  types::KeyType key_type;
+
+  // SQL that runs when the relation is read (row security), and written (trigger functions as
+  // calls, rules, defaults, checks; also those of partitions and of tables that a cascade reaches).
+  std::vector<std::string> read_code;
+  std::vector<std::string> write_code;
+  Effects on_read;
+  Effects on_write;
+};
+
+// All functions of one name, in any schema, taken together.
+struct Function {
+  bool builtin = false;  // Only pg_catalog has the name.
+  bool aggregate = false;
+  bool window = false;
+  bool returns_set = false;
+  char volatility = 'i';            // The worst of 'i', 's' and 'v'.
+  std::vector<std::string> bodies;  // Of those not written in C.
+  Effects effects;
+};
+using Functions = StringMap<Function>;
+
+struct Schema {
+  // The roles that have USAGE. Absent when every role has.
+  std::optional<std::vector<std::string>> users;
+  StringMap<Relation> relations;
+};
+
+// A user type whose binary form holds OIDs, or a domain. All OIDs are the home shard's.
+struct Type {
+  enum class Kind { array, composite, domain } kind = Kind::array;
+  Oid inner = 0;  // The element or base type.
+};
+
+struct Catalog {
+  std::int64_t version = 0;            // Rises with every committed change.
+  std::int64_t placement_version = 0;  // Rises when shards or tables' placements change.
+  std::int64_t roles_version = 0;      // Rises when role or database settings change.
+  std::string database;
+  std::string encoding;
+  std::vector<Shard> shards;  // By id.
+  std::vector<placement::Keyspace> keyspaces;
+  StringMap<Schema> schemas;  // System schemas too, their relations by name and kind only.
+  Functions functions;        // Users' and extensions'; hides `builtins`, whose traits it includes.
+  std::shared_ptr<const Functions> builtins;
+  StringMap<std::vector<std::string>> operators;  // Users' operators, and their functions' names.
+  boost::unordered_flat_map<Oid, Type> types;
+  bool has_sequences = false;
+
+  const Function* find_function(std::string_view name) const;
+  ShardSet all_shards() const;
+};
+using Snapshot = std::shared_ptr<const Catalog>;
+
+// Reads the result of shoal.catalog().
+Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins);
+
+}  // namespace shoal::catalog

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "catalog/catalog.h"
+
+namespace shoal::catalog {
+
+// A shard's URL, resolved the libpq way.
+struct Endpoint {
+  std::string host;     // A name, an address or a socket directory.
+  std::string address;  // hostaddr, or empty.
+  std::string port;
+  std::string database;
+  std::string ssl_mode;  // disable, allow, prefer, require, verify-ca or verify-full.
+  std::string ssl_root_certificate;  // Paths of files that exist, or empty.
+  std::string ssl_certificate;
+  std::string ssl_key;
+};
+
+struct Login {
+  std::optional<std::string> verifier;  // Absent for an unknown role, or an expired password.
+  bool can_login = false;
+  bool can_connect = false;  // Has CONNECT on the database.
+};
+
+// What the data path asks of the control plane. Any thread may call. Failures throw Error.
+class Control {
+ public:
+  virtual ~Control() = default;
+
+  // These never wait for a server.
+  virtual std::uint64_t generation() const = 0;  // One atomic load; changes with `snapshot`.
+  virtual Snapshot snapshot() const = 0;
+  virtual Endpoint endpoint(const Shard& shard) const = 0;
+  virtual const std::string& router_id() const = 0;
+  // Lets shard-side functions tell the router from the client whose connection it uses.
+  virtual const std::string& secret() const = 0;
+
+  // These block.
+  virtual Login find_login(const std::string& role) = 0;
+  // Brings `snapshot` up to date.
+  virtual void refresh() = 0;
+  // Refreshes, then waits until every other router has too, or has been cut off from the shards.
+  virtual void publish() = 0;
+  // Prepares the servers in the result of shoal.joining_shards(), and returns the argument for
+  // shoal.admit_shards().
+  virtual std::string provision(const std::string& joining) = 0;
+};
+
+}  // namespace shoal::catalog

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace shoal::catalog {
+
+// What running some code may do, judged from its text and that of all it calls. Errs towards true.
+struct Effects {
+  bool unshareable = false;       // Could tell, or show, that other clients share its transaction.
+  bool writes = false;            // May change rows.
+  bool uses_sharded = false;      // Reads or writes a distributed table.
+  bool writes_reference = false;  // Changes a reference table.
+  bool changes_schema = false;    // Runs DDL on objects that are not temporary.
+  bool dynamic_sql = false;       // Runs SQL that is put together at run time.
+  bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, temp tables.
+  bool holds_state = false;       // May take or drop something that pins a connection.
+  bool reads_sequence_state = false;  // currval, lastval.
+  bool changes_settings = false;      // SET or set_config, of the names in `settings`...
+  bool unnamed_settings = false;      // ...or of names that the text does not show.
+  std::vector<std::string> settings;  // Lower case.
+
+  void add(const Effects& other);
+};
+
+struct Catalog;
+
+// The effects of a DO block's or a function's body.
+Effects effects_of_code(std::string_view body, const Catalog& catalog);
+
+// Fills in every function's and relation's effects. The last step of loading a catalog.
+void derive_effects(Catalog& catalog);
+
+}  // namespace shoal::catalog

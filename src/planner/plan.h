@@ -1,0 +1,164 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/values.h"
+#include "catalog/effects.h"
+#include "copy/splitter.h"
+#include "placement/keyspace.h"
+
+// What the planner hands the executor. Plans are immutable and keep their catalog snapshot alive.
+// Parameter types given to a plan are built-in OIDs, the home shard's, or 0.
+namespace shoal::planner {
+
+// Picks a statement's shards from its parameters.
+class Route {
+ public:
+  virtual ~Route() = default;
+  // Empty when any shard will do. Throws 0A000 if the answer would take several shards and cannot
+  // be put together from theirs. Allocates nothing for a single key.
+  virtual ShardSet shards(Values parameters) const = 0;
+};
+
+// A rewritten statement.
+struct Piece {
+  std::string sql;
+  std::vector<bool> uses_parameter;  // The client's numbering is kept.
+  // Pairs of byte offsets (in `sql`, in the client's text) where copied stretches begin, ascending.
+  std::vector<std::pair<std::size_t, std::size_t>> origins;
+};
+
+// Splits INSERT ... VALUES into a sharded table.
+class InsertRoute {
+ public:
+  struct Split {
+    std::vector<std::pair<ShardId, Piece>> pieces;  // To be run in this order.
+    // For each row of VALUES, its piece. Empty if RETURNING's rows may simply be concatenated.
+    std::vector<std::size_t> row_pieces;
+  };
+
+  virtual ~InsertRoute() = default;
+  // The shard, if the statement can go to one unchanged. Allocates nothing for a single row.
+  virtual std::optional<ShardId> whole(Values parameters) const = 0;
+  // A query that the home shard must answer first: sequence values, and keys that the router
+  // cannot evaluate.
+  virtual std::optional<Piece> evaluation(Values parameters) const = 0;
+  // `evaluated` is that query's result, as text.
+  virtual Split split(Values parameters, const Rows& evaluated) const = 0;
+};
+
+struct Empty {};
+
+// Sends the text unchanged. Rows from several shards are concatenated and their counts added.
+struct Routed {
+  std::shared_ptr<const Route> route;
+  // Each shard returns one row of counts and sums instead, to be added up column by column.
+  bool adds_up = false;
+};
+
+struct Insert {
+  std::shared_ptr<const InsertRoute> route;
+};
+
+// COPY FROM STDIN. Without a keyspace, all of it goes to the home shard.
+struct CopyIn {
+  const placement::Keyspace* keyspace = nullptr;
+  copy::Layout layout;
+};
+
+// COPY TO STDOUT.
+struct CopyOut {
+  std::shared_ptr<const Route> route;
+  bool binary = false;
+  bool header = false;
+};
+
+// DDL, role changes, TRUNCATE, LOCK, VACUUM: the home shard first, then every other.
+struct Broadcast {
+  std::optional<std::string> home_sql;  // Absent: the client's text.
+  std::optional<std::string> shard_sql;
+  bool changes_catalog = true;
+  bool transactional = true;  // False if PostgreSQL refuses it in a transaction block.
+};
+
+// A statement for the home shard that calls distribute, replicate or add_shard.
+struct Administer {
+  bool adds_shard = false;
+};
+
+// SET, RESET, SET CONSTRAINTS, SET TRANSACTION: holds on every shard that the session reaches.
+struct Set {
+  std::vector<std::string> names;  // Lower case. Empty for RESET ALL and SET CONSTRAINTS.
+  bool local = false;              // Ends with the transaction.
+  bool to_default = false;         // RESET, or SET ... TO DEFAULT.
+};
+
+struct TransactionControl {
+  enum class Verb { begin, commit, rollback, savepoint, release, rollback_to };
+  Verb verb = Verb::begin;
+  std::string tag;        // The command tag.
+  std::string savepoint;  // Its name.
+  std::string modes;      // BEGIN's, as SQL for SET TRANSACTION; empty for none.
+  std::string isolation;  // "read committed" and so on; empty if not given.
+  bool chain = false;
+};
+
+struct Prepare {
+  std::string name;
+  std::vector<std::string> type_sql;
+  std::size_t body_offset = 0;  // The prepared statement is the text from here on.
+};
+
+struct Execute {
+  std::string name;
+  std::string arguments_sql;  // With its parentheses; empty for none.
+  std::size_t argument_count = 0;
+};
+
+struct Deallocate {
+  std::optional<std::string> name;  // Absent for ALL.
+};
+
+struct DiscardAll {};
+
+struct DeclareCursor {
+  std::string name;
+  std::shared_ptr<const Route> route;  // Never gives more than one shard.
+};
+
+// FETCH, MOVE, CLOSE and WHERE CURRENT OF: goes to the shard that has the cursor.
+struct UseCursor {
+  std::string name;
+};
+
+struct Listen {};
+
+// UNLISTEN, CLOSE ALL, DISCARD TEMP and the like: goes to the connections that the session holds.
+struct Release {};
+
+using Action = std::variant<Empty, Routed, Insert, CopyIn, CopyOut, Broadcast, Administer, Set,
+                            TransactionControl, Prepare, Execute, Deallocate, DiscardAll,
+                            DeclareCursor, UseCursor, Listen, Release>;
+
+struct Plan {
+  Action action;
+  // Of the statement itself and all that it runs. `writes` covers row locks and NOTIFY too.
+  catalog::Effects effects;
+  // Parameters (from 0) whose values are names given to set_config.
+  std::vector<std::size_t> setting_parameters;
+  bool only_local_settings = false;  // Every setting that it changes ends with the transaction.
+  bool takes_snapshot = true;        // False for SHOW, SET, LOCK, FETCH and so on.
+  bool returns_rows = false;         // May return rows.
+  bool reads_clock_when_parsed = false;  // Holds a literal such as 'now' or 'today'.
+  // Every table is reached by equality on an index, so a generic plan is as good as any.
+  bool generic_plan_is_safe = false;
+  // A Routed read that is quick by the same test, and free of side effects and locks.
+  bool shareable = false;
+  std::shared_ptr<const void> keep_alive;
+};
+
+}  // namespace shoal::planner

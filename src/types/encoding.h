@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace shoal::types {
+
+// PostgreSQL's canonical names ("UTF8", "LATIN1") for a client's and the database's encodings.
+struct Encodings {
+  std::string client = "UTF8";
+  std::string server = "UTF8";
+};
+
+// `text` as the server would hold it, or nothing where only a server can tell.
+std::optional<std::string> to_server_encoding(std::string_view text, const Encodings& encodings);
+
+// True for encodings such as SJIS, whose characters may contain ASCII bytes.
+bool embeds_ascii(std::string_view encoding);
+
+// The canonical name for any spelling that PostgreSQL accepts.
+std::optional<std::string> canonical_encoding(std::string_view name);
+
+// Error positions count characters.
+std::size_t count_characters(std::string_view text, std::string_view encoding);
+
+}  // namespace shoal::types
