@@ -15,6 +15,13 @@ struct Encodings {
 // `text` as the server would hold it, or nothing where only a server can tell.
 std::optional<std::string> to_server_encoding(std::string_view text, const Encodings& encodings);
 
+// The same without a copy: the result borrows from `text` unless it had to be converted.
+std::optional<std::string_view> to_server_encoding(std::string_view text,
+                                                   const Encodings& encodings, std::string& buffer);
+
+// True if none of the bytes is NUL or has its high bit set. Such text is the same in all encodings.
+bool is_plain_ascii(std::string_view text);
+
 // True for encodings such as SJIS, whose characters may contain ASCII bytes.
 bool embeds_ascii(std::string_view encoding);
 

@@ -27,7 +27,8 @@ enum class KeyUse { compare, store };
 std::optional<std::uint64_t> hash_key(const Value& value, const KeyType& key, KeyUse use,
                                       const Encodings& encodings);
 
-// The hashes of an array's elements, as `key = ANY(array)` compares them. NULLs are left out.
+// The hashes of an array's elements, as `key = ANY(array)` compares them. NULLs are left out,
+// but an unquoted NULL among texts counts as that word, which it is when array_nulls is off.
 std::optional<std::vector<std::uint64_t>> hash_key_array(const Value& array, const KeyType& key,
                                                          const Encodings& encodings);
 
