@@ -1,7 +1,10 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "base/string_map.h"
 
 namespace shoal::catalog {
 
@@ -24,6 +27,12 @@ struct Effects {
 };
 
 struct Catalog;
+struct Function;
+using Functions = StringMap<Function>;
+
+// Fills in the effects of pg_catalog's functions, from their names and volatility. set_config gets
+// `changes_settings` alone: whoever sees the call knows the name.
+void derive_builtin_effects(Functions& builtins);
 
 // The effects of a DO block's or a function's body.
 Effects effects_of_code(std::string_view body, const Catalog& catalog);

@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <initializer_list>
+
+#include "catalog/catalog.h"
+
+namespace shoal::catalog {
+namespace {
+
+// A pattern is a name, in which one `*` may stand for any text.
+bool matches(std::string_view name, std::initializer_list<std::string_view> patterns) {
+  return std::ranges::any_of(patterns, [name](std::string_view pattern) {
+    const std::size_t star = pattern.find('*');
+    if (star == std::string_view::npos) return name == pattern;
+    return name.starts_with(pattern.substr(0, star)) && name.ends_with(pattern.substr(star + 1));
+  });
+}
+
+// Most pg_ functions inspect one server. These give the same answer on every shard.
+bool is_portable(std::string_view name) {
+  return matches(name, {"pg_char_to_encoding", "pg_client_encoding", "pg_collation_for",
+                        "pg_column_compression", "pg_column_size", "pg_encoding_to_char",
+                        "pg_has_role", "pg_input_*", "pg_notify", "pg_sleep*", "pg_timezone_*",
+                        "pg_trigger_depth", "pg_typeof"});
+}
+
+bool shows_connection(std::string_view name) {
+  return matches(name,
+                 {"current_query", "inet_client_*", "inet_server_*", "mxid_age", "pg_backend_pid",
+                  "pg_current_*", "pg_cursor", "pg_listening_channels", "pg_my_temp_schema",
+                  "pg_prepared_statement", "pg_stat_*", "txid_current*"});
+}
+
+bool is_large_object_call(std::string_view name) {
+  return matches(name, {"lo_*", "loread", "lowrite"});
+}
+
+bool needs_home(std::string_view name) {
+  return (name.starts_with("pg_") && !is_portable(name)) || is_large_object_call(name) ||
+         matches(name, {"nextval",           "setval",
+                        "currval",           "lastval",
+                        "setseed",           "txid_*",
+                        "inet_client_*",     "inet_server_*",
+                        "mxid_age",          "acl*",
+                        "amvalidate",        "binary_upgrade_*",
+                        "brin_*summarize_*", "gin_clean_pending_list",
+                        "currtid2",          "*_description",
+                        "format_type",       "oidvectortypes",
+                        "has_*_privilege",   "row_security_active",
+                        "regclass",          "reg*in",
+                        "reg*out",           "to_reg*"});
+}
+
+// These run a query, or read tables, named by their arguments.
+bool runs_sql(std::string_view name) {
+  return matches(name,
+                 {"*_to_xml", "*_to_xmlschema", "*_to_xml_and_xmlschema", "ts_stat", "ts_rewrite"});
+}
+
+bool writes(std::string_view name) {
+  return matches(name, {"lo_creat*", "lo_from_bytea", "lo_import", "lo_put", "lo_truncate*",
+                        "lo_unlink", "lowrite", "pg_notify", "pg_logical_emit_message"});
+}
+
+bool holds_state(std::string_view name) {
+  return matches(name, {"pg_advisory_lock*", "pg_advisory_unlock*", "pg_try_advisory_lock*",
+                        "pg_backup_*", "pg_create_*_replication_slot", "pg_copy_*_replication_slot",
+                        "pg_replication_origin_session_*", "setseed"});
+}
+
+}  // namespace
+
+void derive_builtin_effects(Functions& builtins) {
+  for (auto& [name, function] : builtins) {
+    if (function.volatility == 'i') continue;
+    function.effects = {.unshareable = function.volatility == 'v' || shows_connection(name),
+                        .writes = writes(name),
+                        .dynamic_sql = runs_sql(name),
+                        .needs_home = needs_home(name),
+                        .holds_state = holds_state(name),
+                        .reads_sequence_state = name == "currval" || name == "lastval",
+                        .changes_settings = name == "set_config"};
+  }
+}
+
+}  // namespace shoal::catalog
