@@ -1,0 +1,1 @@
+"""Starts real servers and routers, for the tests and the benchmark."""

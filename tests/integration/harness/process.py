@@ -1,0 +1,87 @@
+"""Child processes that cannot outlive their parent, and waiting for them."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+SHOAL = Path(os.environ.get("SHOAL_BINARY", REPOSITORY / "build/release/shoal")).resolve()
+# PostgreSQL and PgBouncer refuse to run as root.
+SERVER_ACCOUNT = "postgres" if os.geteuid() == 0 else None
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Leaves out the caller's libpq settings, so that nothing reaches the caller's own servers."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+    return {**kept, **(extra or {})}
+
+
+def spawn(
+    command: Sequence[object],
+    log: Path,
+    env: Mapping[str, str] | None = None,
+    account: str | None = None,
+    death_signal: str = "KILL",
+) -> "subprocess.Popen[bytes]":
+    prefix = ["setpriv", f"--pdeathsig={death_signal}"]
+    if account:
+        prefix += [f"--reuid={account}", f"--regid={account}", "--clear-groups"]
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            prefix + [str(word) for word in command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment(env),
+            cwd="/",
+        )
+
+
+def run(
+    command: Sequence[object],
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    check: bool = True,
+) -> "subprocess.CompletedProcess[str]":
+    words = [str(word) for word in command]
+    done = subprocess.run(words, env=environment(env), input=stdin, capture_output=True, text=True)
+    if check and done.returncode != 0:
+        raise RuntimeError(f"{words} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done
+
+
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 30) -> T:
+    """Polls until `condition` returns something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return result
+
+
+def wait_for_start(
+    process: "subprocess.Popen[bytes]", log: Path, ready: Callable[[], T | None]
+) -> T:
+    def poll() -> T | None:
+        if process.poll() is not None:
+            raise RuntimeError(f"ended with {process.returncode} at its start:\n{log.read_text()}")
+        return ready()
+
+    return wait_for(poll, f"the process that writes {log}", seconds=90)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def memory_kb(pid: int, field: str = "VmRSS") -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0])
