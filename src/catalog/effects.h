@@ -16,7 +16,7 @@ struct Effects {
   bool writes_reference = false;  // Changes a reference table.
   bool changes_schema = false;    // Runs DDL on objects that are not temporary.
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
-  bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, temp tables.
+  bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, home tables.
   bool holds_state = false;       // May take or drop something that pins a connection.
   bool reads_sequence_state = false;  // currval, lastval.
   bool changes_settings = false;      // SET or set_config, of the names in `settings`...
@@ -24,6 +24,9 @@ struct Effects {
   std::vector<std::string> settings;  // Lower case.
 
   void add(const Effects& other);
+  // Records a change of `name`. An empty name counts as unnamed, as do all past the 16th.
+  void add_setting(std::string_view name);
+  bool operator==(const Effects&) const = default;
 };
 
 struct Catalog;
@@ -38,6 +41,8 @@ void derive_builtin_effects(Functions& builtins);
 Effects effects_of_code(std::string_view body, const Catalog& catalog);
 
 // Fills in every function's and relation's effects. The last step of loading a catalog.
+// A sharded table's own code runs on the row's shard. So it has `uses_sharded` only for a statement
+// that reads, updates or deletes a sharded table without naming its key, and never `dynamic_sql`.
 void derive_effects(Catalog& catalog);
 
 }  // namespace shoal::catalog

@@ -1,0 +1,256 @@
+#include "catalog/effects.h"
+
+#include <deque>
+#include <map>
+#include <tuple>
+
+#include "base/text.h"
+#include "catalog/catalog.h"
+#include "catalog/effects_usage.h"
+
+namespace shoal::catalog {
+namespace {
+
+// Bounds how often a node of the graph below can change.
+constexpr std::size_t kMaxSettings = 16;
+
+// Some code, or a name that stands for several pieces of it.
+struct Node {
+  Effects effects;
+  bool strays = false;  // May need rows of a sharded table that its own shard lacks.
+  bool queued = false;
+  std::vector<Node*> users;
+};
+
+// Every relation that a name may mean, since the search_path is not known.
+struct Target {
+  Node node;
+  bool exists = false;
+  std::set<std::string> keys;  // The key columns of those that are sharded.
+};
+
+// Effects flow along this graph from what is used to its users.
+class Graph {
+ public:
+  explicit Graph(const Catalog& catalog) : catalog_(catalog) {}
+
+  // The node that starts out as `effects`, which must outlive the graph.
+  Node& node_of(const Effects& effects) {
+    const auto [found, added] = by_address_.try_emplace(&effects);
+    if (added) found->second = &nodes_.emplace_back(Node{effects});
+    return *found->second;
+  }
+
+  void add_usage(Node& node, const Usage& usage) {
+    node.effects.add(usage.effects);
+    for (const TableUse& use : usage.tables) add_table(node, use);
+    for (const QualifiedName& call : usage.calls) add_call(node, call);
+    for (const std::string& symbol : usage.operators) add_operator(node, symbol);
+    for (const QualifiedName& name : usage.altered) {
+      if (target(name, false).exists) {
+        node.effects.changes_schema = true;
+      } else {
+        node.effects.holds_state = node.effects.needs_home = true;  // It can only be temporary.
+      }
+    }
+  }
+
+  void add_table(Node& node, const TableUse& use) {
+    Target& table = target(use.table, use.access != Access::read);
+    if (!table.exists && use.guessed) return;
+    if (!table.exists) node.effects.needs_home = true;  // Perhaps a temporary table.
+    table.node.users.push_back(&node);
+    if (use.access == Access::insert) return;
+    for (const std::string& key : table.keys) node.strays |= !use.mentions->contains(key);
+  }
+
+  // Spreads effects until nothing changes.
+  void settle() {
+    std::deque<Node*> queue;
+    const auto enqueue = [&queue](Node& node) {
+      if (!std::exchange(node.queued, true)) queue.push_back(&node);
+    };
+    for (Node& node : nodes_) enqueue(node);
+    for (auto& [name, table] : targets_) enqueue(table.node);
+    for (; !queue.empty(); queue.pop_front()) {
+      Node& used = *queue.front();
+      Effects& effects = used.effects;
+      used.queued = false;
+      effects.unshareable |= effects.writes || effects.holds_state || effects.changes_settings;
+      for (Node* user : used.users) {
+        if (user != &used && absorb(*user, used)) enqueue(*user);
+      }
+    }
+  }
+
+ private:
+  static bool absorb(Node& user, const Node& used) {
+    const std::pair before(user.effects, user.strays);
+    user.effects.add(used.effects);
+    user.strays |= used.strays;
+    return before.first != user.effects || before.second != user.strays;
+  }
+
+  void add_call(Node& node, const QualifiedName& call) {
+    if (call.schema == "pg_temp") node.effects.needs_home = true;
+    if (const Function* function = catalog_.find_function(call.name)) {
+      node_of(function->effects).users.push_back(&node);
+    }
+  }
+
+  void add_operator(Node& node, const std::string& symbol) {
+    const auto functions = catalog_.operators.find(symbol);
+    if (functions == catalog_.operators.end()) return;
+    Node*& group = operators_[symbol];
+    if (group == nullptr) {
+      group = &nodes_.emplace_back();
+      for (const std::string& name : functions->second) add_call(*group, {"", name});
+    }
+    group->users.push_back(&node);
+  }
+
+  Target& target(const QualifiedName& name, bool written) {
+    const auto [found, added] = targets_.try_emplace({name.schema, name.name, written});
+    if (added) {
+      for (const Relation* relation : candidates(name))
+        add_relation(found->second, *relation, written);
+    }
+    return found->second;
+  }
+
+  std::vector<const Relation*> candidates(const QualifiedName& name) {
+    if (!name.schema.empty()) {
+      const auto schema = catalog_.schemas.find(name.schema);
+      if (schema == catalog_.schemas.end()) return {};
+      const auto found = schema->second.relations.find(name.name);
+      if (found == schema->second.relations.end()) return {};
+      return {&found->second};
+    }
+    if (by_name_.empty()) {
+      for (const auto& [schema_name, schema] : catalog_.schemas) {
+        for (const auto& [key, relation] : schema.relations) by_name_[key].push_back(&relation);
+      }
+    }
+    return by_name_[name.name];
+  }
+
+  void add_relation(Target& table, const Relation& relation, bool written) {
+    table.exists = true;
+    node_of(relation.on_read).users.push_back(&table.node);
+    if (written) node_of(relation.on_write).users.push_back(&table.node);
+    Effects& effects = table.node.effects;
+    if (relation.distribution == Distribution::sharded) {
+      effects.uses_sharded = true;
+      for (const std::size_t key : relation.key) table.keys.insert(relation.columns[key].name);
+    } else if (relation.distribution == Distribution::reference) {
+      effects.writes_reference |= written;
+      effects.needs_home |= written;
+    } else if (relation.kind != RelationKind::view || relation.view_sql.empty()) {
+      effects.needs_home = true;
+      // System views show sessions, locks and snapshots of statistics.
+      effects.unshareable |= relation.kind == RelationKind::view;
+    }
+  }
+
+  const Catalog& catalog_;
+  std::deque<Node> nodes_;
+  boost::unordered_flat_map<const Effects*, Node*> by_address_;
+  std::map<std::tuple<std::string, std::string, bool>, Target> targets_;
+  StringMap<Node*> operators_;
+  StringMap<std::vector<const Relation*>> by_name_;
+};
+
+void add_function(Graph& graph, const Catalog& catalog, const std::string& name,
+                  const Function& function) {
+  Node& node = graph.node_of(function.effects);
+  if (function.volatility == 'v') node.effects.unshareable = true;
+  for (const std::string& body : function.bodies) graph.add_usage(node, scan_body(body));
+  const bool shadows = catalog.builtins && catalog.builtins->contains(name);
+  if (shadows) node.effects.add(catalog.builtins->find(name)->second.effects);
+  if (function.volatility == 'v' && function.bodies.empty()) node.effects.writes = true;
+}
+
+void add_view_query(Graph& graph, const Relation& view) {
+  const Usage query = scan_sql(view.view_sql);
+  Node& on_write = graph.node_of(view.on_write);
+  graph.add_usage(on_write, query);
+  if (view.kind == RelationKind::materialized_view) return;  // Only REFRESH runs its query.
+  graph.add_usage(graph.node_of(view.on_read), query);
+  // A view that is updatable by itself has one table in its FROM.
+  const auto base = std::ranges::find_if(query.tables, &TableUse::outermost);
+  if (base == query.tables.end()) return;
+  TableUse written = *base;
+  written.access = Access::modify;
+  graph.add_table(on_write, written);
+}
+
+void add_relation_code(Graph& graph, const Relation& relation) {
+  for (const std::string& code : relation.read_code) {
+    graph.add_usage(graph.node_of(relation.on_read), scan_sql(code));
+  }
+  for (const std::string& code : relation.write_code) {
+    graph.add_usage(graph.node_of(relation.on_write), scan_sql(code));
+  }
+  if (!relation.view_sql.empty()) add_view_query(graph, relation);
+}
+
+void store_result(Graph& graph, const Relation& relation, Effects& effects) {
+  const Node& node = graph.node_of(effects);
+  effects = node.effects;
+  if (relation.distribution != Distribution::sharded) return;
+  effects.uses_sharded = node.strays;
+  effects.dynamic_sql = false;
+}
+
+}  // namespace
+
+void Effects::add(const Effects& other) {
+  for (const auto flag :
+       {&Effects::unshareable, &Effects::writes, &Effects::uses_sharded, &Effects::writes_reference,
+        &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home,
+        &Effects::holds_state, &Effects::reads_sequence_state, &Effects::changes_settings,
+        &Effects::unnamed_settings}) {
+    this->*flag |= other.*flag;
+  }
+  for (const std::string& name : other.settings) add_setting(name);
+}
+
+void Effects::add_setting(std::string_view name) {
+  changes_settings = true;
+  std::string lower = lowercase(name);
+  if (std::ranges::find(settings, lower) != settings.end()) return;
+  if (name.empty() || settings.size() >= kMaxSettings) {
+    unnamed_settings = true;
+  } else {
+    settings.push_back(std::move(lower));
+  }
+}
+
+Effects effects_of_code(std::string_view body, const Catalog& catalog) {
+  const Effects none;
+  Graph graph(catalog);
+  Node& node = graph.node_of(none);
+  graph.add_usage(node, scan_body(body));
+  graph.settle();
+  return node.effects;
+}
+
+void derive_effects(Catalog& catalog) {
+  Graph graph(catalog);
+  for (const auto& [name, function] : catalog.functions)
+    add_function(graph, catalog, name, function);
+  for (const auto& [schema_name, schema] : catalog.schemas) {
+    for (const auto& [name, relation] : schema.relations) add_relation_code(graph, relation);
+  }
+  graph.settle();
+  for (auto& [name, function] : catalog.functions)
+    function.effects = graph.node_of(function.effects).effects;
+  for (auto& [schema_name, schema] : catalog.schemas) {
+    for (auto& [name, relation] : schema.relations) {
+      store_result(graph, relation, relation.on_read);
+      store_result(graph, relation, relation.on_write);
+    }
+  }
+}
+
+}  // namespace shoal::catalog
