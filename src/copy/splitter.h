@@ -1,48 +1,60 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "copy/framer.h"
+#include "copy/key_reader.h"
+#include "copy/layout.h"
+#include "copy/line_map.h"
 #include "placement/keyspace.h"
 
 namespace shoal::copy {
-
-enum class Format { text, csv, binary };
-
-// What decides where a COPY stream's rows end and what their keys are.
-struct Layout {
-  Format format = Format::text;
-  char delimiter = '\t';
-  char quote = '"';
-  char escape = '"';
-  std::string null = "\\N";
-  bool header = false;              // HEADER true or MATCH.
-  bool key_force_null = false;      // FORCE_NULL names the key.
-  bool key_force_not_null = false;  // FORCE_NOT_NULL names the key.
-  std::size_t key_field = 0;
-  types::KeyType key;
-  types::Encodings encodings;  // `client` is the ENCODING option, if there is one.
-};
 
 // Splits the data of COPY FROM STDIN by key. Every shard of the keyspace runs the client's own
 // statement and gets a whole stream: header, its rows unchanged, trailer. Bad data goes on to a
 // shard, so that PostgreSQL words the error.
 class Splitter {
  public:
+  // `keyspace` must outlive the splitter.
   Splitter(Layout layout, const placement::Keyspace& keyspace);
 
-  // Takes the stream in pieces cut anywhere.
+  // Takes the stream in pieces cut anywhere. Throws 54000 for a row past the limit, and 0A000 for a
+  // key in an encoding that only a server can convert.
   void feed(std::string_view bytes);
   void finish();
 
-  // Bytes ready for `shard`. The caller sends them and clears the string.
+  // Bytes ready for `shard`, one of the keyspace's. The caller sends them and clears the string.
   std::string& output(ShardId shard);
 
   // Turns a line number in `shard`'s error into the client's. Only recent lines are remembered.
   std::optional<std::uint64_t> client_line(ShardId shard, std::uint64_t line) const;
+
+ private:
+  struct Stream {
+    std::string bytes;
+    LineMap lines;
+  };
+
+  // Returns how much of `bytes` it has passed on.
+  std::size_t split(std::string_view bytes, bool last);
+  void pass_on(const Frame& frame, std::string_view bytes);
+  ShardId owner(const Frame& frame);
+  void write(ShardId shard, const Frame& frame, std::string_view bytes);
+
+  const placement::Keyspace* keyspace_;
+  std::size_t max_row_bytes_;
+  std::unique_ptr<Framer> framer_;
+  KeyReader keys_;
+  std::vector<Stream> streams_;  // By shard.
+  std::string unfinished_;       // The start of a frame.
+  std::uint64_t lines_ = 0;
+  ShardId witness_;              // Has the stream's first line, so knows how lines must end.
+  std::optional<ShardId> heir_;  // Gets all the rest, after the end marker or bad framing.
 };
 
 }  // namespace shoal::copy

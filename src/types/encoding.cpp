@@ -114,6 +114,13 @@ std::optional<std::string> to_server_encoding(std::string_view text, const Encod
   return std::optional<std::string>(to_server_encoding(text, encodings, buffer));
 }
 
+bool can_convert(const Encodings& encodings) {
+  const int client = encoding_id(encodings.client);
+  const int server = encoding_id(encodings.server);
+  return client == server || client == PG_SQL_ASCII || server == PG_SQL_ASCII ||
+         find_converter(client, server) != nullptr;
+}
+
 bool embeds_ascii(std::string_view encoding) {
   return PG_ENCODING_IS_CLIENT_ONLY(encoding_id(encoding));
 }

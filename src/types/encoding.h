@@ -19,6 +19,9 @@ std::optional<std::string> to_server_encoding(std::string_view text, const Encod
 std::optional<std::string_view> to_server_encoding(std::string_view text,
                                                    const Encodings& encodings, std::string& buffer);
 
+// True if `to_server_encoding` fails only for text that the server rejects too.
+bool can_convert(const Encodings& encodings);
+
 // True if none of the bytes is NUL or has its high bit set. Such text is the same in all encodings.
 bool is_plain_ascii(std::string_view text);
 
