@@ -20,7 +20,11 @@ class Error : public std::exception {
 
   Error detail(std::string text) && { return std::move(set('D', std::move(text))); }
   Error hint(std::string text) && { return std::move(set('H', std::move(text))); }
+  // A fatal error ends the client's session.
+  Error fatal() && { return std::move(severity("FATAL")); }
+  bool is_fatal() const { return get('V') == "FATAL" || get('V') == "PANIC"; }
 
+  Error& severity(const std::string& level) { return set('S', level).set('V', level); }
   Error& set(char code, std::string value);
   void erase(char code);
   // Empty when the field is absent.

@@ -1,0 +1,156 @@
+#include "net/loop.h"
+
+#include <uv.h>
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <mutex>
+
+#include "net/stream.h"
+
+namespace shoal::net {
+namespace {
+
+// Enough that a few calls stuck on a dead server do not hold up logins.
+constexpr std::size_t kBlockingThreads = 16;
+
+struct Detached {
+  struct promise_type {
+    Detached get_return_object() { return {}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::terminate(); }
+  };
+};
+
+Detached run_counted(Task<> task, std::size_t& count) {
+  ++count;
+  co_await task;
+  --count;
+}
+
+template <typename Handle>
+Loop& owner(Handle* handle) {
+  return *static_cast<Loop*>(handle->loop->data);
+}
+
+}  // namespace
+
+struct Loop::Handles {
+  uv_loop_t loop;
+  uv_prepare_t before_poll;
+  uv_async_t wake;
+  uv_timer_t timer;
+  std::mutex mutex;
+  std::vector<std::function<void()>> posted;
+};
+
+Loop::Loop() : handles_(std::make_unique<Handles>()) {
+  if (const int status = uv_loop_init(native()); status != 0) {
+    throw Error("58000", std::string("could not create an event loop: ") + uv_strerror(status));
+  }
+  native()->data = this;
+  uv_prepare_init(native(), &handles_->before_poll);
+  uv_prepare_start(&handles_->before_poll, [](uv_prepare_t* hook) { owner(hook).finish_turn(); });
+  uv_async_init(native(), &handles_->wake, [](uv_async_t* wake) { owner(wake).run_posted(); });
+  uv_timer_init(native(), &handles_->timer);
+}
+
+Loop::~Loop() {
+  const std::lock_guard last_post_has_returned(handles_->mutex);
+  uv_close(reinterpret_cast<uv_handle_t*>(&handles_->before_poll), nullptr);
+  uv_close(reinterpret_cast<uv_handle_t*>(&handles_->wake), nullptr);
+  uv_close(reinterpret_cast<uv_handle_t*>(&handles_->timer), nullptr);
+  uv_run(native(), UV_RUN_DEFAULT);
+  uv_loop_close(native());
+}
+
+uv_loop_s* Loop::native() {
+  return &handles_->loop;
+}
+
+void Loop::run() {
+  uv_run(native(), UV_RUN_DEFAULT);
+}
+
+void Loop::post(std::function<void()> work) {
+  const std::lock_guard lock(handles_->mutex);
+  handles_->posted.push_back(std::move(work));
+  uv_async_send(&handles_->wake);
+}
+
+void Loop::run_posted() {
+  std::vector<std::function<void()>> posted;
+  {
+    const std::lock_guard lock(handles_->mutex);
+    posted.swap(handles_->posted);
+  }
+  for (const auto& work : posted) work();
+}
+
+void Loop::spawn(Task<> task) {
+  run_counted(std::move(task), tasks_);
+}
+
+Task<> Loop::offload(std::function<void()> work) {
+  static boost::asio::thread_pool threads(kBlockingThreads);
+  Signal done(*this);
+  std::exception_ptr failure;
+  boost::asio::post(threads, [&] {
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    post([&done] { done.notify(); });
+  });
+  co_await done.wait();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Loop::finish_turn() {
+  do {
+    while (!ready_.empty() || !last_.empty()) {
+      running_.swap(ready_.empty() ? last_ : ready_);
+      for (const auto task : running_) task.resume();
+      running_.clear();
+    }
+    for (Stream* stream : unflushed_) stream->flush_turn();
+    unflushed_.clear();
+  } while (!ready_.empty());
+  if (stopping_ && tasks_ == 0) uv_stop(native());
+}
+
+void Loop::ring_alarms() {
+  const auto now = Clock::now();
+  while (!alarms_.empty() && alarms_.begin()->first <= now) {
+    Alarm* alarm = alarms_.begin()->second;
+    alarms_.erase(alarms_.begin());
+    alarm->rung_ = true;
+    alarm->signal_.notify();
+  }
+  armed_for_ = Clock::time_point::max();
+  arm_timer();
+}
+
+// Most alarms are withdrawn before they ring, so the timer only ever moves earlier.
+void Loop::arm_timer() {
+  if (alarms_.empty() || alarms_.begin()->first >= armed_for_) return;
+  armed_for_ = alarms_.begin()->first;
+  const auto delay = std::chrono::ceil<std::chrono::milliseconds>(armed_for_ - Clock::now());
+  uv_timer_start(
+      &handles_->timer, [](uv_timer_t* timer) { owner(timer).ring_alarms(); },
+      std::max<std::int64_t>(delay.count(), 1), 0);
+}
+
+Alarm::Alarm(Signal& signal, Clock::duration delay)
+    : signal_(signal), position_(signal.loop().alarms_.emplace(Clock::now() + delay, this)) {
+  signal.loop().arm_timer();
+}
+
+Alarm::~Alarm() {
+  if (!rung_) signal_.loop().alarms_.erase(position_);
+}
+
+}  // namespace shoal::net
