@@ -1,1 +1,5 @@
-int main() {}
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  return shoal::cli::run(argc, argv);
+}

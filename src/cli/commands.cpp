@@ -1,0 +1,128 @@
+#include "cli/commands.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <optional>
+
+#include "base/error.h"
+#include "cli/config_file.h"
+#include "cli/local.h"
+#include "cli/serve.h"
+#include "metastore/metastore.h"
+
+namespace shoal::cli {
+namespace {
+
+struct Arguments {
+  std::string url;
+  std::string name = "s0";
+  std::optional<std::string> config;
+  std::optional<std::string> listen;
+  std::optional<std::string> http;
+  std::optional<std::uint16_t> port;
+  unsigned replicas = 0;
+  LocalOptions local;
+
+  frontend::Config router() const { return config ? read_config(*config) : frontend::Config{}; }
+};
+
+void add_url(CLI::App& command, Arguments& arguments) {
+  command.add_option("URL", arguments.url, "libpq connection string of the home shard's database")
+      ->required();
+}
+
+void add_config(CLI::App& command, Arguments& arguments) {
+  command.add_option("--config", arguments.config, "The router's settings, in TOML")
+      ->type_name("FILE");
+}
+
+void add_init(CLI::App& app, Arguments& arguments) {
+  auto& command = *app.add_subcommand("init", "Make an existing database the home shard");
+  add_url(command, arguments);
+  command.add_option("--name", arguments.name, "The shard's name")->capture_default_str();
+  command.callback([&arguments] {
+    metastore::initialize(arguments.url, arguments.name);
+    fmt::print("The database is now the home shard, {}. Start a router with `shoal serve URL`.\n",
+               arguments.name);
+  });
+}
+
+void add_serve(CLI::App& app, Arguments& arguments) {
+  auto& command = *app.add_subcommand("serve", "Run a router");
+  add_url(command, arguments);
+  command.add_option("--listen", arguments.listen, "Where clients connect [127.0.0.1:6432]")
+      ->type_name("HOST:PORT");
+  command.add_option("--http", arguments.http, "Not built yet")->type_name("HOST:PORT");
+  add_config(command, arguments);
+  command.callback([&arguments] {
+    if (arguments.http) throw unsupported("the HTTP port is not built yet", "Leave out --http.");
+    auto config = arguments.router();
+    if (arguments.listen) set_listen_address(config, *arguments.listen);
+    serve(arguments.url, config);
+  });
+}
+
+void add_local(CLI::App& app, Arguments& arguments) {
+  auto& command = *app.add_subcommand("local", "Run PostgreSQL servers and a router in one folder");
+  command.add_option("--dir", arguments.local.folder, "Where the data lives")
+      ->type_name("DIR")
+      ->required();
+  command.add_option("--shards", arguments.local.shards, "Servers in a new folder [4]")
+      ->check(CLI::Range(1, kMaxLocalShards));
+  command.add_option("--replicas", arguments.replicas, "Not built yet");
+  command.add_option("--port", arguments.port, "The router's port; 0 picks one [6432]")
+      ->check(CLI::Range(0, 65535));
+  command.add_option("--pg-bin", arguments.local.programs, "The folder of initdb and postgres")
+      ->type_name("DIR");
+  add_config(command, arguments);
+  command.callback([&arguments] {
+    if (arguments.replicas > 0) {
+      throw unsupported("replicas are not built yet", "Leave out --replicas.");
+    }
+    auto config = arguments.router();
+    if (arguments.port) config.listen_port = std::to_string(*arguments.port);
+    run_local(arguments.local, config);
+  });
+}
+
+// libpq's messages span lines, so all white space is folded.
+void report(std::initializer_list<std::string_view> sentences) {
+  std::string line = "shoal:";
+  for (const auto sentence : sentences) {
+    std::istringstream words{std::string(sentence)};
+    for (std::string word; words >> word;) line += ' ' + word;
+    if (!line.ends_with('.') && !line.ends_with('?')) line += '.';
+  }
+  fmt::print(stderr, "{}\n", line);
+}
+
+}  // namespace
+
+int run(int argc, char** argv) {
+  CLI::App app("Shoal makes many PostgreSQL servers work as one database.", "shoal");
+  app.set_version_flag("--version", "shoal " SHOAL_VERSION);
+  app.require_subcommand(0, 1);
+  Arguments arguments;
+  add_local(app, arguments);
+  add_init(app, arguments);
+  add_serve(app, arguments);
+  try {
+    app.parse(argc, argv);
+    // Checked last, so that a misspelled command is reported by name.
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+    return 0;
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    report({error.what(), "See `shoal --help` and `shoal COMMAND --help`."});
+    return 2;
+  } catch (const Error& error) {
+    report({error.what(), error.get('D'), error.get('H')});
+  } catch (const std::exception& error) {
+    report({error.what()});
+  }
+  return 1;
+}
+
+}  // namespace shoal::cli

@@ -1,0 +1,108 @@
+#include "cli/local.h"
+
+#include <fmt/core.h>
+#include <libpq-fe.h>
+#include <unistd.h>
+
+#include <list>
+
+#include "base/log.h"
+#include "cli/daemon.h"
+#include "cli/local_server.h"
+#include "cli/serve.h"
+#include "frontend/router.h"
+#include "metastore/metastore.h"
+
+namespace shoal::cli {
+namespace {
+
+// Starts and stops all servers side by side.
+struct Servers {
+  explicit Servers(const LocalFolder& folder) {
+    log::info(fmt::format("starting {} servers of PostgreSQL {}", folder.shards(),
+                          folder.installation().major));
+    for (int n = 0; n < folder.shards(); ++n) all.emplace_back(folder, fmt::format("s{}", n));
+    for (auto& server : all) server.start();
+    for (auto& server : all) server.wait_until_ready();
+  }
+
+  ~Servers() {
+    for (auto& server : all) server.begin_stop();
+  }
+
+  std::list<LocalServer> all;
+};
+
+// The user's libpq settings and password file are meant for other servers.
+void take_over_libpq_settings(const LocalFolder& folder) {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("PG")) names.emplace_back(text.substr(0, text.find('=')));
+  }
+  for (const auto& name : names) unsetenv(name.c_str());
+  setenv("PGPASSWORD", folder.password().c_str(), 1);
+  setenv("PGPASSFILE", folder.path("pgpass").c_str(), 1);
+}
+
+// Runs one statement on a connection of its own, and says whether it gave any row.
+bool run_sql(const std::string& url, const char* sql, std::vector<const char*> values = {}) {
+  const std::unique_ptr<PGconn, void (*)(PGconn*)> server(PQconnectdb(url.c_str()), PQfinish);
+  if (PQstatus(server.get()) != CONNECTION_OK) throw Error("08001", PQerrorMessage(server.get()));
+  const std::unique_ptr<PGresult, void (*)(PGresult*)> result(
+      PQexecParams(server.get(), sql, static_cast<int>(values.size()), nullptr, values.data(),
+                   nullptr, nullptr, 0),
+      PQclear);
+  if (PQresultStatus(result.get()) != PGRES_TUPLES_OK) {
+    throw Error("58000", PQerrorMessage(server.get()));
+  }
+  return PQntuples(result.get()) > 0;
+}
+
+// Ports change from run to run. Returns the servers that are not shards yet: the catalog, not a
+// file, says how far an interrupted first start got.
+std::vector<const LocalServer*> update_catalog(const std::list<LocalServer>& servers) {
+  const auto home = servers.front().url();
+  if (!run_sql(home, "SELECT FROM pg_namespace WHERE nspname = 'shoal'")) {
+    metastore::initialize(home, servers.front().name());
+  }
+  std::vector<const LocalServer*> newcomers;
+  for (const auto& server : servers) {
+    if (!run_sql(home, "UPDATE shoal.shard SET url = $2 WHERE name = $1 RETURNING id",
+                 {server.name().c_str(), server.url().c_str()})) {
+      newcomers.push_back(&server);
+    }
+  }
+  return newcomers;
+}
+
+}  // namespace
+
+void run_local(const LocalOptions& options, const frontend::Config& config) {
+  const LocalFolder folder(options);
+  take_over_libpq_settings(folder);
+  Daemon daemon;
+  Servers servers(folder);
+  const auto newcomers = update_catalog(servers.all);
+
+  const auto control = metastore::join(servers.all.front().url());
+  const frontend::Router router(config, *control);
+  const auto router_url = fmt::format("host={} port={} user=postgres dbname=postgres",
+                                      config.listen_host, router.port());
+  for (const auto* server : newcomers) {
+    run_sql(router_url, "SELECT shoal.add_shard($1, $2)",
+            {server->name().c_str(), server->url().c_str()});
+  }
+
+  const auto announce = [&] {
+    folder.write_env(config.listen_host, router.port());
+    log_listening(config.listen_host, router.port());
+    log::info(fmt::format("the cluster is ready: source {}, then run psql", folder.path("env")));
+  };
+  daemon.run(announce, [&] {
+    for (auto& server : servers.all) server.check();
+  });
+  folder.remove_env();
+}
+
+}  // namespace shoal::cli

@@ -1,0 +1,166 @@
+#include "cli/local_server.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <libpq-fe.h>
+#include <netinet/in.h>
+#include <pwd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "base/log.h"
+
+namespace shoal::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr auto kPollInterval = 20ms;
+constexpr auto kLongestShutdown = 60s;
+
+// PostgreSQL refuses to run as root.
+Account unprivileged_account() {
+  for (const char* name : {"postgres", "nobody"}) {
+    if (const passwd* entry = getpwnam(name)) return {entry->pw_uid, entry->pw_gid};
+  }
+  throw Error("58000", "there is no user named postgres or nobody to run the servers")
+      .hint("Create one, or run `shoal local` as an ordinary user.");
+}
+
+Account owner_of(const Descriptor& folder) {
+  struct stat status{};
+  checked(fstat(folder.number(), &status), "examine a data folder");
+  return {status.st_uid, status.st_gid};
+}
+
+// While `holder` stays bound, the kernel offers the port to nobody else, yet a server can take it.
+std::uint16_t reserve_port(Descriptor& holder) {
+  holder = Descriptor(checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  checked(bind(holder.number(), generic, size), "find a free port");
+  checked(getsockname(holder.number(), generic, &size), "find a free port");
+  const int on = 1;
+  checked(setsockopt(holder.number(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), "share a port");
+  return ntohs(address.sin_port);
+}
+
+// The last complaint in a log of initdb and postgres.
+std::string last_complaint(const std::string& path) {
+  std::ifstream log(path);
+  std::string complaint;
+  for (std::string line; std::getline(log, line);) {
+    for (const auto* mark : {"FATAL:", "PANIC:", "error:", "could not run"}) {
+      if (const auto at = line.find(mark); at != std::string::npos) complaint = line.substr(at);
+    }
+  }
+  return complaint;
+}
+
+}  // namespace
+
+LocalServer::LocalServer(const LocalFolder& folder, std::string name)
+    : folder_(folder),
+      name_(std::move(name)),
+      path_(folder.path("shards/" + name_)),
+      is_new_(!fs::exists(path_)) {
+  if (is_new_) {
+    initialize();
+  } else {
+    lock_data(path_);
+  }
+}
+
+// Every process of a server inherits the lock, so it is free only when the last has ended.
+void LocalServer::lock_data(const std::string& path) {
+  data_ = Descriptor::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestShutdown;
+  while (!data_.try_lock()) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw Error("55006", fmt::format("a server of an earlier run still uses {}", path))
+          .hint("Stop the process named in the first line of postmaster.pid there.");
+    }
+    std::this_thread::sleep_for(kPollInterval);
+  }
+}
+
+// The data gets its real name only when it is whole.
+void LocalServer::initialize() {
+  const auto draft = path_ + ".new";
+  if (fs::exists(draft)) {
+    lock_data(draft);
+    fs::remove_all(draft);
+  }
+  fs::create_directories(draft);
+  lock_data(draft);
+  if (geteuid() == 0) {
+    const auto account = unprivileged_account();
+    checked(fchown(data_.number(), account.user, account.group), "hand over " + draft);
+  }
+  const Descriptor password(checked(memfd_create("password", MFD_CLOEXEC), "pass the password"));
+  password.write(folder_.password());
+  spawn({"initdb", "--username=postgres", "--pwfile=/proc/self/fd/0", "--auth=scram-sha-256",
+         "--encoding=UTF8", "--locale=C.UTF-8", "--no-instructions"},
+        password);
+}
+
+void LocalServer::start() {
+  if (is_new_) {
+    if (!process_->wait()) throw failure("create");
+    rename_durably(path_ + ".new", path_);
+  }
+  port_ = reserve_port(port_holder_);
+  spawn({"postgres", fmt::format("--port={}", port_), "--listen_addresses=127.0.0.1",
+         "--unix_socket_directories=", "--cluster_name=shoal-" + name_, "--max_connections=200",
+         "--max_prepared_transactions=200", "--wal_level=logical"},
+        Descriptor::open("/dev/null", O_RDONLY));
+}
+
+void LocalServer::spawn(std::vector<std::string> command, const Descriptor& input) {
+  command.front() = folder_.installation().folder + '/' + command.front();
+  const auto log = Descriptor::open(path_ + ".log", O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
+  // Reaching the data through a descriptor takes no right to the folders above it, such as /root.
+  process_.emplace(
+      Process::Setup{.command = std::move(command),
+                     .environment = {"PGDATA=/proc/self/fd/3", "PATH=/usr/bin:/bin"},
+                     .descriptors = {input.number(), log.number(), log.number(), data_.number()},
+                     .account = geteuid() == 0 ? std::optional(owner_of(data_)) : std::nullopt});
+}
+
+void LocalServer::wait_until_ready() {
+  while (PQping(url().c_str()) != PQPING_OK) {
+    if (!process_->running()) throw failure("start");
+    std::this_thread::sleep_for(kPollInterval);
+  }
+}
+
+void LocalServer::check() {
+  if (!process_ || process_->running()) return;
+  process_.reset();
+  log::warning(
+      fmt::format("shard {} has stopped; see {}.log, and restart `shoal local`", name_, path_));
+}
+
+void LocalServer::begin_stop() {
+  if (process_) process_->interrupt();
+}
+
+std::string LocalServer::url() const {
+  return fmt::format("postgresql://postgres@127.0.0.1:{}/postgres", port_);
+}
+
+Error LocalServer::failure(std::string_view action) const {
+  const auto log = path_ + ".log";
+  return Error("58000", fmt::format("could not {} shard {}", action, name_))
+      .detail(last_complaint(log))
+      .hint(fmt::format("See {}.", log));
+}
+
+}  // namespace shoal::cli
