@@ -1,12 +1,12 @@
 """Fixtures shared by all tests. Servers start once; each test finds them empty."""
 
 import contextlib
-import os
 import signal
 
 import pytest
 from psycopg import sql
 
+from harness import sql_file
 from harness.cluster import Cluster
 from harness.postgres import Server, temporary_workspace
 from harness.process import wait_for
@@ -14,9 +14,6 @@ from harness.twins import Twins
 
 DEFAULT_TIMEOUT = 60
 FAST_SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "autovacuum": "off", "jit": "off"}
-
-for variable in [name for name in os.environ if name.startswith("PG")]:
-    del os.environ[variable]
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -143,3 +140,10 @@ def accounts(cluster, db):
     db.execute("SELECT shoal.distribute('accounts', 'id')")
     db.execute("INSERT INTO accounts VALUES " + ", ".join(f"({i}, 100)" for i in range(1, 101)))
     return cluster.keys("accounts")
+
+
+@pytest.fixture
+def shop(twins):
+    """Twins that both hold tests/sql/include/shop.sql."""
+    assert not sql_file.run(twins, sql_file.FOLDER / "include/shop.sql")
+    return twins

@@ -64,11 +64,7 @@ class Cluster:
     """Shards s0, s1 and so on, joined through `router`. Runs from construction until `close`."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        settings: Mapping[str, object],
-        shards: int = 4,
-        config: str = "",
+        self, workspace: Workspace, settings: Mapping[str, object], shards: int = 4
     ) -> None:
         self.workspace = workspace
         self.settings = settings
@@ -77,7 +73,7 @@ class Cluster:
         with contextlib.ExitStack() as self.cleanup:
             self.home = self.start_server()
             run([SHOAL, "init", self.home.url], {"PGPASSWORD": self.home.password})
-            self.router = Router(self.home, workspace.folder("router"), config)
+            self.router = Router(self.home, workspace.folder("router"), "")
             try:
                 for _ in range(1, shards):
                     self.add_shard(self.start_server())
@@ -89,7 +85,7 @@ class Cluster:
     def start_server(self) -> Server:
         server = Server(self.workspace, f"s{len(self.shards)}", self.settings)
         self.cleanup.callback(server.close)
-        # Otherwise equal objects would get equal OIDs on all shards, and hide a missing translation.
+        # Equal OIDs on all shards would hide a missing translation.
         server.sql(
             "SELECT count(lo_unlink(lo_create(0))) FROM generate_series(1, %s::int)",
             [1000 * len(self.shards)],

@@ -19,7 +19,7 @@ ADMIN = "postgres"
 DATABASE = "postgres"
 PASSWORD = secrets.token_hex(16)
 
-SETTINGS = {
+SETTINGS: dict[str, object] = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "max_connections": 200,

@@ -15,11 +15,9 @@ SHOAL = Path(os.environ.get("SHOAL_BINARY", REPOSITORY / "build/release/shoal"))
 # PostgreSQL and PgBouncer refuse to run as root.
 SERVER_ACCOUNT = "postgres" if os.geteuid() == 0 else None
 
-
-def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Leaves out the caller's libpq settings, so that nothing reaches the caller's own servers."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-    return {**kept, **(extra or {})}
+# The caller's libpq settings could lead a connection to the caller's own servers.
+for variable in [name for name in os.environ if name.startswith("PG")]:
+    del os.environ[variable]
 
 
 def spawn(
@@ -38,7 +36,7 @@ def spawn(
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=environment(env),
+            env={**os.environ, **(env or {})},
             cwd="/",
         )
 
@@ -50,7 +48,9 @@ def run(
     check: bool = True,
 ) -> "subprocess.CompletedProcess[str]":
     words = [str(word) for word in command]
-    done = subprocess.run(words, env=environment(env), input=stdin, capture_output=True, text=True)
+    done = subprocess.run(
+        words, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True
+    )
     if check and done.returncode != 0:
         raise RuntimeError(f"{words} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done

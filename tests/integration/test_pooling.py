@@ -1,0 +1,174 @@
+"""Clients take turns on one connection to each shard, and cannot tell."""
+
+import psycopg
+import pytest
+
+from harness import wire
+from harness.observe import client_backends
+from harness.process import wait_for
+
+STATE = """
+SELECT current_user, current_setting('work_mem'), current_setting('search_path'),
+  coalesce(current_setting('app.tenant', true), ''), current_setting('transaction_isolation')
+"""
+
+
+@pytest.fixture
+def router(cluster, accounts):
+    cluster.router.sql(
+        "CREATE ROLE clerk LOGIN PASSWORD 'clerk'; GRANT SELECT ON accounts TO clerk"
+    )
+    return cluster.start_router(threads=1, pool_size=1, pool_timeout=10)
+
+
+def value(connection, sql):
+    return connection.execute(sql).fetchone()[0]
+
+
+def states(connection):
+    """A connection's settings, as its statements see them on all shards."""
+    return set(connection.execute(f"{STATE} FROM public.accounts").fetchall())
+
+
+@pytest.mark.parametrize(
+    ("sql", "parameters"),
+    [
+        ("SET work_mem = '9MB'", None),
+        ("SET search_path = ''", None),
+        ("SET ROLE clerk; RESET ALL", None),
+        ("SET SESSION AUTHORIZATION clerk", None),
+        ("SET default_transaction_isolation = 'repeatable read'", None),
+        ("SELECT set_config('role', 'clerk', false)", None),
+        ("SELECT set_config(%s, %s, false)", ["app.tenant", "7"]),
+        ("SELECT set_config('work_mem', '9MB', false) FROM accounts WHERE id = 1", None),
+        ("DO $$ BEGIN SET work_mem = '9MB'; END $$", None),
+        ("BEGIN; SET app.tenant = '7'; SELECT count(*) FROM accounts; COMMIT", None),
+    ],
+)
+def test_a_setting_stays_with_its_client(router, sql, parameters):
+    first, second = router.connect(), router.connect()
+    fresh = states(second)
+    first.execute(sql, parameters)
+    changed = states(first)
+    assert len(changed) == 1 and changed != fresh
+    assert states(second) == fresh
+    assert states(first) == changed
+    first.close()
+    assert states(router.connect()) == fresh
+
+
+def test_settings_that_ended_reach_nobody(router):
+    first, second = router.connect(), router.connect()
+    fresh = states(second)
+    for start, end in ("SET", "ROLLBACK"), ("SET LOCAL", "COMMIT"):
+        first.execute(f"BEGIN; {start} work_mem = '9MB'; SELECT count(*) FROM accounts; {end}")
+        assert states(second) == states(first) == fresh
+
+
+def test_a_setting_made_by_a_function(router):
+    first, second = router.connect(), router.connect()
+    first.execute(
+        "CREATE FUNCTION enter(text) RETURNS text LANGUAGE plpgsql"
+        " AS $$ BEGIN RETURN set_config('app.tenant', $1, false); END $$"
+    )
+    fresh = states(second)
+    first.execute("SELECT enter('7')")
+    assert states(second) == fresh
+    assert {state[3] for state in states(first)} == {"7"}
+
+
+def test_statement_names_belong_to_their_client(router):
+    clients = [wire.Client(router) for _ in range(2)]
+    for n, client in enumerate(clients):
+        client.exchange(wire.parse(f"SELECT {n} FROM accounts WHERE id = 1", "a"), wire.SYNC)
+        client.ok(f"PREPARE b AS SELECT {n} FROM accounts WHERE id = 1")
+    for n, client in enumerate(clients):
+        assert client.ok("EXECUTE a; EXECUTE b; DEALLOCATE ALL") == [(b"%d" % n,)] * 2
+
+
+def test_a_shared_statement_does_not_go_stale(router):
+    read = "SELECT * FROM accounts WHERE id = 1"
+    assert router.connect().execute(read, prepare=True).fetchone() == (1, 100, None)
+    router.sql("ALTER TABLE accounts DROP note")
+    assert router.connect().execute(read, prepare=True).fetchone() == (1, 100)
+    assert router.sql(read) == [(1, 100)]
+
+
+def test_temporary_tables(router):
+    first, second = router.connect(), router.connect()
+    first.execute("CREATE TEMP TABLE mine AS SELECT 1 AS n")
+    with pytest.raises(psycopg.errors.UndefinedTable):
+        second.execute("TABLE mine")
+    assert value(first, "TABLE mine") == 1
+    first.close()
+    second.execute("CREATE TEMP TABLE mine AS SELECT 2 AS n")
+    assert value(second, "TABLE mine") == 2
+
+
+def test_held_cursors(router):
+    first, second = router.connect(), router.connect()
+    first.execute("DECLARE c CURSOR WITH HOLD FOR SELECT generate_series(1, 3)")
+    assert value(first, "FETCH c") == 1
+    with pytest.raises(psycopg.errors.InvalidCursorName):
+        second.execute("FETCH c")
+    assert value(first, "FETCH c") == 2
+
+
+def test_advisory_locks(router):
+    first, second = router.connect(), router.connect()
+    first.execute("SELECT pg_advisory_lock(7)")
+    assert not value(second, "SELECT pg_try_advisory_lock(7)")
+    assert value(first, "SELECT pg_advisory_unlock(7)")
+    assert value(second, "SELECT pg_try_advisory_lock(7)")
+    second.close()
+    wait_for(lambda: value(first, "SELECT pg_try_advisory_lock(7)"), "the lock's release")
+
+
+def test_sequence_values(router):
+    first, second = router.connect(), router.connect()
+    first.execute("CREATE SEQUENCE ids")
+    assert value(first, "SELECT nextval('ids')") == 1
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        second.execute("SELECT currval('ids')")
+    assert value(second, "SELECT nextval('ids')") == 2
+    assert first.execute("SELECT currval('ids'), lastval()").fetchone() == (1, 1)
+
+
+def test_notifications(cluster, router):
+    listener, other = wire.Client(router), wire.Client(router)
+    listener.ok("LISTEN news")
+    other.ok("BEGIN; NOTIFY news, 'lost'; ROLLBACK")
+    assert "A" not in wire.kinds(other.exchange(wire.query("NOTIFY news, 'first'")))
+    cluster.router.sql("UPDATE accounts SET balance = 1; SELECT pg_notify('news', 'second')")
+    assert [listener.read()[1][4:] for _ in range(2)] == [b"news\0first\0", b"news\0second\0"]
+    listener.ok("UNLISTEN *")
+    other.ok("NOTIFY news")
+    assert wire.kinds(listener.exchange(wire.query("SELECT 1"))) == "TDCZ"
+
+
+def test_connections_are_pinned_only_while_state_needs_it(cluster, router):
+    clients = [router.connect(user="clerk", password="clerk") for _ in range(20)]
+    for n, client in enumerate(clients):
+        client.execute(f"SET application_name = 'client {n}'; PREPARE p AS SELECT 1")
+        client.execute("SELECT pg_advisory_lock(1); LISTEN news")
+        client.execute("SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;")
+    # A few beyond the pool's one serve shared reads.
+    assert client_backends(cluster.home, "clerk") <= 6
+
+
+def test_clients_queue_for_a_connection(cluster, accounts):
+    router = cluster.start_router(threads=1, pool_size=1, pool_timeout=1)
+    holder, waiter = wire.Client(router), wire.Client(router)
+    update = "UPDATE accounts SET balance = balance + 1 WHERE id = 1 RETURNING balance"
+    holder.ok(f"BEGIN; {update}")
+    assert wire.error(waiter.exchange(wire.query(update)))["C"].startswith("53")
+    waiter.send(wire.query(update))
+    holder.ok("COMMIT")
+    assert wire.rows(waiter.read_until()) == [(b"102",)]
+
+
+def test_idle_connections_close(cluster, router):
+    client = cluster.start_router(idle_timeout=1).connect(user="clerk", password="clerk")
+    assert value(client, "SELECT count(*) FROM accounts") == 100
+    wait_for(lambda: client_backends(cluster.shards[1], "clerk") == 0, "the pool to empty")
+    assert value(client, "SELECT count(*) FROM accounts") == 100
