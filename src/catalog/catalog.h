@@ -29,9 +29,9 @@ struct Shard {
 
 struct Column {
   std::string name;
-  Oid type = 0;             // Domains are looked through.
-  std::string type_sql;     // Schema-qualified, with its modifier.
-  std::string default_sql;  // Schema-qualified; a domain's default counts. Empty for none.
+  Oid type = 0;                // Domains are looked through.
+  std::string type_sql;        // Schema-qualified, with its modifier.
+  std::string default_sql;     // Schema-qualified; a domain's default counts. Empty for none.
   bool uses_sequence = false;  // By its default or as an identity.
   char identity = 0;           // 'a'lways, by 'd'efault, or 0.
   bool generated = false;
@@ -98,7 +98,7 @@ struct Catalog {
   std::int64_t roles_version = 0;      // Rises when role or database settings change.
   std::string database;
   std::string encoding;
-  std::vector<Shard> shards;  // By id.
+  std::vector<Shard> shards;  // By id, which has no gaps.
   std::vector<placement::Keyspace> keyspaces;
   StringMap<Schema> schemas;  // System schemas too, their relations by name and kind only.
   Functions functions;        // Users' and extensions'; hides `builtins`, whose traits it includes.
@@ -112,7 +112,16 @@ struct Catalog {
 };
 using Snapshot = std::shared_ptr<const Catalog>;
 
-// Reads the result of shoal.catalog().
+// The layout of schema shoal that this program reads and writes.
+constexpr int kFormat = 1;
+// Throws if `format` is another.
+void require_format(int format);
+
+// Reads the result of shoal.builtin_functions().
+std::shared_ptr<const Functions> load_builtins(std::string_view json);
+
+// Reads the result of shoal.catalog(). Names and SQL are in UTF-8, whatever the database's
+// encoding.
 Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins);
 
 }  // namespace shoal::catalog

@@ -1,0 +1,367 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "catalog/catalog.h"
+
+// Reads what metastore/sql/catalog.sql writes.
+namespace shoal::catalog {
+namespace {
+
+using Json = nlohmann::json;
+
+// Undoes shoal.pack, which doubles backslashes and writes other bytes than ASCII as \ooo.
+Json unpack(std::string_view packed) {
+  std::string text;
+  text.reserve(packed.size());
+  for (std::size_t at = 0; at < packed.size(); ++at) {
+    char c = packed[at];
+    if (c == '\\' && at + 1 < packed.size() && packed[++at] != '\\') {
+      c = static_cast<char>(std::stoi(std::string(packed.substr(at, 3)), nullptr, 8));
+      at += 2;
+    }
+    text += c;
+  }
+  return Json::parse(text);
+}
+
+std::string text_of(const Json& value) {
+  return value.is_null() ? "" : value.get<std::string>();
+}
+
+// A "char" column; 0 if it is empty.
+char letter_of(const Json& value) {
+  return *value.get_ref<const std::string&>().c_str();
+}
+
+RelationKind kind_of(char relkind) {
+  switch (relkind) {
+    case 'v':
+      return RelationKind::view;
+    case 'm':
+      return RelationKind::materialized_view;
+    case 'S':
+      return RelationKind::sequence;
+    case 'f':
+      return RelationKind::foreign_table;
+    case 'i':
+    case 'I':
+      return RelationKind::index;
+    default:
+      return RelationKind::table;
+  }
+}
+
+types::KeyFamily family_of(const Json& name) {
+  if (name == "integer") return types::KeyFamily::integer;
+  return name == "text" ? types::KeyFamily::text : types::KeyFamily::uuid;
+}
+
+// `row` begins with a name, prokind, proretset and provolatile.
+void add_overload(Function& function, const Json& row) {
+  const char kind = letter_of(row[1]);
+  function.aggregate |= kind == 'a';
+  function.window |= kind == 'w';
+  function.returns_set |= row[2].get<bool>();
+  function.volatility = std::max(function.volatility, letter_of(row[3]));
+}
+
+class Loader {
+ public:
+  Loader(Json document, Catalog& catalog) : document_(std::move(document)), catalog_(catalog) {}
+
+  void run() {
+    require_format(document_.at("format"));
+    catalog_.version = document_.at("version");
+    catalog_.placement_version = document_.at("placement_version");
+    catalog_.roles_version = document_.at("roles_version");
+    catalog_.database = document_.at("database");
+    catalog_.encoding = document_.at("encoding");
+    read_shards();
+    read_keyspaces();
+    read_types();
+    read_relations();
+    read_code();
+    read_columns();
+    read_indexes();
+    read_placements();
+    inherit_write_code();
+    fill_schemas();
+    read_functions();
+  }
+
+ private:
+  struct Draft {
+    Oid schema = 0;
+    Relation relation;
+    std::vector<int> numbers;    // Each column's attnum.
+    std::vector<int> modifiers;  // Each column's typmod, with domains looked through.
+    std::vector<Oid> reaches;    // Partitions, children, and the targets of cascades.
+
+    // Past the last column for an expression or a system column.
+    std::size_t position_of(int number) const {
+      return static_cast<std::size_t>(std::ranges::find(numbers, number) - numbers.begin());
+    }
+  };
+
+  struct Domain {
+    Oid base = 0;
+    int modifier = -1;
+    std::vector<std::string> checks;
+  };
+
+  // An empty list arrives as null, over which a loop also runs zero times.
+  const Json& rows(const char* name) const { return document_.at(name); }
+
+  // Null for a relation that the catalog leaves out, such as a temporary one.
+  Draft* find_draft(Oid oid) {
+    const auto found = drafts_.find(oid);
+    return found == drafts_.end() ? nullptr : &found->second;
+  }
+
+  void read_shards() {
+    for (const Json& row : rows("shards")) {
+      catalog_.shards.push_back({.id = row[0], .name = row[1], .url = row[2]});
+    }
+    for (const Json& row : rows("oids")) {
+      Shard& shard = catalog_.shards.at(row[0]);
+      const Oid home = row[2];
+      const Oid local = row[3];
+      if (home == local) continue;
+      if (row[1].get<bool>()) {
+        shard.types_to_home[local] = home;
+        shard.types_from_home[home] = local;
+      } else {
+        shard.relations_to_home[local] = home;
+      }
+    }
+  }
+
+  void read_keyspaces() {
+    for (const Json& row : rows("keyspaces")) {
+      placement::Keyspace keyspace{.name = row[0], .family = family_of(row[1])};
+      keyspace.owners.resize(placement::kSlots);
+      for (const Json& range : row[2]) {
+        const ShardId owner = range[0];
+        for (std::size_t slot = range[1], end = range[2]; slot < end; ++slot) {
+          keyspace.owners.at(slot) = owner;
+        }
+        const auto at = std::ranges::lower_bound(keyspace.shards, owner);
+        if (at == keyspace.shards.end() || *at != owner) keyspace.shards.insert(at, owner);
+      }
+      catalog_.keyspaces.push_back(std::move(keyspace));
+    }
+  }
+
+  void read_types() {
+    for (const Json& row : rows("types")) {
+      const Oid oid = row[0];
+      Type type{.inner = row[2]};
+      if (letter_of(row[1]) == 'c') type.kind = Type::Kind::composite;
+      if (letter_of(row[1]) == 'd') {
+        type.kind = Type::Kind::domain;
+        domains_[oid] = {.base = type.inner, .modifier = row[3]};
+      }
+      catalog_.types[oid] = type;
+    }
+  }
+
+  void read_relations() {
+    drafts_.reserve(rows("relations").size());
+    for (const Json& row : rows("relations")) {
+      Draft& draft = drafts_[row[0].get<Oid>()];
+      draft.schema = row[1];
+      draft.relation.name = row[2];
+      draft.relation.kind = kind_of(letter_of(row[3]));
+      catalog_.has_sequences |= draft.relation.kind == RelationKind::sequence;
+    }
+  }
+
+  void read_code() {
+    for (const Json& row : rows("code")) {
+      const Oid owner = row[0];
+      const Json& use = row[1];
+      if (use == "domain") {
+        domains_.at(owner).checks.push_back(row[2]);
+      } else if (Draft* draft = find_draft(owner)) {
+        Relation& relation = draft->relation;
+        if (use == "view") relation.view_sql = row[2];
+        if (use == "read") relation.read_code.push_back(row[2]);
+        if (use == "write") relation.write_code.push_back(row[2]);
+      }
+    }
+  }
+
+  void read_columns() {
+    for (const Json& row : rows("columns")) {
+      Draft& draft = drafts_.at(row[0].get<Oid>());
+      std::vector<std::string>& write_code = draft.relation.write_code;
+      Column column{.name = row[2],
+                    .type = row[3],
+                    .type_sql = row[5],
+                    .default_sql = text_of(row[6]),
+                    .identity = letter_of(row[7]),
+                    .generated = row[8]};
+      column.uses_sequence =
+          column.identity != 0 || column.default_sql.find("nextval(") != std::string::npos;
+      if (!column.uses_sequence && !column.default_sql.empty()) {
+        write_code.push_back(column.default_sql);
+      }
+
+      int modifier = row[4];
+      while (domains_.contains(column.type)) {
+        const Domain& domain = domains_.at(column.type);
+        write_code.insert(write_code.end(), domain.checks.begin(), domain.checks.end());
+        column.type = domain.base;
+        modifier = domain.modifier;
+      }
+      draft.numbers.push_back(row[1]);
+      draft.modifiers.push_back(modifier);
+      draft.relation.columns.push_back(std::move(column));
+    }
+  }
+
+  void read_indexes() {
+    for (const Json& row : rows("indexes")) {
+      Draft& draft = drafts_.at(row[0].get<Oid>());
+      Index index;
+      for (const Json& number : row[1]) {
+        const std::size_t position = draft.position_of(number);
+        if (position == draft.numbers.size()) break;
+        index.columns.push_back(position);
+      }
+      index.unique = row[2].get<bool>() && index.columns.size() == row[1].size();
+      if (!index.columns.empty()) draft.relation.indexes.push_back(std::move(index));
+    }
+  }
+
+  void read_placements() {
+    for (const Json& row : rows("placed")) {
+      Draft* draft = find_draft(row[0]);
+      if (draft == nullptr) continue;
+      if (row[1].is_null()) {
+        draft->relation.distribution = Distribution::reference;
+      } else {
+        distribute(*draft, row[1], row[2]);
+      }
+    }
+  }
+
+  void distribute(Draft& draft, const std::string& keyspace_name, const Json& key) const {
+    constexpr int kLengthWord = 4;  // A varchar's typmod counts it.
+    Relation& relation = draft.relation;
+    const auto& keyspaces = catalog_.keyspaces;
+    relation.distribution = Distribution::sharded;
+    relation.keyspace = static_cast<std::size_t>(
+        std::ranges::find(keyspaces, keyspace_name, &placement::Keyspace::name) -
+        keyspaces.begin());
+    for (const Json& number : key) relation.key.push_back(draft.position_of(number));
+    const std::size_t first = relation.key.at(0);
+    relation.key_type = {.family = keyspaces.at(relation.keyspace).family,
+                         .base_type = relation.columns.at(first).type,
+                         .max_length = std::max(-1, draft.modifiers.at(first) - kLengthWord)};
+  }
+
+  std::vector<std::string> reachable_write_code(Oid start) {
+    std::vector<std::string> code;
+    boost::unordered_flat_set<std::string_view> known;
+    boost::unordered_flat_set<Oid> visited{start};
+    for (std::vector<Oid> pending{start}; !pending.empty();) {
+      const Draft* draft = find_draft(pending.back());
+      pending.pop_back();
+      if (draft == nullptr) continue;
+      for (const std::string& sql : draft->relation.write_code) {
+        if (known.insert(sql).second) code.push_back(sql);
+      }
+      for (const Oid next : draft->reaches) {
+        if (visited.insert(next).second) pending.push_back(next);
+      }
+    }
+    return code;
+  }
+
+  void inherit_write_code() {
+    for (const Json& row : rows("reaches")) {
+      if (Draft* draft = find_draft(row[0])) draft->reaches.push_back(row[1]);
+    }
+    std::vector<std::pair<Relation*, std::vector<std::string>>> results;
+    for (auto& [oid, draft] : drafts_) {
+      if (draft.reaches.empty()) continue;
+      results.emplace_back(&draft.relation, reachable_write_code(oid));
+    }
+    for (auto& [relation, code] : results) relation->write_code = std::move(code);
+  }
+
+  void fill_schemas() {
+    boost::unordered_flat_map<Oid, std::string> names;
+    for (const Json& row : rows("schemas")) {
+      const std::string& name = names[row[0].get<Oid>()] = row[1];
+      Schema& schema = catalog_.schemas[name];
+      if (!row[2].is_null()) schema.users = row[2].get<std::vector<std::string>>();
+    }
+    for (auto& [oid, draft] : drafts_) {
+      draft.relation.schema = names.at(draft.schema);
+      Relation& slot = catalog_.schemas.at(draft.relation.schema).relations[draft.relation.name];
+      slot = std::move(draft.relation);
+    }
+  }
+
+  void read_functions() {
+    for (const Json& row : rows("functions")) {
+      const std::string name = row[0];
+      const Function* known = catalog_.find_function(name);
+      Function& function =
+          catalog_.functions.try_emplace(name, known ? *known : Function{}).first->second;
+      function.builtin = false;
+      add_overload(function, row);
+      for (const Json& body : row[4]) function.bodies.push_back(body);
+    }
+    for (const Json& row : rows("operators")) {
+      catalog_.operators[row[0].get<std::string>()].push_back(row[1]);
+    }
+  }
+
+  const Json document_;
+  Catalog& catalog_;
+  boost::unordered_flat_map<Oid, Draft> drafts_;
+  boost::unordered_flat_map<Oid, Domain> domains_;
+};
+
+}  // namespace
+
+void require_format(int format) {
+  if (format == kFormat) return;
+  throw Error("55000", fmt::format("the catalog has format {}, but this Shoal reads format {}",
+                                   format, kFormat))
+      .hint("Run the version of Shoal that the cluster's other routers run.");
+}
+
+std::shared_ptr<const Functions> load_builtins(std::string_view json) {
+  auto builtins = std::make_shared<Functions>();
+  for (const Json& row : unpack(json)) {
+    Function& function = (*builtins)[row[0].get<std::string>()];
+    function.builtin = true;
+    add_overload(function, row);
+  }
+  derive_builtin_effects(*builtins);
+  return builtins;
+}
+
+Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins) {
+  auto catalog = std::make_shared<Catalog>();
+  catalog->builtins = std::move(builtins);
+  try {
+    Loader(unpack(json), *catalog).run();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& failure) {
+    throw Error("XX001", "could not read the catalog").detail(failure.what());
+  }
+  derive_effects(*catalog);
+  return catalog;
+}
+
+}  // namespace shoal::catalog

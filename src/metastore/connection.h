@@ -1,0 +1,71 @@
+#pragma once
+
+#include <libpq-fe.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/string_map.h"
+#include "base/values.h"
+#include "metastore/address.h"
+
+namespace shoal::metastore {
+
+using Duration = std::chrono::milliseconds;
+using Clock = std::chrono::steady_clock;
+
+// For calls that a healthy server answers at once.
+constexpr Duration kBriefTimeout{2000};
+// For calls whose work grows with the schema.
+constexpr Duration kLongTimeout = std::chrono::minutes(10);
+
+// The administrator's connection to one server, for one thread at a time. It connects when first
+// used, and again after a failure. A statement outside a transaction is repeated once if the
+// connection turns out to be dead, so it must be harmless to repeat.
+// Failures throw Error; those of the connection itself have SQLSTATE class 08.
+class Connection {
+ public:
+  using Parameters = std::vector<std::string>;
+
+  // `timeout` bounds each call, and `stop` ends it early.
+  Connection(Address address, Duration timeout, std::stop_token stop = {});
+
+  // Prepares `sql` at its first use.
+  Rows query(const std::string& sql, const Parameters& parameters = {});
+  // The first column of the first row; empty for NULL or no row.
+  std::string value(const std::string& sql, const Parameters& parameters = {});
+  bool holds(const std::string& sql, const Parameters& parameters = {});
+  // Any number of statements.
+  void run(const std::string& script);
+
+  void await_notification(Duration limit);
+  void set_limits(Duration timeout, std::stop_token stop);
+
+  // The options that reached the server, with libpq's defaults and the password filled in.
+  Options resolved_options();
+
+ private:
+  using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
+
+  void open();
+  bool try_open(const Options& options);
+  Result call(const std::function<Result()>& attempt);
+  Result finish(int sent);
+  bool await_socket(short events, Clock::time_point deadline);
+  [[noreturn]] void fail(const std::string& reason);
+
+  Address address_;
+  Duration timeout_;
+  std::stop_token stop_;
+  std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
+  StringMap<std::string> prepared_;  // From SQL to its name.
+};
+
+// `options`, with settings that override those of the role and the database.
+Options with_administrative_settings(Options options);
+
+}  // namespace shoal::metastore

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "base/string_map.h"
+#include "catalog/control.h"
+#include "metastore/connection.h"
+
+namespace shoal::metastore {
+
+// Reads each login's verifier afresh. While home is unreachable, a role's last answer stands.
+// Any thread may call.
+class Logins {
+ public:
+  explicit Logins(const Address& home) : home_(home, kBriefTimeout) {}
+
+  catalog::Login find(const std::string& role);
+
+ private:
+  catalog::Login ask_home(const std::string& role);
+
+  std::mutex mutex_;
+  Connection home_;
+  Clock::time_point next_attempt_;
+  StringMap<catalog::Login> known_;  // Roles that exist, so that strangers cannot fill it.
+};
+
+}  // namespace shoal::metastore

@@ -1,0 +1,199 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "metastore/logins.h"
+#include "metastore/metastore.h"
+#include "metastore/presence.h"
+#include "metastore/provision.h"
+#include "metastore/recovery.h"
+#include "metastore/schema.h"
+
+namespace shoal::metastore {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPollInterval = 1s;
+constexpr Duration kRetryInterval = 250ms;
+constexpr Duration kCleanUpInterval = 30s;
+// A router that sends heartbeats but has not loaded a change by then is cut off as well.
+constexpr Duration kAcknowledgementLimit = 30s;
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return fmt::format("{} (pid {})", name.data(), getpid());
+}
+
+// One router's membership of a cluster.
+class Member final : public catalog::Control {
+ public:
+  explicit Member(Connection first)
+      : identity_(read_identity(first)),
+        home_{.options = first.resolved_options()},
+        builtins_(catalog::load_builtins(first.value("SELECT shoal.builtin_functions()"))),
+        registration_{.id = first.value("SELECT gen_random_uuid()"),
+                      .host = host_name(),
+                      .version = [this] { return version_.load(); },
+                      .shards = [this] { return addresses(); }},
+        logins_(home_),
+        loader_(std::move(first)),
+        listener_(home_, kBriefTimeout) {
+    refresh();
+    follower_.emplace("follow the catalog", kRetryInterval,
+                      [this](const std::stop_token& stop) { follow(stop); });
+    cleaner_.emplace("clean up commit decisions", kCleanUpInterval,
+                     [this](const std::stop_token& stop) { forget_decisions(addresses(), stop); });
+  }
+
+  ~Member() override {
+    stopping_.request_stop();
+    follower_.reset();
+    cleaner_.reset();
+    std::vector<std::jthread> farewells;
+    farewells.reserve(presences_.size());
+    for (auto& presence : presences_) farewells.emplace_back([&presence] { presence.reset(); });
+  }
+
+  std::uint64_t generation() const override { return generation_.load(); }
+  const std::string& router_id() const override { return registration_.id; }
+  const std::string& secret() const override { return identity_.secret; }
+  catalog::Login find_login(const std::string& role) override { return logins_.find(role); }
+
+  catalog::Snapshot snapshot() const override {
+    const std::scoped_lock lock(snapshot_mutex_);
+    return snapshot_;
+  }
+
+  catalog::Endpoint endpoint(const catalog::Shard& shard) const override {
+    return endpoint_of(address_of(shard).options);
+  }
+
+  void refresh() override {
+    const std::scoped_lock lock(refresh_mutex_);
+    // The heartbeat comes first, so that whoever publishes a later version waits for this router.
+    loader_.set_limits(kBriefTimeout, stopping_.get_token());
+    if (registration_.send_heartbeat(loader_) == version_) return;
+    loader_.set_limits(kLongTimeout, stopping_.get_token());
+    adopt(catalog::load(loader_.value("SELECT shoal.catalog($1)", {secret()}), builtins_));
+  }
+
+  // NOTIFY is sent from here because a transaction that has used it cannot be prepared.
+  void publish() override {
+    ask_home("NOTIFY shoal_catalog");
+    refresh();
+    const std::string version = std::to_string(version_);
+    const auto deadline = Clock::now() + kAcknowledgementLimit;
+    for (Duration pause = 1ms;; pause = std::min<Duration>(pause + 1ms, 50ms)) {
+      const Rows behind = ask_home(
+          "SELECT id, is_live FROM shoal.routers WHERE version < $1 AND id <> $2 ORDER BY is_live",
+          {version, router_id()});
+      if (behind.empty()) return;
+      if (behind[0][1] == "f" || Clock::now() > deadline) {
+        evict(*behind[0][0]);
+      } else {
+        std::this_thread::sleep_for(pause);
+      }
+    }
+  }
+
+  std::string provision(const std::string& joining) override {
+    return provision_shards(home_, joining, stopping_.get_token());
+  }
+
+ private:
+  Address address_of(const catalog::Shard& shard) const {
+    return shard.id == kHomeShard ? home_ : shard_address(shard.url, home_.options);
+  }
+
+  std::vector<Address> addresses() const {
+    const catalog::Snapshot catalog = snapshot();
+    std::vector<Address> result;
+    for (const catalog::Shard& shard : catalog->shards) result.push_back(address_of(shard));
+    return result;
+  }
+
+  Rows ask_home(const std::string& sql, const Connection::Parameters& parameters = {}) {
+    const std::scoped_lock lock(refresh_mutex_);
+    loader_.set_limits(kBriefTimeout, stopping_.get_token());
+    return loader_.query(sql, parameters);
+  }
+
+  void adopt(const catalog::Snapshot& catalog) {
+    {
+      const std::scoped_lock lock(snapshot_mutex_);
+      snapshot_ = catalog;
+    }
+    ++generation_;
+    version_ = catalog->version;
+    for (const auto& presence : presences_) presence->beat_now();
+    for (std::size_t id = presences_.size(); id < catalog->shards.size(); ++id) {
+      const catalog::Shard& shard = catalog->shards[id];
+      presences_.push_back(std::make_unique<Presence>(registration_, shard, address_of(shard)));
+    }
+  }
+
+  // The poll catches a change whose router died before it could publish.
+  void follow(const std::stop_token& stop) {
+    listener_.set_limits(kBriefTimeout, stop);
+    while (!stop.stop_requested()) {
+      listener_.run("LISTEN shoal_catalog");
+      refresh();
+      listener_.await_notification(kPollInterval);
+    }
+  }
+
+  // Home goes last: while its row is there, other publishers keep waiting too.
+  void evict(const std::string& router) {
+    constexpr const char* kEvict = "SELECT shoal.evict($1)";
+    const std::vector<Address> shards = addresses();
+    std::vector<std::jthread> evictions;
+    for (const Address& address : std::span(shards).subspan(1)) {
+      evictions.emplace_back([&] {
+        try {
+          Connection(address, kBriefTimeout, stopping_.get_token()).query(kEvict, {router});
+        } catch (const Error& error) {
+          log::warning(fmt::format("could not cut off router {}: {}", router, error.what()));
+        }
+      });
+    }
+    evictions.clear();
+    ask_home(kEvict, {router});
+    log::info(fmt::format("cut off router {}, which did not acknowledge a change", router));
+  }
+
+  const Identity identity_;
+  const Address home_;
+  const std::shared_ptr<const catalog::Functions> builtins_;
+  const Registration registration_;
+  Logins logins_;
+  std::stop_source stopping_;
+
+  mutable std::mutex snapshot_mutex_;
+  catalog::Snapshot snapshot_;
+  std::atomic<std::uint64_t> generation_ = 0;
+  std::atomic<std::int64_t> version_ = 0;
+
+  std::mutex refresh_mutex_;  // Guards the next two.
+  Connection loader_;
+  std::vector<std::unique_ptr<Presence>> presences_;
+
+  Connection listener_;
+  std::optional<Worker> follower_;
+  std::optional<Worker> cleaner_;
+};
+
+}  // namespace
+
+std::unique_ptr<catalog::Control> join(const std::string& url) {
+  return std::make_unique<Member>(Connection({.options = parse_options(url)}, kLongTimeout));
+}
+
+}  // namespace shoal::metastore

@@ -1,0 +1,51 @@
+#include "metastore/presence.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "metastore/recovery.h"
+
+namespace shoal::metastore {
+namespace {
+
+constexpr Duration kHeartbeatInterval{800};
+constexpr Duration kFarewellTimeout{500};
+
+}  // namespace
+
+std::int64_t Registration::send_heartbeat(Connection& shard) const {
+  return std::stoll(
+      shard.value("SELECT shoal.heartbeat($1, $2, $3)", {id, host, std::to_string(version())}));
+}
+
+Presence::Presence(const Registration& router, const catalog::Shard& shard, Address address)
+    : router_(router),
+      shard_(shard.id),
+      connection_(std::move(address), kBriefTimeout),
+      recovery_("recover transactions on shard " + shard.name, kLongTimeout,
+                [this](const std::stop_token& stop) {
+                  if (has_in_doubt_) settle_in_doubt(shard_, router_.shards(), stop);
+                }),
+      heartbeats_("send a heartbeat to shard " + shard.name, kHeartbeatInterval,
+                  [this](const std::stop_token& stop) { beat(stop); }) {}
+
+Presence::~Presence() {
+  heartbeats_.stop();
+  connection_.set_limits(kFarewellTimeout, {});
+  try {
+    connection_.query("SELECT shoal.evict($1)", {router_.id});
+  } catch (const Error& error) {
+    log::warning(fmt::format("could not deregister from a shard: {}", error.what()));
+  }
+}
+
+void Presence::beat(const std::stop_token& stop) {
+  connection_.set_limits(kBriefTimeout, stop);
+  router_.send_heartbeat(connection_);
+  has_in_doubt_ = connection_.holds("SELECT bool_or(in_doubt) FROM shoal.prepared");
+  if (has_in_doubt_) recovery_.wake();
+  connection_.query("SELECT shoal.reap($1)", {router_.id});
+}
+
+}  // namespace shoal::metastore

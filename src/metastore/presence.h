@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "metastore/connection.h"
+#include "metastore/worker.h"
+
+namespace shoal::metastore {
+
+// A router as it introduces itself to shards. Any thread may call the functions.
+struct Registration {
+  std::string id;
+  std::string host;
+  std::function<std::int64_t()> version;         // Of the catalog that it has loaded.
+  std::function<std::vector<Address>()> shards;  // By id.
+
+  // Returns the shard's catalog version.
+  std::int64_t send_heartbeat(Connection& shard) const;
+};
+
+// A router's work on one shard: heartbeats, cutting off silent routers, and recovery. Each shard
+// has threads of its own, so that a dead one delays no other. Destruction deregisters the router.
+class Presence {
+ public:
+  Presence(const Registration& router, const catalog::Shard& shard, Address address);
+  ~Presence();
+
+  void beat_now() { heartbeats_.wake(); }
+
+ private:
+  void beat(const std::stop_token& stop);
+
+  const Registration& router_;
+  const ShardId shard_;
+  Connection connection_;
+  std::atomic<bool> has_in_doubt_ = false;
+  Worker recovery_;
+  Worker heartbeats_;
+};
+
+}  // namespace shoal::metastore

@@ -1,0 +1,85 @@
+#include "metastore/recovery.h"
+
+#include <fmt/format.h>
+
+#include <exception>
+#include <map>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "metastore/connection.h"
+
+namespace shoal::metastore {
+namespace {
+
+constexpr std::string_view kLockNotAvailable = "55P03";
+constexpr std::string_view kAlreadyFinished = "42704";
+constexpr std::string_view kBeingFinished = "55000";
+
+void settle(Connection& participant, Connection& decider, const std::string& gid,
+            const std::string& preparer) {
+  try {
+    const bool committed = decider.holds("SELECT shoal.settle($1)", {gid});
+    const std::string command =
+        fmt::format("{} PREPARED {}", committed ? "COMMIT" : "ROLLBACK", quote_literal(gid));
+    participant.query("SELECT set_config('role', $1, false)", {preparer});
+    participant.run(command);
+    log::info("recovered a transaction: " + command);
+  } catch (const Error& error) {
+    const std::string_view code = error.sqlstate();
+    if (code != kLockNotAvailable && code != kAlreadyFinished && code != kBeingFinished) throw;
+  }
+}
+
+}  // namespace
+
+void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,
+                     const std::stop_token& stop) {
+  Connection participant(shards.at(shard), kBriefTimeout, stop);
+  std::map<std::size_t, Rows> by_decider;
+  for (Row& row : participant.query(
+           "SELECT decider, gid, owner FROM shoal.prepared WHERE in_doubt AND decider < $1",
+           {std::to_string(shards.size())})) {
+    by_decider[std::stoul(*row[0])].push_back(std::move(row));
+  }
+
+  std::exception_ptr failure;
+  for (const auto& [id, rows] : by_decider) {
+    Connection decider(shards[id], kBriefTimeout, stop);
+    for (const Row& row : rows) {
+      try {
+        settle(participant, decider, *row[1], row[2].value_or("none"));
+      } catch (const Error& error) {
+        failure = std::current_exception();
+        if (error.sqlstate().starts_with("08")) break;
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+// The order matters: snapshots, then what is prepared, then the list of shards.
+void forget_decisions(const std::vector<Address>& shards, const std::stop_token& stop) {
+  constexpr std::chrono::seconds kTimeout{30};
+  std::vector<Connection> servers;
+  std::vector<std::string> snapshots;
+  for (const Address& address : shards) {
+    servers.emplace_back(address, kTimeout, stop);
+    snapshots.push_back(servers.back().value("SELECT pg_current_snapshot()"));
+  }
+
+  std::string unfinished = "{}";
+  for (Connection& server : servers) {
+    unfinished =
+        server.value("SELECT $1::text[] || array_agg(gid) FROM shoal.prepared", {unfinished});
+  }
+  const std::string count = servers.at(kHomeShard).value("SELECT count(*) FROM shoal.shard");
+  if (count != std::to_string(shards.size())) return;
+
+  for (std::size_t id = 0; id < servers.size(); ++id) {
+    servers[id].query("SELECT shoal.forget_decisions($1, $2)", {snapshots[id], unfinished});
+  }
+}
+
+}  // namespace shoal::metastore

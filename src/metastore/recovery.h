@@ -1,0 +1,20 @@
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "metastore/address.h"
+
+// The end of two-phase commits that their routers left unfinished. Any number of routers may run
+// these at once. `shards` is by id.
+namespace shoal::metastore {
+
+// Commits or rolls back one shard's in-doubt transactions, as their deciders say. Those whose
+// deciders are still at work, or unreachable, are left for a later call.
+void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,
+                     const std::stop_token& stop);
+
+// Deletes the decisions that nobody can need again. Throws unless every shard answers.
+void forget_decisions(const std::vector<Address>& shards, const std::stop_token& stop);
+
+}  // namespace shoal::metastore

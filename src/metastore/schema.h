@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "metastore/connection.h"
+#include "placement/keyspace.h"
+
+namespace shoal::metastore {
+
+// What all shards of one cluster have in common.
+struct Identity {
+  std::string id;
+  std::string secret;
+};
+
+bool has_schema(Connection& server);
+
+// Throws if the database is no home shard, or if its catalog has another format.
+Identity read_identity(Connection& home);
+
+// Throws unless the server is recent enough, and the administrator may do a router's work on it.
+void require_usable_server(Connection& server);
+
+// Creates schema shoal, owned by the current role, inside the caller's transaction.
+void install_schema(Connection& server, const Identity& cluster, ShardId shard);
+
+}  // namespace shoal::metastore

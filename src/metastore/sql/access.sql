@@ -1,0 +1,53 @@
+-- Who may call what, and the settings that calls run under. Runs last.
+
+DO $$
+DECLARE
+  for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
+                                 next_identity}';
+  -- These refuse a caller without the secret.
+  for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
+                                   record_report, catalog, drain_changes, apply_changes,
+                                   joining_shards, admit_shards}';
+  -- Guards, views and tables' owners call these as the session's role.
+  for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
+                                  change_copied_row, copy_statements, stored_columns,
+                                  key_condition, sees_latest_commits}';
+  -- These write or read values as text, which must mean the same in every session.
+  with_fixed_text constant name[] := '{capture, apply_changes, admit_shards, export_map, install_map,
+                                       record_report, catalog, found_cluster, describe_roles,
+                                       adopt_roles}';
+  -- Their queries are quick, but are costed high enough to be compiled.
+  without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
+                                                      drain_changes, refuse_undrained}';
+  grantee text;
+  f record;
+BEGIN
+  -- Default privileges may have given something away.
+  FOR grantee IN
+    SELECT 'PUBLIC' UNION
+    SELECT a.grantee::regrole::text FROM pg_default_acl, aclexplode(defaclacl) a
+    WHERE a.grantee <> 0 AND pg_get_userbyid(a.grantee) <> current_user
+  LOOP
+    EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA shoal FROM %1$s;'
+                   'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA shoal FROM %1$s;'
+                   'REVOKE ALL ON SCHEMA shoal FROM %1$s', grantee);
+  END LOOP;
+  GRANT USAGE ON SCHEMA shoal TO PUBLIC;
+
+  FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
+           WHERE pronamespace = 'shoal'::regnamespace
+  LOOP
+    IF f.name = ANY (for_users || for_routers || for_guards) THEN
+      EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
+    END IF;
+    IF f.name = ANY (with_fixed_text) THEN
+      EXECUTE format('ALTER FUNCTION %s SET DateStyle = ISO SET IntervalStyle = iso_8601 '
+                     'SET extra_float_digits = 3 SET lc_monetary = "C" SET xmloption = content '
+                     'SET array_nulls = on SET standard_conforming_strings = on '
+                     'SET quote_all_identifiers = off', f.signature);
+    END IF;
+    IF f.name = ANY (without_jit) THEN
+      EXECUTE format('ALTER FUNCTION %s SET jit = off', f.signature);
+    END IF;
+  END LOOP;
+END $$;

@@ -1,0 +1,129 @@
+-- The catalog as routers load it: flat lists of rows, which catalog/load.cpp joins by OID.
+
+CREATE FUNCTION shoal.builtin_functions() RETURNS text LANGUAGE sql STABLE
+RETURN shoal.pack((SELECT json_agg(json_build_array(proname, prokind, proretset, provolatile))
+                   FROM pg_proc WHERE oid < 16384), 'UTF8');
+
+CREATE FUNCTION shoal.call_text(function oid) RETURNS text LANGUAGE sql STABLE STRICT
+RETURN (SELECT format('%s.%I()', pronamespace::regnamespace, proname)
+        FROM pg_proc WHERE oid = function);
+
+CREATE VIEW shoal.column_detail AS
+SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, a.attidentity, a.attgenerated,
+       -- Without a relation to resolve columns in, pg_get_expr takes no lock.
+       CASE WHEN a.attgenerated = '' AND a.attidentity = ''
+            THEN pg_get_expr(coalesce(d.adbin, t.typdefaultbin), 0) END AS default_sql
+FROM shoal.user_relation r
+JOIN pg_attribute a ON a.attrelid = r.relation AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+LEFT JOIN pg_type t ON t.oid = a.atttypid AND t.typdefaultbin IS NOT NULL
+WHERE r.kind IN ('r', 'p', 'v', 'm', 'f');
+
+-- A trigger's function, and the users' functions in its condition.
+CREATE VIEW shoal.trigger_call AS
+SELECT t.tgrelid AS relation, shoal.call_text(called.function) AS sql
+FROM pg_trigger t,
+LATERAL (SELECT t.tgfoid UNION
+         SELECT refobjid FROM pg_depend
+         WHERE classid = 'pg_trigger'::regclass AND objid = t.oid
+           AND refclassid = 'pg_proc'::regclass) AS called (function)
+WHERE NOT t.tgisinternal
+  AND t.tgfoid NOT IN (SELECT oid FROM pg_proc WHERE pronamespace = 'shoal'::regnamespace);
+
+CREATE FUNCTION shoal.catalog(secret text) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.require_router(secret);
+  RETURN (
+    WITH definition AS (SELECT class, object, sql FROM shoal.definition),
+    listed_schema AS (
+      SELECT oid, nspname FROM pg_namespace
+      WHERE nspname = 'pg_catalog' OR NOT starts_with(nspname, 'pg_')
+    )
+    SELECT shoal.pack(json_build_object(
+      'format', (SELECT format FROM shoal.cluster),
+      'version', (SELECT version FROM shoal.state),
+      'roles_version', (SELECT roles_version FROM shoal.state),
+      'placement_version', (SELECT version FROM shoal.placement_state),
+      'database', current_database(),
+      'encoding', getdatabaseencoding(),
+      'shards', (SELECT json_agg(json_build_array(id, name, url) ORDER BY id)
+                 FROM shoal.shard WHERE instance IS NOT NULL),
+      'oids', (SELECT json_agg(json_build_array(shard, is_type, home_oid::int8, shard_oid::int8))
+               FROM shoal.oid_map),
+      'keyspaces', (
+        SELECT json_agg(json_build_array(k.name, k.family, (
+                 SELECT json_agg(json_build_array(p.shard, lower(r), upper(r)))
+                 FROM shoal.placement p, unnest(p.slots) r WHERE p.keyspace = k.name))
+               ORDER BY k.name)
+        FROM shoal.keyspace k),
+      'schemas', (
+        SELECT json_agg(json_build_array(s.oid::int8, nspname,
+                 CASE WHEN NOT has_schema_privilege('public', s.oid, 'USAGE') THEN ARRAY(
+                   SELECT rolname FROM pg_roles r WHERE has_schema_privilege(r.oid, s.oid, 'USAGE'))
+                 END))
+        FROM listed_schema s),
+      'types', (
+        SELECT json_agg(json_build_array(oid::int8, typtype,
+                                         greatest(typbasetype, typelem)::int8, typtypmod))
+        FROM pg_type
+        WHERE typtype = 'd' OR typnamespace IN (SELECT oid FROM shoal.user_schema)
+              AND (typtype = 'c' OR typsubscript = 'array_subscript_handler'::regproc)),
+      'relations', (
+        SELECT json_agg(json_build_array(oid::int8, relnamespace::int8, relname, relkind))
+        FROM pg_class WHERE relkind <> 'c' AND relnamespace IN (SELECT oid FROM listed_schema)),
+      'columns', (
+        SELECT json_agg(json_build_array(attrelid::int8, attnum, attname, atttypid::int8, atttypmod,
+                                         format_type(atttypid, atttypmod), default_sql,
+                                         attidentity, attgenerated <> ''))
+        FROM (SELECT * FROM shoal.column_detail ORDER BY attrelid, attnum) AS ordered),
+      'indexes', (
+        SELECT json_agg(json_build_array(indrelid::int8, (indkey::int2[])[:indnkeyatts - 1],
+                                         indisunique))
+        FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am am ON am.oid = c.relam
+        WHERE indisvalid AND indpred IS NULL AND amname IN ('btree', 'hash')
+          AND c.relnamespace IN (SELECT oid FROM shoal.user_schema)),
+      'placed', (SELECT json_agg(json_build_array(relation::oid::int8, keyspace, key))
+                 FROM shoal.placed_table),
+      'code', (
+        SELECT json_agg(json_build_array(owner::int8, use, sql)) FROM (
+          SELECT ev_class, CASE ev_type WHEN '1' THEN 'view' ELSE 'write' END, sql
+          FROM definition JOIN pg_rewrite ON class = 'pg_rewrite'::regclass AND oid = object
+          UNION ALL
+          SELECT greatest(conrelid, contypid), CASE conrelid WHEN 0 THEN 'domain' ELSE 'write' END,
+                 sql
+          FROM definition JOIN pg_constraint ON class = 'pg_constraint'::regclass AND oid = object
+          UNION ALL
+          SELECT polrelid, 'read', sql
+          FROM definition JOIN pg_policy ON class = 'pg_policy'::regclass AND oid = object
+          UNION ALL
+          SELECT relation, 'write', sql FROM shoal.trigger_call
+        ) AS code (owner, use, sql) WHERE sql <> ''),
+      'reaches', (
+        SELECT json_agg(json_build_array(source::int8, target::int8)) FROM (
+          SELECT inhparent, inhrelid FROM pg_inherits
+          UNION
+          SELECT confrelid, conrelid FROM pg_constraint
+          WHERE confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd')
+        ) AS edge (source, target)),
+      'functions', (
+        SELECT json_agg(json_build_array(proname, prokind, proretset, provolatile,
+          CASE WHEN pronamespace <> 'shoal'::regnamespace THEN array_remove(ARRAY[
+            CASE WHEN lanname NOT IN ('c', 'internal') THEN coalesce(d.sql, prosrc) END,
+            'SELECT ' || pg_get_expr(proargdefaults, 0),
+            (SELECT 'SELECT ' || string_agg(shoal.call_text(support), ', ')
+             FROM pg_aggregate, unnest(ARRAY[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn,
+                                             aggminvtransfn, aggmfinalfn]) support
+             WHERE aggfnoid = p.oid)], NULL) END))
+        FROM pg_proc p
+        JOIN pg_language l ON l.oid = p.prolang
+        LEFT JOIN definition d ON d.class = 'pg_proc'::regclass AND d.object = p.oid
+        WHERE p.oid >= 16384 AND pronamespace IN (SELECT oid FROM listed_schema)
+          AND (pronamespace <> 'shoal'::regnamespace
+               OR has_function_privilege('public', p.oid, 'EXECUTE'))),
+      'operators', (
+        SELECT json_agg(json_build_array(oprname, proname))
+        FROM pg_operator o JOIN pg_proc p ON p.oid = o.oprcode
+        WHERE o.oid >= 16384 AND oprnamespace IN (SELECT oid FROM listed_schema))
+    ), 'UTF8'));
+END $$;

@@ -1,0 +1,102 @@
+-- Schemas that a cluster cannot keep to one server's rules.
+
+CREATE VIEW shoal.table_problem (message, hint) AS
+SELECT format('cannot use column %I of %s as a shard key: %s', a.attname, t.relation, reason),
+       'A shard key is a stored column of type smallint, integer, bigint, text, varchar or uuid, '
+       'with a deterministic collation.'
+FROM shoal.sharded_table t
+JOIN pg_attribute a ON a.attrelid = t.relation AND a.attnum = t.key_number AND NOT a.attisdropped
+LEFT JOIN pg_collation c ON c.oid = a.attcollation,
+LATERAL (SELECT CASE
+  WHEN a.attgenerated <> '' THEN 'it is generated'
+  WHEN NOT c.collisdeterministic THEN 'its collation is nondeterministic'
+  WHEN coalesce(shoal.family_of(a.atttypid),
+                shoal.family_of((shoal.base_type(t.relation, a.attnum)).type))
+       IS DISTINCT FROM t.family
+  THEN format('keyspace %I holds %s keys', t.keyspace, t.family) END) AS why (reason)
+WHERE reason IS NOT NULL
+UNION ALL
+SELECT format('cannot drop the shard key of %s', t.relation),
+       'Copy the rows to a new table that is distributed by another column.'
+FROM shoal.sharded_table t
+JOIN pg_attribute a ON a.attrelid = t.relation AND a.attnum = t.key_number AND a.attisdropped
+UNION ALL
+SELECT format('%s cannot have rules, as it is distributed or replicated', p.relation),
+       'Use a trigger instead.'
+FROM shoal.placed_table p JOIN pg_rewrite r ON r.ev_class = p.relation
+UNION ALL
+SELECT format('%s cannot be a child of %s in a cluster', c.oid::regclass, i.inhparent::regclass),
+       'Distribute a partitioned table as a whole, by its root. Reference tables cannot be '
+       'partitions, and tables that use INHERITS or have foreign partitions stay on the home shard.'
+FROM pg_inherits i
+JOIN pg_class c ON c.oid = i.inhrelid
+LEFT JOIN shoal.sharded_table child ON child.relation = i.inhrelid
+LEFT JOIN shoal.sharded_table parent ON parent.relation = i.inhparent
+WHERE (i.inhrelid IN (SELECT relation FROM shoal.placed_table)
+       OR i.inhparent IN (SELECT relation FROM shoal.placed_table))
+  AND (c.relispartition AND c.relkind <> 'f' AND child.keyspace = parent.keyspace
+       AND child.key_name = parent.key_name) IS NOT TRUE;
+
+CREATE VIEW shoal.unique_problem (message, hint) AS
+SELECT format('cannot enforce %s across the shards of %s', i.indexrelid::regclass, t.relation),
+       format('Include the shard key %I in it, compared by equality, or replicate the table.',
+              t.key_name)
+FROM shoal.sharded_table t
+JOIN pg_index i ON i.indrelid = t.relation
+WHERE (i.indisunique OR i.indisexclusion) AND NOT EXISTS (
+  SELECT FROM generate_series(0, i.indnkeyatts - 1) n
+  WHERE i.indkey[n] = t.key_number
+    AND (i.indcollation[n] = 0
+         OR (SELECT collisdeterministic FROM pg_collation WHERE oid = i.indcollation[n]))
+    -- An operator class such as citext's calls different keys equal.
+    AND CASE WHEN i.indisexclusion
+        THEN EXISTS (SELECT FROM pg_constraint c JOIN pg_operator o ON o.oid = c.conexclop[n + 1]
+                     WHERE c.conrelid = i.indrelid AND c.conindid = i.indexrelid
+                       AND o.oprname = '=' AND shoal.family_of(o.oprleft) = t.family)
+        ELSE (SELECT shoal.family_of(opcintype) FROM pg_opclass WHERE oid = i.indclass[n])
+             = t.family END);
+
+CREATE VIEW shoal.foreign_key_problem (message, hint) AS
+SELECT format('cannot enforce foreign key %I from %s to %s across shards',
+              c.conname, c.conrelid::regclass, c.confrelid::regclass),
+       CASE WHEN parent.relation IS NULL AND child.keyspace IS NULL
+            THEN format('Replicate %s too, in the same transaction.', c.confrelid::regclass)
+            WHEN parent.relation IS NULL
+            THEN format('Replicate %s, or distribute it by the matching column, in the same '
+                        'transaction.', c.confrelid::regclass)
+            ELSE 'Distribute both tables in one keyspace and one transaction, by columns that the '
+                 'foreign key pairs, or drop the foreign key.' END
+FROM pg_constraint c
+LEFT JOIN shoal.placed_table child ON child.relation = c.conrelid
+LEFT JOIN shoal.placed_table parent ON parent.relation = c.confrelid
+WHERE c.contype = 'f' AND CASE
+  WHEN parent.relation IS NULL THEN child.relation IS NOT NULL
+  WHEN parent.keyspace IS NULL THEN false
+  ELSE (child.keyspace = parent.keyspace
+        AND c.conkey[array_position(c.confkey, parent.key[1])] = child.key[1]) IS NOT TRUE END;
+
+CREATE VIEW shoal.materialized_view_problem (message, hint) AS
+WITH RECURSIVE reads (reader, source) AS (
+  SELECT oid, oid FROM pg_class WHERE relkind = 'm'
+  UNION
+  SELECT reads.reader, d.refobjid
+  FROM reads
+  JOIN pg_rewrite r ON r.ev_class = reads.source AND r.ev_type = '1'
+  JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+                  AND d.refclassid = 'pg_class'::regclass
+)
+SELECT format('materialized view %s cannot read the distributed table %s',
+              reader::regclass, t.relation),
+       'Use a plain view, or a table that the application fills.'
+FROM reads JOIN shoal.sharded_table t ON t.relation = reads.source;
+
+-- Constraints are judged only at commit, so that related tables can be placed one after another.
+CREATE FUNCTION shoal.check_schema(with_constraints boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.fail('0A000', message, hint) FROM shoal.table_problem;
+  IF with_constraints THEN
+    PERFORM shoal.fail('0A000', message, hint) FROM shoal.unique_problem;
+    PERFORM shoal.fail('0A000', message, hint) FROM shoal.foreign_key_problem;
+    PERFORM shoal.fail('0A000', message, hint) FROM shoal.materialized_view_problem;
+  END IF;
+END $$;

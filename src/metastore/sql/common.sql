@@ -1,0 +1,69 @@
+-- Helpers for the other files. Those without a search_path of their own run only under a pinned
+-- one. Function bodies write backslashes only in E'' strings, as they are parsed with the client's
+-- standard_conforming_strings.
+
+CREATE FUNCTION shoal.fail(code text, message text, hint text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE USING ERRCODE = code, MESSAGE = message, HINT = hint;
+END $$;
+
+CREATE FUNCTION shoal.require_router(secret text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  expected text := (SELECT c.secret FROM shoal.cluster c);
+BEGIN
+  -- Comparing digests takes a time that says nothing about the secret.
+  IF sha256(textsend(secret)) IS DISTINCT FROM sha256(textsend(expected)) THEN
+    RAISE insufficient_privilege USING MESSAGE = 'only a Shoal router may call this function';
+  END IF;
+END $$;
+
+-- The session's role, which current_user hides inside a SECURITY DEFINER function.
+CREATE FUNCTION shoal.caller() RETURNS name LANGUAGE sql STABLE
+RETURN coalesce(nullif(current_setting('role'), 'none')::name, session_user);
+
+CREATE FUNCTION shoal.this_shard() RETURNS int LANGUAGE sql STABLE
+RETURN (SELECT shard FROM shoal.cluster);
+
+CREATE FUNCTION shoal.sees_latest_commits() RETURNS boolean LANGUAGE sql STABLE
+RETURN current_setting('transaction_isolation') IN ('read committed', 'read uncommitted');
+
+-- JSON as pure ASCII, which no client_encoding changes.
+CREATE FUNCTION shoal.pack(document json, encoding name DEFAULT getdatabaseencoding())
+RETURNS text LANGUAGE sql STABLE
+RETURN encode(convert_to(document::text, encoding), 'escape');
+
+CREATE FUNCTION shoal.unpack(packed text) RETURNS jsonb LANGUAGE sql STABLE
+RETURN convert_from(decode(packed, 'escape'), getdatabaseencoding())::jsonb;
+
+CREATE VIEW shoal.user_schema AS
+SELECT oid, nspname FROM pg_namespace
+WHERE NOT starts_with(nspname, 'pg_') AND nspname NOT IN ('information_schema', 'shoal');
+
+CREATE VIEW shoal.user_relation AS
+SELECT oid::regclass AS relation, relkind AS kind, relispopulated AS populated FROM pg_class
+WHERE relnamespace IN (SELECT oid FROM shoal.user_schema);
+
+CREATE VIEW shoal.own_lock AS
+SELECT locktype, relation, mode FROM pg_locks WHERE pid = pg_backend_pid();
+
+CREATE VIEW shoal.sharded_table AS
+SELECT p.relation, p.keyspace, k.family, p.key[1] AS key_number, a.attname AS key_name
+FROM shoal.placed_table p
+JOIN shoal.keyspace k ON k.name = p.keyspace
+JOIN pg_attribute a ON a.attrelid = p.relation AND a.attnum = p.key[1];
+
+CREATE VIEW shoal.reference_table AS
+SELECT p.relation, p.copied_layout
+FROM shoal.placed_table p JOIN pg_class c ON c.oid = p.relation
+WHERE p.keyspace IS NULL;
+
+CREATE FUNCTION shoal.has_row(relation regclass, condition text DEFAULT 'true') RETURNS boolean
+LANGUAGE plpgsql SET row_security = off AS $$
+DECLARE
+  answer boolean;
+BEGIN
+  EXECUTE format('SELECT EXISTS (SELECT FROM %s new WHERE %s)', relation, condition) INTO answer;
+  RETURN answer;
+END $$;

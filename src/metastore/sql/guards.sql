@@ -1,0 +1,76 @@
+-- What the guards do when they fire. They stop accidents: a table's owner can remove them.
+
+CREATE FUNCTION shoal.is_broadcast() RETURNS boolean LANGUAGE sql STABLE
+RETURN current_setting('shoal.broadcast', true) IS NOT DISTINCT FROM 'on';
+
+CREATE FUNCTION shoal.this_shard_name() RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT name FROM shoal.shard WHERE id = shoal.this_shard());
+
+CREATE FUNCTION shoal.guard_owned() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.fail('0A000',
+    format('a row of %s does not belong on shard %s', TG_RELID::regclass, shoal.this_shard_name()),
+    'Insert rows through a router. To change a shard key, delete the row and insert it again. '
+    'A trigger or function may write only rows whose keys live on its own shard.');
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION shoal.refuse_shell(shell regclass) RETURNS void LANGUAGE sql
+RETURN shoal.fail('0A000',
+  format('%s lives on the home shard, and cannot be used on shard %s',
+         shell, shoal.this_shard_name()),
+  'Use it in a statement of its own. If code that runs on every shard only reads it, make it a '
+  'reference table with shoal.replicate.');
+
+CREATE FUNCTION shoal.guard_shell_write() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT shoal.is_broadcast() THEN
+    PERFORM shoal.refuse_shell(TG_RELID);
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Sits in a statistics object of the shell. It is declared IMMUTABLE so that the planner calls it
+-- whenever it plans a scan of the table, which it also does to rebuild an index.
+CREATE FUNCTION shoal.guard_shell_read(shell oid) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT shoal.is_broadcast()
+     AND current_query() !~* E'^\\s*(vacuum|analyze|reindex|cluster)\\M[^;]*[;\\s]*$' THEN
+    PERFORM shoal.refuse_shell(shell);
+  END IF;
+  RETURN true;
+END $$;
+
+CREATE FUNCTION shoal.refuse_lone_write(target regclass) RETURNS void LANGUAGE sql
+RETURN shoal.fail('0A000',
+  format('cannot change only one copy of reference table %s', target),
+  'Change it through a router, in a statement of its own.');
+
+CREATE FUNCTION shoal.guard_copy() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF TG_OP = 'TRUNCATE' AND shoal.is_broadcast()
+     OR current_setting('shoal.applying', true) = 'on' AND pg_trigger_depth() = 1 THEN
+    RETURN NULL;
+  END IF;
+  PERFORM shoal.refuse_lone_write(TG_RELID);
+  RETURN NULL;
+END $$;
+
+-- TRUNCATE is not captured. It reaches every copy only if a router sees it.
+CREATE FUNCTION shoal.guard_truncate() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  callers text;
+BEGIN
+  GET DIAGNOSTICS callers = PG_CONTEXT;
+  IF strpos(callers, E'\n') > 0
+     OR NOT (shoal.holds_cluster_lock()
+             OR EXISTS (SELECT FROM shoal.live_backend WHERE pid = pg_backend_pid())) THEN
+    PERFORM shoal.refuse_lone_write(TG_RELID);
+  END IF;
+  RETURN NULL;
+END $$;

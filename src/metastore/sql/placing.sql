@@ -1,0 +1,178 @@
+-- shoal.distribute and shoal.replicate.
+
+-- Gives each shard an equal share of the keyspace's slots, moving as few as possible.
+CREATE FUNCTION shoal.spread(target text) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  WITH held AS (
+    SELECT p.shard, slot, row_number() OVER (PARTITION BY p.shard ORDER BY slot) AS rank
+    FROM shoal.placement p, unnest(p.slots) r, generate_series(lower(r), upper(r) - 1) slot
+    WHERE p.keyspace = target
+  ), holding AS (
+    SELECT s.id AS shard, count(held.slot) AS count
+    FROM shoal.shard s LEFT JOIN held ON held.shard = s.id
+    WHERE s.instance IS NOT NULL GROUP BY s.id
+  ), quota AS (
+    SELECT shard, count,
+           (16384 + count(*) OVER () - row_number() OVER (ORDER BY count DESC, shard))
+             / count(*) OVER () AS share
+    FROM holding
+  ), kept AS (
+    SELECT shard, slot FROM held JOIN quota USING (shard) WHERE rank <= share
+  ), free AS (
+    SELECT slot, row_number() OVER (ORDER BY slot) AS turn
+    FROM (SELECT generate_series(0, 16383)::bigint EXCEPT SELECT slot FROM kept) AS unheld (slot)
+  ), vacancy AS (
+    SELECT shard, row_number() OVER (ORDER BY shard) AS turn
+    FROM quota, generate_series(count + 1, share)
+  )
+  INSERT INTO shoal.placement
+  SELECT target, shard, range_agg(int8range(slot, slot + 1))
+  FROM (TABLE kept UNION ALL SELECT shard, slot FROM free JOIN vacancy USING (turn)) AS owned
+  GROUP BY shard
+  ON CONFLICT (keyspace, shard) DO UPDATE SET slots = excluded.slots;
+END;
+
+CREATE FUNCTION shoal.column_numbers(relation regclass, names name[]) RETURNS smallint[]
+LANGUAGE sql STABLE STRICT
+RETURN ARRAY(SELECT attnum FROM unnest(names) WITH ORDINALITY AS n (name, place)
+             JOIN pg_attribute ON attrelid = relation AND attname = n.name ORDER BY place);
+
+CREATE FUNCTION shoal.column_names(relation regclass, numbers smallint[]) RETURNS name[]
+LANGUAGE sql STABLE STRICT
+RETURN ARRAY(SELECT attname FROM unnest(numbers) WITH ORDINALITY AS n (number, place)
+             JOIN pg_attribute ON attrelid = relation AND attnum = n.number ORDER BY place);
+
+CREATE FUNCTION shoal.adopt_partitions() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  LOOP
+    INSERT INTO shoal.placed_table (relation, keyspace, key)
+    SELECT i.inhrelid, p.keyspace,
+           shoal.column_numbers(i.inhrelid, shoal.column_names(p.relation, p.key))
+    FROM shoal.placed_table p JOIN pg_inherits i ON i.inhparent = p.relation
+    WHERE p.keyspace IS NOT NULL AND i.inhrelid NOT IN (SELECT relation FROM shoal.placed_table)
+    ON CONFLICT DO NOTHING;
+    EXIT WHEN NOT FOUND;
+  END LOOP;
+END $$;
+
+CREATE FUNCTION shoal.require_user_table(target regclass, verb text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF target IS NULL THEN
+    RAISE null_value_not_allowed USING MESSAGE = format('the table to %s must not be null', verb);
+  END IF;
+  PERFORM FROM shoal.user_relation WHERE relation = target AND kind IN ('r', 'p');
+  IF NOT FOUND THEN
+    PERFORM shoal.fail('42809', format('cannot %s %s', verb, target),
+                       'Name a table that is neither temporary nor part of the system.');
+  END IF;
+END $$;
+
+-- False if the table was placed in just this way already.
+CREATE FUNCTION shoal.place(target regclass, new_keyspace text, new_key smallint[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  placed shoal.placed_table;
+BEGIN
+  SELECT * INTO placed FROM shoal.placed_table WHERE relation = target;
+  IF FOUND AND (placed.keyspace, placed.key) IS NOT DISTINCT FROM (new_keyspace, new_key) THEN
+    RETURN false;
+  ELSIF FOUND THEN
+    PERFORM shoal.fail('0A000',
+      format('%s is already %s', target,
+             CASE WHEN placed.keyspace IS NULL THEN 'a reference table'
+                  ELSE format('distributed by %I in keyspace %I',
+                              (shoal.column_names(target, placed.key))[1], placed.keyspace) END),
+      'Create a new table, place it, and copy the rows into it.');
+  END IF;
+  EXECUTE format('LOCK %s IN ACCESS EXCLUSIVE MODE', target);
+  INSERT INTO shoal.placed_table (relation, keyspace, key) VALUES (target, new_keyspace, new_key);
+  PERFORM shoal.adopt_partitions();
+  PERFORM shoal.check_schema(false);
+  PERFORM shoal.note_placement_change();
+  RETURN true;
+END $$;
+
+-- An old snapshot would hide rows that others have committed since.
+CREATE FUNCTION shoal.require_latest_rows(target regclass, verb text) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  SELECT shoal.fail('0A000', format('cannot %s %s at this isolation level', verb, target),
+                    'Do it in a READ COMMITTED transaction.')
+  WHERE NOT shoal.sees_latest_commits()
+    AND EXISTS (SELECT FROM (SELECT target UNION SELECT relid FROM pg_partition_tree(target))
+                            AS tree (member)
+                WHERE pg_relation_size(member) > 0);
+END;
+
+CREATE FUNCTION shoal.ensure_keyspace(wanted text, key_family text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  held text := (SELECT family FROM shoal.keyspace WHERE name = wanted);
+BEGIN
+  IF coalesce(held, CASE WHEN wanted IN ('integer', 'text', 'uuid') THEN wanted END)
+     <> key_family THEN
+    PERFORM shoal.fail('42804', format('keyspace %I cannot hold %s keys', wanted, key_family),
+                       'Name another keyspace, or leave the argument out.');
+  ELSIF octet_length(wanted) NOT BETWEEN 1 AND 63 THEN
+    RAISE invalid_name USING MESSAGE = 'the name of a keyspace must be 1 to 63 bytes long';
+  ELSIF held IS NULL THEN
+    INSERT INTO shoal.keyspace VALUES (wanted, key_family);
+    PERFORM shoal.spread(wanted);
+  END IF;
+END $$;
+
+CREATE FUNCTION shoal.distribute("table" regclass, "column" text, keyspace text DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  key smallint[] := shoal.column_numbers("table", ARRAY["column"::name]);
+  key_type oid;
+  family text;
+BEGIN
+  PERFORM shoal.begin_administration('distribute');
+  PERFORM shoal.require_user_table("table", 'distribute');
+  IF (key[1] > 0) IS NOT TRUE THEN
+    RAISE undefined_column USING MESSAGE =
+      format('column "%s" of relation %s does not exist', "column", "table");
+  END IF;
+  key_type := (shoal.base_type("table", key[1])).type;
+  family := shoal.family_of(key_type);
+  IF family IS NULL THEN
+    PERFORM shoal.fail('0A000',
+                       format('cannot use a column of type %s as a shard key', key_type::regtype),
+                       'Choose a column of type smallint, integer, bigint, text, varchar or uuid.');
+  END IF;
+
+  keyspace := coalesce(keyspace, family);
+  PERFORM shoal.ensure_keyspace(keyspace, family);
+  IF shoal.place("table", keyspace, key) AND (SELECT count(*) FROM shoal.shard) > 1 THEN
+    PERFORM shoal.require_latest_rows("table", 'distribute');
+    IF shoal.has_row("table") THEN
+      PERFORM shoal.fail('0A000', format('cannot distribute %s, which holds rows', "table"),
+                         'Distribute the table while it is empty, and load the rows afterwards.');
+    END IF;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- export_map queues the table's rows.
+CREATE FUNCTION shoal.replicate("table" regclass) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.begin_administration('replicate');
+  PERFORM shoal.require_user_table("table", 'replicate');
+  IF (SELECT relkind FROM pg_class WHERE oid = "table") = 'p' THEN
+    PERFORM shoal.fail('0A000', format('cannot replicate the partitioned table %s', "table"),
+                       'Distribute it, or replicate a table without partitions.');
+  END IF;
+  IF shoal.place("table", NULL, NULL) THEN
+    PERFORM shoal.require_latest_rows("table", 'replicate');
+  END IF;
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION shoal.wait(job bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF job IS NOT NULL THEN
+    RAISE 'job % does not exist', job USING ERRCODE = 'undefined_object';
+  END IF;
+END $$;

@@ -1,0 +1,169 @@
+-- Brings this shard's guards in line with its map. Relations that need nothing are not locked.
+
+CREATE VIEW shoal.shell AS
+SELECT * FROM shoal.user_relation r
+WHERE kind IN ('r', 'p', 'm') AND (SELECT shoal.this_shard()) <> 0
+  AND NOT EXISTS (SELECT FROM shoal.placed_table p WHERE p.relation = r.relation);
+
+-- `definition` has a place for the table. A trigger is up to date if it has `argument`.
+CREATE VIEW shoal.wanted_trigger (relation, name, argument, definition, condition) AS
+-- Triggers fire in the order of their names, and this one must precede foreign keys' "RI_".
+SELECT t.relation, 'A_shoal_owned', owned.slots::text,
+       'AFTER INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION shoal.guard_owned',
+       shoal.unowned_condition(t.family, t.key_name, owned.slots)
+FROM shoal.sharded_table t
+JOIN pg_class c ON c.oid = t.relation AND c.relkind = 'r'
+LEFT JOIN shoal.placement p ON p.keyspace = t.keyspace AND p.shard = (SELECT shoal.this_shard()),
+LATERAL (SELECT coalesce(p.slots, '{}')) AS owned (slots)
+UNION ALL
+SELECT relation, 'shoal_shell', '',
+       'BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
+       'EXECUTE FUNCTION shoal.guard_shell_write', NULL
+FROM shoal.shell WHERE kind <> 'm'
+UNION ALL
+SELECT relation, 'shoal_copy', '',
+       'BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s EXECUTE FUNCTION shoal.guard_copy', NULL
+FROM shoal.reference_table WHERE shoal.this_shard() <> 0
+UNION ALL
+SELECT relation, 'shoal_truncate', '',
+       'BEFORE TRUNCATE ON %s EXECUTE FUNCTION shoal.guard_truncate', NULL
+FROM shoal.reference_table WHERE shoal.this_shard() = 0
+UNION ALL
+SELECT relation, 'shoal_capture_' || lower(kind), '',
+       format('AFTER %1$s ON %%s FOR EACH ROW '
+              'WHEN (shoal.announce_change(%2$s.tableoid, %1$L, %2$s.ctid)) '
+              'EXECUTE FUNCTION shoal.capture', kind, version), NULL
+FROM shoal.reference_table,
+     (VALUES ('INSERT', 'new'), ('UPDATE', 'old'), ('DELETE', 'old')) AS event (kind, version)
+WHERE shoal.this_shard() = 0;
+
+CREATE VIEW shoal.present_trigger AS
+SELECT t.oid, t.tgrelid::regclass AS relation, t.tgname::text AS name, t.tgargs, t.tgenabled
+FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
+WHERE f.pronamespace = 'shoal'::regnamespace AND t.tgrelid <> 'shoal.change'::regclass;
+
+-- The caller holds a lock that keeps writers out.
+CREATE FUNCTION shoal.require_owned_rows(target regclass, unowned text, slots int8multirange)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF slots @> int8range(0, 16384) THEN
+    RETURN;
+  END IF;
+  PERFORM shoal.require_latest_rows(target, 'place');
+  IF shoal.has_row(target, unowned) THEN
+    PERFORM shoal.fail('0A000',
+      format('%s holds rows on shard %s that would have to move', target, shoal.this_shard_name()),
+      'Attach or distribute only empty tables. If rows arrived during add_shard, run it again.');
+  END IF;
+END $$;
+
+CREATE FUNCTION shoal.reconcile_triggers() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  t record;
+BEGIN
+  FOR t IN
+    SELECT * FROM (
+      SELECT relation, name, argument, definition, condition,
+             tgargs IS DISTINCT FROM argument::bytea || decode('00', 'hex') AS is_stale, tgenabled
+      FROM shoal.wanted_trigger FULL JOIN shoal.present_trigger USING (relation, name)) AS compared
+    WHERE is_stale OR tgenabled <> 'A' ORDER BY relation, name
+  LOOP
+    IF t.definition IS NULL THEN
+      EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', t.name, t.relation);
+      CONTINUE;
+    ELSIF t.is_stale THEN
+      EXECUTE format('CREATE OR REPLACE TRIGGER %I %s(%L)',
+                     t.name, format(t.definition, t.relation, t.condition), t.argument);
+      IF t.condition IS NOT NULL THEN
+        PERFORM shoal.require_owned_rows(t.relation, t.condition, t.argument::int8multirange);
+      END IF;
+    END IF;
+    EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);
+  END LOOP;
+END $$;
+
+-- LIKE ... INCLUDING ALL copies a guard under another name; that copy is dropped.
+CREATE VIEW shoal.read_guard_repair (statement) AS
+SELECT CASE WHEN wanted.name IS NULL
+            THEN format('DROP STATISTICS IF EXISTS %s.%I', present.schema, present.name)
+            ELSE format('CREATE STATISTICS IF NOT EXISTS shoal.%I '
+                        'ON (shoal.guard_shell_read(%L)) FROM %s',
+                        wanted.name, wanted.relation::oid, wanted.relation) END
+FROM (SELECT relation, 'shell_' || relation::oid AS name FROM shoal.shell) AS wanted
+FULL JOIN (SELECT s.stxnamespace::regnamespace AS schema, s.stxname::text AS name
+           FROM pg_statistic_ext s
+           JOIN pg_depend d ON d.classid = 'pg_statistic_ext'::regclass AND d.objid = s.oid
+           WHERE d.refclassid = 'pg_proc'::regclass
+             AND d.refobjid = 'shoal.guard_shell_read'::regproc) AS present USING (name)
+WHERE wanted.name IS NULL OR present.name IS NULL;
+
+-- A copy takes home's rows as they are: what triggers and foreign keys did there is among the
+-- changes. Only the foreign keys of sharded tables have work left to do here.
+CREATE VIEW shoal.copy_trigger AS
+SELECT r.relation, t.tgname AS name, t.tgenabled <> 'D' AS is_enabled,
+       EXISTS (SELECT FROM pg_constraint c JOIN shoal.placed_table p ON p.relation = c.conrelid
+               WHERE c.oid = t.tgconstraint AND p.keyspace IS NOT NULL) AS is_needed
+FROM shoal.reference_table r JOIN pg_trigger t ON t.tgrelid = r.relation
+WHERE t.tgfoid <> 'shoal.guard_copy'::regproc;
+
+-- Makes nextval fail: with the largest increment, a step from any value passes the limit. Moving
+-- the value to its limit instead would break DDL that lowers the limit, and setval would undo it.
+CREATE FUNCTION shoal.reconcile_sequences() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  s record;
+BEGIN
+  FOR s IN
+    SELECT relation, step, seqincrement <> step AS is_open,
+           CASE WHEN step > 0 THEN least(seqmax, greatest(seqstart, 1))
+                ELSE greatest(seqmin, least(seqstart, -1)) END AS value
+    FROM pg_sequence JOIN shoal.user_relation ON relation = seqrelid,
+    LATERAL (SELECT CASE WHEN seqincrement > 0 THEN 9223372036854775807
+                         ELSE -9223372036854775808 END) AS largest (step)
+    WHERE seqincrement <> step OR seqcycle
+       OR seqrelid IN (SELECT relation FROM shoal.own_lock
+                       WHERE mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))
+  LOOP
+    IF s.is_open AND pg_sequence_last_value(s.relation) IS NOT NULL THEN
+      PERFORM shoal.fail('0A000',
+        format('cannot number the existing rows of the distributed table %s', t.relation),
+        'Add the column without a default, give it values, and then set its default.')
+      FROM pg_depend d JOIN shoal.sharded_table t ON t.relation = d.refobjid
+      WHERE d.classid = 'pg_class'::regclass AND d.objid = s.relation
+        AND d.refclassid = 'pg_class'::regclass
+        AND NOT EXISTS (SELECT FROM shoal.reported_oid WHERE NOT is_type AND object = s.relation);
+    END IF;
+    EXECUTE format('ALTER SEQUENCE %s INCREMENT %s NO CYCLE', s.relation, s.step);
+    PERFORM setval(s.relation, s.value);
+  END LOOP;
+END $$;
+
+-- Needed triggers are enabled only when placements change, so that DISABLE TRIGGER ALL holds.
+CREATE FUNCTION shoal.reconcile_guards(placements_changed boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  broadcast text := coalesce(current_setting('shoal.broadcast', true), '');
+  repair text;
+BEGIN
+  PERFORM set_config('shoal.broadcast', 'on', true);
+  PERFORM shoal.reconcile_triggers();
+  IF shoal.this_shard() <> 0 THEN
+    FOR repair IN
+      SELECT statement FROM shoal.read_guard_repair
+      UNION ALL
+      SELECT format('REFRESH MATERIALIZED VIEW %s WITH NO DATA', relation)
+      FROM shoal.user_relation WHERE kind = 'm' AND populated
+      UNION ALL
+      SELECT format('ALTER TABLE %s %s TRIGGER %I',
+                    relation, CASE WHEN is_needed THEN 'ENABLE' ELSE 'DISABLE' END, name)
+      FROM shoal.copy_trigger WHERE is_enabled <> is_needed AND (is_enabled OR placements_changed)
+      UNION ALL
+      SELECT format('ALTER TABLE %s ALTER %I SET GENERATED BY DEFAULT', relation, attname)
+      FROM shoal.reference_table JOIN pg_attribute ON attrelid = relation
+      WHERE attidentity = 'a' AND NOT attisdropped
+    LOOP
+      EXECUTE repair;
+    END LOOP;
+    PERFORM shoal.reconcile_sequences();
+  END IF;
+  PERFORM set_config('shoal.broadcast', broadcast, true);
+END $$;

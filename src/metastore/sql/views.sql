@@ -1,0 +1,24 @@
+-- What administrators read.
+
+CREATE VIEW shoal.shards AS
+SELECT id, name, url, region, id = 0 AS is_home FROM shoal.shard;
+
+CREATE VIEW shoal.tables AS
+SELECT s.nspname AS schema, c.relname AS name,
+       CASE WHEN p.relation IS NULL THEN 'home'
+            WHEN p.keyspace IS NULL THEN 'reference' ELSE 'sharded' END AS distribution,
+       (SELECT array_agg(attname ORDER BY array_position(p.key, attnum))
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (p.key)) AS key,
+       p.keyspace
+FROM pg_class c
+JOIN shoal.user_schema s ON s.oid = c.relnamespace
+LEFT JOIN shoal.placed_table p ON p.relation = c.oid
+WHERE c.relkind IN ('r', 'p');
+
+CREATE VIEW shoal.placements AS
+SELECT p.keyspace, s.name AS shard, lower(r)::int AS first_slot, upper(r)::int - 1 AS last_slot,
+       (upper(r) - lower(r))::int AS slots
+FROM shoal.placement p JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r;
+
+CREATE VIEW shoal.routers AS
+SELECT id, host, version, seen_at, NOT shoal.is_silent(seen_at) AS is_live FROM shoal.router;
