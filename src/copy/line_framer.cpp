@@ -27,6 +27,11 @@ class LineFramer : public Framer {
       throw unsupported("cannot split COPY data whose QUOTE or ESCAPE is a line break",
                         "Use another character.");
     }
+    // One of its two-byte characters converts to a backslash.
+    if (layout.encodings.client == "SHIFT_JIS_2004") {
+      throw unsupported("cannot split COPY data in encoding SHIFT_JIS_2004",
+                        "Convert the data to UTF8 before COPY.");
+    }
     for (std::size_t byte = 0; byte < notable_.size(); ++byte) {
       const char c = static_cast<char>(byte);
       notable_[byte] = is_line_break(c) || c == escape_ || (csv_ && c == quote_) || steps_[c] > 1;
@@ -77,7 +82,7 @@ class LineFramer : public Framer {
     if (csv_ && line_.scanned == 0 && bytes_[0] == '\\') {
       if (awaits(0, 3)) return std::nullopt;
       // From version 18 on this is data, which the shard's guard then checks.
-      if (bytes_.starts_with(kEndMarker) && is_line_break(peek(2))) return verdict(4);
+      if (bytes_.starts_with(kEndMarker) && is_line_break(peek(2))) return verdict(3);
     }
     std::size_t& at = line_.scanned;
     while ((at = find_notable(at)) < bytes_.size()) {

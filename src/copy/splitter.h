@@ -20,7 +20,7 @@ namespace shoal::copy {
 // shard, so that PostgreSQL words the error.
 class Splitter {
  public:
-  // `keyspace` must outlive the splitter.
+  // `keyspace` must outlive the splitter. Throws 0A000 for a layout that it cannot split.
   Splitter(Layout layout, const placement::Keyspace& keyspace);
 
   // Takes the stream in pieces cut anywhere. Throws 54000 for a row past the limit, and 0A000 for a

@@ -30,8 +30,15 @@ bool is_valid(std::string_view text, int encoding) {
   return pg_encoding_verifymbstr(encoding, text.data(), size) == size;
 }
 
-// The encodings that iconv maps to and from Unicode as PostgreSQL does.
-const char* iconv_name(int encoding) {
+// The encodings in which iconv converts every character that PostgreSQL accepts as PostgreSQL does.
+// It accepts a few more, which is harmless: the shard that gets them raises an error.
+const char* iconv_name(int encoding, bool as_source) {
+  static const std::map<int, const char*> sources = {{PG_SJIS, "CP932"},
+                                                     {PG_GBK, "GBK"},
+                                                     {PG_EUC_CN, "EUC-CN"},
+                                                     {PG_EUC_JP, "EUC-JP-MS"},
+                                                     {PG_EUC_KR, "EUC-KR"}};
+  if (as_source && sources.contains(encoding)) return sources.at(encoding);
   static const std::map<int, const char*> names = {{PG_UTF8, "UTF-8"},
                                                    {PG_LATIN1, "ISO-8859-1"},
                                                    {PG_LATIN2, "ISO-8859-2"},
@@ -66,12 +73,12 @@ const char* iconv_name(int encoding) {
 iconv_t find_converter(int from, int to) {
   // Between two other encodings PostgreSQL has tables of its own.
   if (from != PG_UTF8 && to != PG_UTF8) return nullptr;
-  if (iconv_name(from) == nullptr || iconv_name(to) == nullptr) return nullptr;
+  if (iconv_name(from, true) == nullptr || iconv_name(to, false) == nullptr) return nullptr;
   using Converter = std::unique_ptr<void, decltype([](iconv_t open) { iconv_close(open); })>;
   thread_local std::map<std::pair<int, int>, Converter> converters;
   Converter& converter = converters[{from, to}];
   if (!converter) {
-    iconv_t opened = iconv_open(iconv_name(to), iconv_name(from));
+    iconv_t opened = iconv_open(iconv_name(to, false), iconv_name(from, true));
     if (reinterpret_cast<std::intptr_t>(opened) != -1) converter.reset(opened);
   }
   return converter.get();
