@@ -121,7 +121,7 @@ class Server(Endpoint):
     def __init__(self, workspace: Workspace, name: str, settings: Mapping[str, object]) -> None:
         super().__init__(free_port())
         self.name = name
-        self.settings = {**SETTINGS, **settings, "port": self.port}
+        self.settings: dict[str, object] = {"port": self.port} | SETTINGS | dict(settings)
         self.folder = workspace.folder(name)
         self.log = self.folder / "log"
         run(["cp", "-a", workspace.template, self.folder])

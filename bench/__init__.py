@@ -1,0 +1,1 @@
+"""Measures Shoal on four shards beside PgBouncer on one server."""
