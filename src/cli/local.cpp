@@ -1,7 +1,6 @@
 #include "cli/local.h"
 
 #include <fmt/core.h>
-#include <libpq-fe.h>
 #include <unistd.h>
 
 #include <list>
@@ -11,6 +10,7 @@
 #include "cli/local_server.h"
 #include "cli/serve.h"
 #include "frontend/router.h"
+#include "metastore/connection.h"
 #include "metastore/metastore.h"
 
 namespace shoal::cli {
@@ -45,31 +45,21 @@ void take_over_libpq_settings(const LocalFolder& folder) {
   setenv("PGPASSFILE", folder.path("pgpass").c_str(), 1);
 }
 
-// Runs one statement on a connection of its own, and says whether it gave any row.
-bool run_sql(const std::string& url, const char* sql, std::vector<const char*> values = {}) {
-  const std::unique_ptr<PGconn, void (*)(PGconn*)> server(PQconnectdb(url.c_str()), PQfinish);
-  if (PQstatus(server.get()) != CONNECTION_OK) throw Error("08001", PQerrorMessage(server.get()));
-  const std::unique_ptr<PGresult, void (*)(PGresult*)> result(
-      PQexecParams(server.get(), sql, static_cast<int>(values.size()), nullptr, values.data(),
-                   nullptr, nullptr, 0),
-      PQclear);
-  if (PQresultStatus(result.get()) != PGRES_TUPLES_OK) {
-    throw Error("58000", PQerrorMessage(server.get()));
-  }
-  return PQntuples(result.get()) > 0;
+metastore::Connection connect(const std::string& url) {
+  return {{.options = metastore::parse_options(url)}, metastore::kLongTimeout};
 }
 
 // Ports change from run to run. Returns the servers that are not shards yet: the catalog, not a
 // file, says how far an interrupted first start got.
 std::vector<const LocalServer*> update_catalog(const std::list<LocalServer>& servers) {
-  const auto home = servers.front().url();
-  if (!run_sql(home, "SELECT FROM pg_namespace WHERE nspname = 'shoal'")) {
-    metastore::initialize(home, servers.front().name());
+  auto home = connect(servers.front().url());
+  if (!home.holds("SELECT to_regnamespace('shoal') IS NOT NULL")) {
+    metastore::initialize(servers.front().url(), servers.front().name());
   }
   std::vector<const LocalServer*> newcomers;
   for (const auto& server : servers) {
-    if (!run_sql(home, "UPDATE shoal.shard SET url = $2 WHERE name = $1 RETURNING id",
-                 {server.name().c_str(), server.url().c_str()})) {
+    if (!home.holds("UPDATE shoal.shard SET url = $2 WHERE name = $1 RETURNING true",
+                    {server.name(), server.url()})) {
       newcomers.push_back(&server);
     }
   }
@@ -90,8 +80,7 @@ void run_local(const LocalOptions& options, const frontend::Config& config) {
   const auto router_url = fmt::format("host={} port={} user=postgres dbname=postgres",
                                       config.listen_host, router.port());
   for (const auto* server : newcomers) {
-    run_sql(router_url, "SELECT shoal.add_shard($1, $2)",
-            {server->name().c_str(), server->url().c_str()});
+    connect(router_url).query("SELECT shoal.add_shard($1, $2)", {server->name(), server->url()});
   }
 
   const auto announce = [&] {
