@@ -31,10 +31,11 @@ Daemon::Daemon() : state_(std::make_shared<State>()) {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   std::thread([signals, state = state_] {
-    for (int signal = 0; sigwait(&signals, &signal) == 0;) {
-      if (!state->running.exchange(false)) std::_Exit(128 + signal);
-      state->stop.set_value();
-    }
+    // Only the first counts: a terminal and a wrapping script often send one each.
+    int signal = 0;
+    sigwait(&signals, &signal);
+    if (!state->running) std::_Exit(128 + signal);
+    state->stop.set_value();
   }).detach();
 }
 

@@ -11,8 +11,8 @@ class Daemon {
  public:
   Daemon();
 
-  // Calls `announce`, then `tick` every second until SIGINT or SIGTERM arrives. Outside this call
-  // those signals end the process at once, so that a start or a stop that hangs can be interrupted.
+  // Calls `announce`, then `tick` every second until SIGINT or SIGTERM arrives. Before this call
+  // those signals end the process at once, so that a start that hangs can be interrupted.
   void run(const std::function<void()>& announce, const std::function<void()>& tick = [] {});
 
  private:

@@ -37,6 +37,7 @@ class Local:
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
+        self.process.terminate()  # A second signal must not cut the stop short.
         assert self.process.wait() == 0, self.log.read_text()
 
     def kill(self):
