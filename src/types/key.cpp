@@ -66,9 +66,9 @@ Hash hash_uuid_text(std::string_view text) {
   for (std::size_t i = 0; i < uuid.size(); ++i) {
     if (i > 0 && i % 2 == 0 && text.starts_with('-')) text.remove_prefix(1);
     if (text.size() < 2) return std::nullopt;
-    const char* end = text.data() + 2;
+    const char* pair = text.data();
     unsigned char byte = 0;
-    if (std::from_chars(text.data(), end, byte, 16).ptr != end) return std::nullopt;
+    if (std::from_chars(pair, pair + 2, byte, 16).ptr != pair + 2) return std::nullopt;
     uuid[i] = static_cast<char>(byte);
     text.remove_prefix(2);
   }

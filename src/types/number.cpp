@@ -48,8 +48,9 @@ Integer with_sign(std::uint64_t magnitude, bool negative) {
 Integer parse_integer(std::string_view text) {
   const bool negative = take_sign(text);
   std::uint64_t magnitude = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, magnitude);
+  const char* first = text.data();
+  const char* last = first + text.size();
+  const auto [end, error] = std::from_chars(first, last, magnitude);
   if (error != std::errc() || end != last) return std::nullopt;
   return with_sign(magnitude, negative);
 }
