@@ -1,6 +1,7 @@
 #include "catalog/effects_words.h"
 
 #include "base/text.h"
+#include "sql/lexer.h"
 
 namespace shoal::catalog {
 namespace {
@@ -8,14 +9,6 @@ namespace {
 using Kind = Word::Kind;
 
 constexpr std::size_t kMaxNameBytes = 63;
-
-bool is_letter(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || (c & 0x80) != 0;
-}
-
-bool is_letter_or_digit(char c) {
-  return is_letter(c) || (c >= '0' && c <= '9');
-}
 
 // Cut short as PostgreSQL does it, between UTF-8 characters.
 std::string clipped(std::string name) {
@@ -25,124 +18,60 @@ std::string clipped(std::string name) {
   return name;
 }
 
-class WordReader {
- public:
-  explicit WordReader(std::string_view code) : rest_(code) {}
-
-  std::vector<Word> read_code() && {
-    while (!rest_.empty()) read_next();
-    return std::move(words_);
+// The value of a string or a quoted name. Of backslash escapes, only those of spaces are decoded.
+std::string unquoted(std::string_view token) {
+  if (token[0] == '$') {
+    const std::size_t tag = token.find('$', 1) + 1;
+    return std::string(token.substr(tag, token.size() - 2 * tag));
   }
-
-  std::vector<Word> read_anything() && {
-    while (!rest_.empty()) {
-      if (is_letter(rest_[0])) {
-        // The language's own quotes hide whether SQL would fold the name.
-        const std::string_view name = take(span_of(0, is_letter_or_digit));
-        if (lowercase(name) != name) add(Kind::quoted, std::string(name));
-        add(Kind::bare, lowercase(name));
-      } else if (take(1) == "(") {
-        add(Kind::symbol, "(");
-      }
-    }
-    return std::move(words_);
-  }
-
- private:
-  void add(Kind kind, std::string text) { words_.push_back({kind, std::move(text)}); }
-
-  std::string_view take(std::size_t size) {
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  // Where the run of characters that starts at `from` ends.
-  std::size_t span_of(std::size_t from, bool (*belongs)(char)) const {
-    while (from < rest_.size() && belongs(rest_[from])) ++from;
-    return from;
-  }
-
-  void read_next() {
-    const char c = rest_[0];
-    if (static_cast<unsigned char>(c) <= ' ') {
-      take(1);
-    } else if (rest_.starts_with("--")) {
-      take(rest_.find_first_of("\r\n"));
-    } else if (rest_.starts_with("/*")) {
-      skip_comment();
-    } else if (rest_.starts_with("e'") || rest_.starts_with("E'")) {
-      take(1);
-      add(Kind::string, take_quoted(true));
-    } else if (c == '\'') {
-      add(Kind::string, take_quoted(false));
-    } else if (c == '"') {
-      add(Kind::quoted, clipped(take_quoted(false)));
-    } else if (c == '$') {
-      read_dollar();
-    } else if (is_letter_or_digit(c)) {
-      const auto size =
-          span_of(0, [](char next) { return is_letter_or_digit(next) || next == '$'; });
-      add(is_letter(c) ? Kind::bare : Kind::other, clipped(lowercase(take(size))));
+  const char quote = token.back();
+  const bool escapes = token[0] == 'e' || token[0] == 'E';
+  std::string text;
+  for (std::size_t at = token.find(quote) + 1; at + 1 < token.size(); ++at) {
+    if (token[at] == quote) {
+      if (token[at + 1] == quote) text += quote;
+      at = token.find(quote, at + 1);  // Its double, or where the string goes on.
+    } else if (escapes && token[at] == '\\') {
+      const char c = token[++at];
+      text += c == 'n' || c == 'r' ? '\n' : c == 't' ? '\t' : c;
     } else {
-      read_symbols();
+      text += token[at];
     }
   }
+  return text;
+}
 
-  void skip_comment() {
-    std::size_t depth = 0;
-    do {
-      const bool opens = rest_.starts_with("/*");
-      const bool closes = rest_.starts_with("*/");
-      depth = depth + opens - closes;
-      take(opens || closes ? 2 : 1);
-    } while (depth > 0 && !rest_.empty());
+Word to_word(const sql::Token& token) {
+  switch (token.kind) {
+    case sql::TokenKind::word:
+      return {Kind::bare, clipped(lowercase(token.text))};
+    case sql::TokenKind::quoted_name:
+      return {Kind::quoted, clipped(unquoted(token.text))};
+    case sql::TokenKind::string:
+    case sql::TokenKind::special_string:
+      return {Kind::string, unquoted(token.text)};
+    default:
+      return {};
   }
+}
 
-  std::string take_quoted(bool backslashes) {
-    const std::string_view quote = take(1);
-    std::string text;
-    while (!rest_.empty()) {
-      std::string_view next = take(1);
-      if (next == quote) {
-        if (!rest_.starts_with(quote)) break;
-        take(1);
-      } else if (backslashes && next == "\\") {
-        next = take(1);
-        if (next == "n" || next == "r" || next == "t") next = next == "t" ? "\t" : "\n";
-      }
-      text += next;
-    }
-    return text;
-  }
+// True if `next` is one more character of the symbol `run`.
+bool continues(const sql::Token& run, const sql::Token& next) {
+  constexpr std::string_view kOperator = "+-*/<>=~!@#%^&|`?";
+  if (next.kind != sql::TokenKind::symbol || next.begin != run.end()) return false;
+  if (run.text == ":") return next.is(':') || next.is('=');
+  return kOperator.find(run.text[0]) != kOperator.npos &&
+         kOperator.find(next.text[0]) != kOperator.npos;
+}
 
-  void read_dollar() {
-    const std::size_t size = span_of(1, is_letter_or_digit);
-    if (!rest_.substr(size).starts_with('$')) return add(Kind::other, std::string(take(size)));
-    const std::string_view tag = take(size + 1);
-    add(Kind::string, std::string(take(rest_.find(tag))));
-    take(tag.size());
-  }
-
-  void read_symbols() {
-    constexpr std::string_view kOperator = "+-*/<>=~!@#%^&|`?";
-    std::size_t size = 0;
-    while (size < rest_.size() && kOperator.find(rest_[size]) != kOperator.npos &&
-           rest_.substr(size, 2) != "--" && rest_.substr(size, 2) != "/*") {
-      ++size;
-    }
-    if (size == 0) size = rest_.starts_with("::") || rest_.starts_with(":=") ? 2 : 1;
-    const std::string_view run = take(size);
-    // In `a=-1` the sign is an operator of its own.
-    const bool standard = run.find_first_of("~!@#%^&|`?") == run.npos;
-    if (standard) size = std::max<std::size_t>(run.find_last_not_of("+-") + 1, 1);
-    add(Kind::symbol, run == "!=" ? "<>" : std::string(run.substr(0, size)));
-    for (const char sign : run.substr(size)) add(Kind::symbol, {sign});
-  }
-
-  std::string_view rest_;
-  std::vector<Word> words_;
-};
+void add_symbols(std::string_view run, std::vector<Word>& words) {
+  // In `a=-1` the sign is an operator of its own.
+  const bool standard = run.find_first_of("~!@#%^&|`?") == run.npos;
+  const std::size_t size =
+      standard ? std::max<std::size_t>(run.find_last_not_of("+-") + 1, 1) : run.size();
+  words.push_back({Kind::symbol, run == "!=" ? "<>" : std::string(run.substr(0, size))});
+  for (const char sign : run.substr(size)) words.push_back({Kind::symbol, {sign}});
+}
 
 // Where the statement that begins at `start` ends.
 std::size_t statement_end(Phrase words, std::size_t start) {
@@ -185,11 +114,34 @@ QualifiedName Phrase::take_name(std::size_t& at) const {
 }
 
 std::vector<Word> split_words(std::string_view code) {
-  return WordReader(code).read_code();
+  std::vector<Word> words;
+  sql::Lexer lexer(code);
+  for (sql::Token token = lexer.next(); token.kind != sql::TokenKind::end;) {
+    sql::Token next = lexer.next();
+    if (token.kind == sql::TokenKind::symbol) {
+      for (; continues(token, next); next = lexer.next()) {
+        token.text = code.substr(token.begin, token.text.size() + 1);
+      }
+      add_symbols(token.text, words);
+    } else {
+      words.push_back(to_word(token));
+    }
+    token = next;
+  }
+  return words;
 }
 
 std::vector<Word> split_all_words(std::string_view code) {
-  return WordReader(code).read_anything();
+  std::vector<Word> words;
+  while (!code.empty()) {
+    const std::string name(code.begin(), std::ranges::find_if_not(code, sql::is_word_character));
+    // The language's own quotes hide whether SQL would fold the name.
+    if (lowercase(name) != name) words.push_back({Kind::quoted, name});
+    if (!name.empty()) words.push_back({Kind::bare, lowercase(name)});
+    if (code[0] == '(') words.push_back({Kind::symbol, "("});
+    code.remove_prefix(std::max<std::size_t>(name.size(), 1));
+  }
+  return words;
 }
 
 std::vector<Statement> group_statements(Phrase words) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <random>
 
 #include "catalog/catalog.h"
 
@@ -168,8 +169,8 @@ TEST_F(EffectsTest, IgnoresNamesThatAreNotTables) {
         "WITH a AS (SELECT 1), orders(n) AS MATERIALIZED (SELECT 2) SELECT * FROM a, orders",
         "WITH RECURSIVE orders AS (SELECT 1 UNION SELECT 1 FROM orders) TABLE orders",
         "SELECT CASE WHEN a THEN comment ELSE drop END, execute, update FROM countries",
-        "DECLARE orders int; r orders%ROWTYPE; lock boolean; drop text; BEGIN orders := 1; lock = "
-        "true; END",
+        "DECLARE orders int; r orders%ROWTYPE; BEGIN orders := 1; END",
+        "DECLARE lock boolean; drop text; BEGIN lock = true; END",
         "BEGIN SELECT 1, 2 FROM countries INTO a, orders; RETURN orders; END",
         "BEGIN FETCH NEXT FROM orders INTO r; END",
         "BEGIN RAISE 'cannot create order from orders'; END",
@@ -242,6 +243,8 @@ TEST_F(EffectsTest, NamesSettings) {
 
 TEST_F(EffectsTest, SearchesStringsWhereThereIsExecute) {
   expect_statements({{"EXECUTE 'SELECT 1 FROM \"Items\" WHERE id = $1' INTO n USING 1", "sharded"},
+                     {"EXECUTE E'SELECT \\'\\'\\nFROM '\n'\"Items\"'", "sharded"},
+                     {"EXECUTE 'SELECT set_config(''a.b'', '''', true)'", "set a.b"},
                      {"RETURN QUERY EXECUTE q", "writes dynamic"},
                      {"q := 'SELECT ' || c || ' FROM ' || '\"Items\"'; OPEN r FOR EXECUTE q",
                       "writes sharded dynamic"},
@@ -316,6 +319,20 @@ TEST_F(EffectsTest, LetsAShardedTablesCodeWorkByKey) {
     EXPECT_EQ(describe(relation("orders").on_write), expected) << statement;
     EXPECT_EQ(relation("orders").on_read, Effects());
     EXPECT_EQ(relation("audit").on_write, of("inner"));
+  }
+}
+
+TEST_F(EffectsTest, NoJumbleOfWordsHidesTheNextStatement) {
+  const std::vector<std::string> parts = {
+      "(",    ")",    "[",     ",",      ".",     "::",   "%",       "'a'",        "x",
+      "with", "as",   "from",  "update", "set",   "case", "when",    "end",        "if",
+      "for",  "drop", "table", "create", "index", "on",   "execute", "set_config", "||"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 3000; ++round) {
+    std::string body = "BEGIN ";
+    for (std::size_t count = random() % 12; count > 0; --count)
+      body += parts[random() % parts.size()] + ' ';
+    ASSERT_TRUE(effects_of_code(body + "; DELETE FROM orders; END", catalog).uses_sharded) << body;
   }
 }
 
