@@ -280,7 +280,7 @@ def test_triggers_and_cascades_among_reference_tables_run_once(cluster, db):
 
 def test_foreign_keys_of_sharded_tables_act_on_every_shard(cluster, db):
     db.execute("CREATE ROLE keeper")
-    replicated(db, "r", "id int PRIMARY KEY CHECK (current_user = 'keeper' OR id > 0)")
+    replicated(db, "r", "id int PRIMARY KEY")
     db.execute("ALTER TABLE r OWNER TO keeper, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
     distributed(db, "t", "k int, soft int REFERENCES r ON UPDATE CASCADE, hard int REFERENCES r")
     db.execute("INSERT INTO r VALUES (1), (2)")
@@ -294,13 +294,26 @@ def test_foreign_keys_of_sharded_tables_act_on_every_shard(cluster, db):
     assert_identical(cluster, "r", 2)
 
 
+def test_a_table_owners_code_does_not_run_as_the_administrator(cluster, db):
+    db.execute("CREATE ROLE keeper")
+    db.execute("CREATE FUNCTION who() RETURNS text IMMUTABLE RETURN current_user")
+    replicated(db, "r", "id int, writer text GENERATED ALWAYS AS (who()) STORED")
+    db.execute("ALTER TABLE r OWNER TO keeper")
+    db.execute("INSERT INTO r VALUES (1)")
+    assert cluster.shards[1].value("SELECT writer FROM r") == "keeper"
+
+
 def test_copies_agree_after_ddl_that_computes_values(cluster, db):
     replicated(db, "r", "id int PRIMARY KEY")
     distributed(db, "t", "k int, r int REFERENCES r ON DELETE CASCADE")
     db.execute("INSERT INTO r VALUES (1), (2)")
     shard = cluster.shards[1]
     shard.sql(f"INSERT INTO t VALUES ({cluster.keys('t')[1]}, 1)")
-    for change in ["ADD at timestamptz DEFAULT now()", "ADD n serial", "ALTER n TYPE float8 USING random()"]:
+    for change in [
+        "ADD at timestamptz DEFAULT now()",
+        "ADD n serial",
+        "ALTER n TYPE float8 USING random()",
+    ]:
         db.execute(f"ALTER TABLE r {change}")
         assert_identical(cluster, "r", 2)
     assert len(contents(shard, "t")) == 1
@@ -385,6 +398,35 @@ def test_add_shard_copies_the_cluster_even_after_a_rolled_back_attempt(new_clust
     ]
 
 
+def test_the_password_file_serves_until_the_administrator_is_aligned(
+    new_cluster, monkeypatch, tmp_path
+):
+    file = tmp_path / "pgpass"
+    file.touch(0o600)
+    monkeypatch.setenv("PGPASSFILE", str(file))
+    cluster = new_cluster(1)
+    server = cluster.start_server()
+    server.sql("ALTER ROLE postgres PASSWORD 'another'")
+    file.write_text(f"*:{server.port}:*:*:another\n")
+    cluster.add_shard(server)
+    wait_for(lambda: server.sql("TABLE shoal.routers"), "a heartbeat under home's password")
+
+
+def test_shards_can_be_added_together_in_a_migration(new_cluster):
+    cluster = new_cluster(1)
+    db = cluster.router.connect()
+    replicated(db, "r", "id int")
+    distributed(db, "t", "k int")
+    db.execute("INSERT INTO r VALUES (1)")
+    db.execute("BEGIN")
+    for server in [cluster.start_server(), cluster.start_server()]:
+        db.execute(f"SELECT shoal.add_shard('{server.name}', '{server.url}')")
+    db.execute("ALTER TABLE r ADD note text")
+    db.execute("COMMIT")
+    assert_identical(cluster, "r", 1)
+    assert len(set(cluster.keys("t"))) == 3
+
+
 def test_recovery_follows_the_decider(cluster, db):
     distributed(db, "t", "k int, outcome text")
     key, participant, decider = cluster.keys("t")[1], *cluster.shards[1:3]
@@ -408,6 +450,19 @@ def test_recovery_follows_the_decider(cluster, db):
     assert participant.sql("SELECT outcome FROM t ORDER BY 1") == [("decided",), ("slow",)]
     with pytest.raises(errors.SerializationFailure):
         decider.sql(decide, ["shoal:2:abandoned"])
+
+
+def test_decisions_are_forgotten_once_no_shard_needs_them(cluster):
+    decider = cluster.shards[2]
+    decider.sql(
+        "INSERT INTO shoal.decision (gid, committed, made_at)"
+        " SELECT unnest('{shoal:2:needed, shoal:2:spent}'::text[]), true, '2000-01-01'"
+    )
+    old = "SELECT gid FROM shoal.decision WHERE made_at < '2001-01-01'"
+    decider.sql("SELECT shoal.forget_decisions(pg_current_snapshot(), '{shoal:2:needed}')")
+    assert decider.sql(old) == [("shoal:2:needed",)]
+    cluster.start_router()
+    wait_for(lambda: not decider.sql(old), "a new router to clean up")
 
 
 def test_the_backends_of_a_silent_router_are_terminated(cluster):

@@ -13,11 +13,11 @@ DECLARE
                                   change_copied_row, copy_statements, stored_columns,
                                   key_condition, sees_latest_commits}';
   -- These write or read values as text, which must mean the same in every session.
-  with_fixed_text constant name[] := '{capture, apply_changes, admit_shards, export_map, install_map,
-                                       record_report, catalog, found_cluster, describe_roles,
-                                       adopt_roles}';
+  with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
+                                       record_report, found_cluster, describe_roles, adopt_roles}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
+                                                      admit_shards, joining_shards,
                                                       drain_changes, refuse_undrained}';
   grantee text;
   f record;

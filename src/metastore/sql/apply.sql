@@ -1,4 +1,4 @@
--- On the other shards: repeats home's changes to reference tables, in the order that they were made.
+-- On the other shards: repeats home's changes to reference tables, in their order.
 -- A copy's own triggers are disabled, except those of foreign keys from sharded tables.
 
 -- SQL that finds the row "t" by the key of the row "old", or NULL if the table has no key.
@@ -137,7 +137,7 @@ DECLARE
 BEGIN
   SELECT r.rolname, r.rolsuper, c.relforcerowsecurity AND NOT r.rolbypassrls AS is_policed
   INTO owner FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner WHERE c.oid = target;
-  IF owner.rolsuper OR NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user) THEN
+  IF owner.rolsuper OR NOT shoal.is_superuser() THEN
     PERFORM shoal.change_copy(target, kinds, old_rows, new_rows);
     RETURN;
   END IF;
@@ -162,6 +162,7 @@ DECLARE
   replication_role text := current_setting('session_replication_role');
   here int := shoal.this_shard();
   run record;
+  as_replica boolean;
 BEGIN
   PERFORM shoal.require_router(secret);
   PERFORM set_config('shoal.applying', 'on', true);
@@ -179,12 +180,14 @@ BEGIN
           FROM change) AS numbered
     GROUP BY name, clears, stretch ORDER BY min(place)
   LOOP
-    -- The cleared rows come back at once, so nothing may cascade.
-    IF run.clears THEN
+    -- Cleared rows come back at once, so nothing may cascade.
+    as_replica := run.clears OR (SELECT bool_or(is_enabled) AND NOT bool_or(is_needed)
+                                 FROM shoal.copy_trigger WHERE relation = run.target);
+    IF as_replica THEN
       PERFORM set_config('session_replication_role', 'replica', true);
     END IF;
     PERFORM shoal.change_copy_as_owner(run.target, run.kinds, run.old_rows, run.new_rows);
-    IF run.clears THEN
+    IF as_replica THEN
       PERFORM set_config('session_replication_role', replication_role, true);
     END IF;
   END LOOP;

@@ -79,19 +79,23 @@ BEGIN
   EXECUTE format('LOCK %s IN SHARE MODE', source);
   INSERT INTO shoal.change (serial, relation, kind, only_shard)
   VALUES (first, source, 'CLEAR', shard);
-  EXECUTE format($sql$INSERT INTO shoal.change (serial, relation, kind, new_row, only_shard)
-                      SELECT $1 + row_number() OVER (), $2, 'INSERT', concat(t.*), $3 FROM %s t$sql$,
-                 source)
-  USING first, source, shard;
+  EXECUTE format('INSERT INTO shoal.change (serial, relation, kind, new_row, only_shard) '
+                 'SELECT $1 + row_number() OVER (), $2, $3, concat(t.*), $4 FROM %s t', source)
+  USING first, source, 'INSERT', shard;
   GET DIAGNOSTICS count = ROW_COUNT;
   PERFORM shoal.reserve_changes(count);
 END $$;
 
--- DDL that adds a column or rewrites a table may have computed other values on each shard.
-CREATE FUNCTION shoal.queue_altered_tables() RETURNS void LANGUAGE plpgsql AS $$
+-- For new shards and new reference tables, and after DDL that adds a column or rewrites a table,
+-- which may have computed other values on each shard.
+CREATE FUNCTION shoal.queue_copies() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+  admitted int;
   altered record;
 BEGIN
+  FOR admitted IN UPDATE shoal.shard SET needs_copies = false WHERE needs_copies RETURNING id LOOP
+    PERFORM shoal.queue_copy(relation, admitted) FROM shoal.reference_table;
+  END LOOP;
   FOR altered IN
     UPDATE shoal.placed_table p SET copied_layout = concat_ws(' ', c.relfilenode, c.relnatts)
     FROM pg_class c

@@ -1,7 +1,8 @@
 -- Schemas that a cluster cannot keep to one server's rules.
 
-CREATE VIEW shoal.table_problem (message, hint) AS
-SELECT format('cannot use column %I of %s as a shard key: %s', a.attname, t.relation, reason),
+CREATE VIEW shoal.table_problem (relation, message, hint) AS
+SELECT t.relation,
+       format('cannot use column %I of %s as a shard key: %s', a.attname, t.relation, reason),
        'A shard key is a stored column of type smallint, integer, bigint, text, varchar or uuid, '
        'with a deterministic collation.'
 FROM shoal.sharded_table t
@@ -16,25 +17,26 @@ LATERAL (SELECT CASE
   THEN format('keyspace %I holds %s keys', t.keyspace, t.family) END) AS why (reason)
 WHERE reason IS NOT NULL
 UNION ALL
-SELECT format('cannot drop the shard key of %s', t.relation),
+SELECT t.relation, format('cannot drop the shard key of %s', t.relation),
        'Copy the rows to a new table that is distributed by another column.'
 FROM shoal.sharded_table t
 JOIN pg_attribute a ON a.attrelid = t.relation AND a.attnum = t.key_number AND a.attisdropped
 UNION ALL
-SELECT format('%s cannot have rules, as it is distributed or replicated', p.relation),
+SELECT p.relation, format('%s cannot have rules, as it is distributed or replicated', p.relation),
        'Use a trigger instead.'
 FROM shoal.placed_table p JOIN pg_rewrite r ON r.ev_class = p.relation
 UNION ALL
-SELECT format('%s cannot be a child of %s in a cluster', c.oid::regclass, i.inhparent::regclass),
+SELECT p.relation,
+       format('%s cannot be a child of %s in a cluster', c.oid::regclass, i.inhparent::regclass),
        'Distribute a partitioned table as a whole, by its root. Reference tables cannot be '
        'partitions, and tables that use INHERITS or have foreign partitions stay on the home shard.'
 FROM pg_inherits i
+CROSS JOIN unnest(ARRAY[i.inhrelid, i.inhparent]) AS member
+JOIN shoal.placed_table p ON p.relation = member
 JOIN pg_class c ON c.oid = i.inhrelid
 LEFT JOIN shoal.sharded_table child ON child.relation = i.inhrelid
 LEFT JOIN shoal.sharded_table parent ON parent.relation = i.inhparent
-WHERE (i.inhrelid IN (SELECT relation FROM shoal.placed_table)
-       OR i.inhparent IN (SELECT relation FROM shoal.placed_table))
-  AND (c.relispartition AND c.relkind <> 'f' AND child.keyspace = parent.keyspace
+WHERE (c.relispartition AND c.relkind <> 'f' AND child.keyspace = parent.keyspace
        AND child.key_name = parent.key_name) IS NOT TRUE;
 
 CREATE VIEW shoal.unique_problem (message, hint) AS

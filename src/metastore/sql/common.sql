@@ -23,6 +23,9 @@ END $$;
 CREATE FUNCTION shoal.caller() RETURNS name LANGUAGE sql STABLE
 RETURN coalesce(nullif(current_setting('role'), 'none')::name, session_user);
 
+CREATE FUNCTION shoal.is_superuser() RETURNS boolean LANGUAGE sql STABLE
+RETURN (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
+
 CREATE FUNCTION shoal.this_shard() RETURNS int LANGUAGE sql STABLE
 RETURN (SELECT shard FROM shoal.cluster);
 

@@ -47,6 +47,7 @@ BEGIN ATOMIC
     DELETE FROM shoal.saved_definition s
     WHERE NOT EXISTS (SELECT FROM current c WHERE c.class = s.class AND c.object = s.object)
   )
-  INSERT INTO shoal.saved_definition SELECT class, object, stamp, sql FROM current WHERE NOT is_saved
+  INSERT INTO shoal.saved_definition
+  SELECT class, object, stamp, sql FROM current WHERE NOT is_saved
   ON CONFLICT (class, object) DO UPDATE SET stamp = excluded.stamp, sql = excluded.sql;
 END;

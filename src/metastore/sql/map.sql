@@ -27,7 +27,8 @@ BEGIN
   SELECT * FROM jsonb_populate_recordset(NULL::shoal.placement, placements -> 'slots');
   INSERT INTO shoal.placed_table (relation, keyspace, key)
   SELECT relation, keyspace, shoal.column_numbers(relation, key)
-  FROM jsonb_to_recordset(placements -> 'tables') AS t (relation regclass, keyspace text, key name[])
+  FROM jsonb_to_recordset(placements -> 'tables')
+       AS t (relation regclass, keyspace text, key name[])
   WHERE relation NOT IN (SELECT p.relation FROM shoal.placed_table p);
 
   PERFORM FROM shoal.shard s JOIN shoal.cluster c ON c.shard = s.id AND c.instance = s.instance;
@@ -71,7 +72,7 @@ BEGIN
   END IF;
   PERFORM shoal.adopt_partitions();
   PERFORM shoal.check_schema(final);
-  PERFORM shoal.queue_altered_tables();
+  PERFORM shoal.queue_copies();
   RETURN shoal.pack(json_strip_nulls(json_build_object(
     'version', new_version,
     'placements', CASE WHEN shoal.changed_placements() THEN shoal.describe_placements() END)));

@@ -87,8 +87,10 @@ BEGIN
   END IF;
   EXECUTE format('LOCK %s IN ACCESS EXCLUSIVE MODE', target);
   INSERT INTO shoal.placed_table (relation, keyspace, key) VALUES (target, new_keyspace, new_key);
-  PERFORM shoal.adopt_partitions();
-  PERFORM shoal.check_schema(false);
+  IF (SELECT relkind FROM pg_class WHERE oid = target) = 'p' THEN
+    PERFORM shoal.adopt_partitions();
+  END IF;
+  PERFORM shoal.fail('0A000', message, hint) FROM shoal.table_problem WHERE relation = target;
   PERFORM shoal.note_placement_change();
   RETURN true;
 END $$;

@@ -27,7 +27,8 @@ BEGIN ATOMIC
   INSERT INTO shoal.router AS r VALUES (router_id, host, version, now(), now())
   ON CONFLICT (id) DO UPDATE
   SET version = greatest(r.version, excluded.version), seen_at = now(),
-      steady_since = CASE WHEN r.seen_at > now() - interval '3 s' THEN r.steady_since ELSE now() END;
+      steady_since = CASE WHEN r.seen_at > now() - interval '3 s' THEN r.steady_since
+                          ELSE now() END;
   SELECT s.version FROM shoal.state s;
 END;
 

@@ -63,7 +63,7 @@ BEGIN
   -- The schema is copied on another connection, which sees only what has been committed.
   IF shoal.has_uncommitted_ddl() THEN
     PERFORM shoal.fail('0A000', 'cannot add a shard after other changes to the schema',
-                       'Commit them first, or call shoal.add_shard at the start of the transaction.');
+                       'Commit them first, or call shoal.add_shard before them.');
   END IF;
   PERFORM shoal.register_shard(name, url, region);
   RETURN NULL;
@@ -89,15 +89,10 @@ CREATE FUNCTION shoal.admit_shards(secret text, prepared text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   given jsonb := shoal.unpack(prepared);
-  admitted int;
 BEGIN
   PERFORM shoal.require_router(secret);
-  FOR admitted IN
-    UPDATE shoal.shard SET instance = (given -> 'instances' ->> id::text)::uuid
-    WHERE instance IS NULL RETURNING id
-  LOOP
-    PERFORM shoal.queue_copy(relation, admitted) FROM shoal.reference_table;
-  END LOOP;
+  UPDATE shoal.shard SET instance = (given -> 'instances' ->> id::text)::uuid, needs_copies = true
+  WHERE instance IS NULL;
   PERFORM shoal.spread(name)
   FROM (SELECT name FROM shoal.keyspace WHERE NOT given -> 'occupied' ? name
         EXCEPT SELECT shoal.occupied_keyspaces()) AS empty;

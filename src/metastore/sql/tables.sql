@@ -35,7 +35,8 @@ CREATE TABLE shoal.shard (
   name text NOT NULL,
   url text NOT NULL,
   region text,
-  instance uuid  -- NULL while the shard is joining.
+  instance uuid,  -- NULL while the shard is joining.
+  needs_copies boolean NOT NULL DEFAULT false  -- Of the reference tables' rows.
 );
 
 CREATE TABLE shoal.keyspace (

@@ -8,7 +8,7 @@ BEGIN
   PERFORM shoal.fail('55000', format('%s has been given rows', relation), 'Use an empty database.')
   FROM shoal.user_relation
   WHERE CASE WHEN kind = 'r' AND relation NOT IN (
-                    SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
+               SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
              THEN shoal.has_row(relation) END;
 
   FOR statement IN
@@ -16,7 +16,8 @@ BEGIN
     WHERE oid NOT IN (SELECT objid FROM pg_depend
                       WHERE classid = 'pg_event_trigger'::regclass AND deptype = 'e')
     UNION ALL
-    SELECT format('DROP EXTENSION IF EXISTS %I CASCADE', extname) FROM pg_extension WHERE oid >= 16384
+    SELECT format('DROP EXTENSION IF EXISTS %I CASCADE', extname)
+    FROM pg_extension WHERE oid >= 16384
     UNION ALL
     SELECT format('DROP SCHEMA IF EXISTS %I CASCADE', nspname) FROM shoal.user_schema
     UNION ALL

@@ -1,0 +1,74 @@
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "catalog/catalog.h"
+
+namespace shoal::catalog {
+namespace {
+
+// As shoal.catalog() writes it. Table 101 has lost its first column, and 102 is its partition.
+constexpr std::string_view kDocument = R"json({
+  "format": 1, "version": 7, "placement_version": 3, "roles_version": 2,
+  "database": "caf\303\251\\"", "encoding": "UTF8",
+  "shards": [[0, "s0", ""], [1, "s1", ""]],
+  "oids": [[1, true, 200, 900], [1, false, 101, 901]],
+  "keyspaces": [["text", "text", [[1, 0, 10], [0, 10, 16000], [1, 16000, 16384]]]],
+  "schemas": [[2200, "public", null]],
+  "types": [[200, "d", 201, -1], [201, "d", 1043, 9]],
+  "relations": [[101, 2200, "t", "p"], [102, 2200, "part", "r"]],
+  "columns": [[101, 2, "id", 23, -1, "integer", "nextval('s')", "", false],
+              [101, 3, "k", 200, -1, "public.code", null, "", false]],
+  "indexes": [[101, [3, 2], true], [101, [2, 0], true], [101, [0], false]],
+  "placed": [[101, "text", [3]]],
+  "code": [[102, "write", "public.audit()"], [201, "domain", "(VALUE > '')"]],
+  "reaches": [[101, 102]],
+  "functions": [["sum", "f", false, "s", ["SELECT 1"]]],
+  "operators": null})json";
+
+Snapshot sample() {
+  return load(kDocument, load_builtins(R"([["sum", "a", false, "i"], ["abs", "f", false, "i"]])"));
+}
+
+TEST(Load, ReadsNamesSlotsAndOids) {
+  const Snapshot catalog = sample();
+  EXPECT_EQ(catalog->database, "café\"");
+  const placement::Keyspace& keyspace = catalog->keyspaces.at(0);
+  EXPECT_EQ(keyspace.shards, (ShardSet{0, 1}));
+  EXPECT_EQ(keyspace.owners[9], 1);
+  EXPECT_EQ(keyspace.owners[10], 0);
+  EXPECT_EQ(keyspace.owners[16383], 1);
+  EXPECT_EQ(catalog->shards[1].types_from_home.at(200), 900U);
+  EXPECT_EQ(catalog->shards[1].relations_to_home.at(901), 101U);
+}
+
+TEST(Load, DescribesATable) {
+  const Snapshot catalog = sample();
+  const Relation& table = catalog->schemas.at("public").relations.at("t");
+  EXPECT_EQ(table.key, std::vector<std::size_t>{1});
+  EXPECT_EQ(table.key_type.base_type, 1043U);
+  EXPECT_EQ(table.key_type.max_length, 5);
+  EXPECT_TRUE(table.columns[0].uses_sequence);
+  ASSERT_EQ(table.indexes.size(), 2U);
+  EXPECT_TRUE(table.indexes[0].unique);
+  EXPECT_FALSE(table.indexes[1].unique);
+  EXPECT_EQ(table.write_code, (std::vector<std::string>{"(VALUE > '')", "public.audit()"}));
+}
+
+TEST(Load, AUsersOverloadKeepsTheTraitsOfTheBuiltin) {
+  const Snapshot catalog = sample();
+  const Function& sum = *catalog->find_function("sum");
+  EXPECT_TRUE(sum.aggregate);
+  EXPECT_FALSE(sum.builtin);
+  EXPECT_EQ(sum.volatility, 's');
+  EXPECT_TRUE(catalog->find_function("abs")->builtin);
+}
+
+TEST(Load, RefusesAnotherFormatAndDamagedText) {
+  std::string newer(kDocument);
+  newer.replace(newer.find('1'), 1, "2");
+  EXPECT_THROW(load(newer, nullptr), Error);
+  EXPECT_THROW(load(kDocument.substr(0, 99), nullptr), Error);
+}
+
+}  // namespace
+}  // namespace shoal::catalog
