@@ -18,12 +18,14 @@ Json unpack(std::string_view packed) {
   std::string text;
   text.reserve(packed.size());
   for (std::size_t at = 0; at < packed.size(); ++at) {
-    char c = packed[at];
-    if (c == '\\' && at + 1 < packed.size() && packed[++at] != '\\') {
-      c = static_cast<char>(std::stoi(std::string(packed.substr(at, 3)), nullptr, 8));
-      at += 2;
+    if (packed[at] != '\\') {
+      text += packed[at];
+    } else if (packed.at(at + 1) == '\\') {
+      text += packed[++at];
+    } else {
+      text += static_cast<char>(std::stoi(std::string(packed.substr(at + 1, 3)), nullptr, 8));
+      at += 3;
     }
-    text += c;
   }
   return Json::parse(text);
 }

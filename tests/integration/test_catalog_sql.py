@@ -383,7 +383,8 @@ def test_add_shard_copies_the_cluster_even_after_a_rolled_back_attempt(new_clust
     assert_identical(cluster, "r", 2)
     for query in [
         "SELECT rolname, rolpassword, rolcanlogin FROM pg_authid ORDER BY 1",
-        "SELECT pg_has_role('app', 'pg_monitor', 'USAGE'), has_database_privilege('app', 5, 'TEMP')",
+        "SELECT pg_has_role('app', 'pg_monitor', 'USAGE')",
+        "SELECT has_database_privilege('app', 'postgres', 'TEMP')",
         "SELECT setconfig FROM pg_db_role_setting ORDER BY 1",
     ]:
         assert server.sql(query) == cluster.home.sql(query)
