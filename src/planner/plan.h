@@ -150,9 +150,9 @@ struct Plan {
   catalog::Effects effects;
   // Parameters (from 0) whose values are names given to set_config.
   std::vector<std::size_t> setting_parameters;
-  bool only_local_settings = false;  // Every setting that it changes ends with the transaction.
-  bool takes_snapshot = true;        // False for SHOW, SET, LOCK, FETCH and so on.
-  bool returns_rows = false;         // May return rows.
+  bool only_local_settings = false;      // Every setting that it changes ends with the transaction.
+  bool takes_snapshot = true;            // False for SHOW, SET, LOCK, FETCH and so on.
+  bool returns_rows = false;             // May return rows.
   bool reads_clock_when_parsed = false;  // Holds a literal such as 'now' or 'today'.
   // Every table is reached by equality on an index, so a generic plan is as good as any.
   bool generic_plan_is_safe = false;

@@ -25,4 +25,8 @@ struct Shape {
 // `text` is one SELECT, INSERT, UPDATE, DELETE or WITH, without parameters, that it is sure of.
 bool scan_shape(std::string_view text, Shape& shape);
 
+// The type that PostgreSQL gives a numeric constant.
+enum class NumberType { int4, int8, numeric };
+NumberType type_of_number(std::string_view number);
+
 }  // namespace shoal::sql

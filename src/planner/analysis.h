@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/facts.h"
+#include "planner/footprint.h"
+#include "planner/route.h"
+
+namespace shoal::planner {
+
+// One place where a statement reads, changes or inserts into a stored relation.
+struct TableUse {
+  const catalog::Relation* relation = nullptr;  // Null if the catalog does not have it.
+  Var first_column = 0;                         // The others follow in order.
+  bool inserted = false;
+
+  Var key() const { return first_column + static_cast<Var>(relation->key[0]); }
+};
+
+// What the home shard would have to do for one item of INSERT ... VALUES.
+struct ItemTraits {
+  bool needs_home = false;
+  bool has_subquery = false;
+  bool reads_sharded = false;
+  bool returns_set = false;
+};
+
+// All that the planner learns from a query.
+struct Analysis {
+  Footprint footprint;
+  Facts facts;
+  std::vector<TableUse> tables;
+  struct Assignment {
+    const catalog::Relation* table;
+    Var key;
+    Constant value;
+  };
+  std::vector<Assignment> key_assignments;
+  // The first reason why the shards' results cannot simply be put one after another.
+  std::optional<Error> obstacle;
+  bool adds_up = false;               // They are to be added instead.
+  bool scans_other_sources = false;   // Functions in FROM, or recursion.
+  bool exact_strings = true;          // See to_constant.
+  std::optional<std::string> cursor;  // WHERE CURRENT OF.
+
+  // Set if the query is INSERT ... VALUES into a sharded table, and `may_split` was given.
+  const catalog::Relation* split_target = nullptr;
+  std::vector<ItemTraits> items;  // Row by row.
+};
+
+struct AnalysisOptions {
+  bool may_add_up = false;
+  bool may_split = false;
+};
+
+// False if escapes or masking may have changed the bytes of non-ASCII strings in the tree.
+bool has_exact_strings(std::string_view text, const Names& names);
+
+Analysis analyze(const sql::Query& query, std::string_view text, const Names& names,
+                 AnalysisOptions options = {});
+
+// True if every table is reached through an index by equality or a short IN.
+bool reaches_by_index(const Analysis& analysis);
+
+// Consumes the facts. A split INSERT's own rows are left out.
+KeyRoute::Parts route_parts(Analysis& analysis, const Names& names);
+
+}  // namespace shoal::planner

@@ -1,0 +1,255 @@
+#include <algorithm>
+
+#include "planner/analyzer.h"
+#include "planner/refusal.h"
+
+namespace shoal::planner {
+namespace {
+
+using catalog::Distribution;
+using sql::Expr;
+using sql::ExprKind;
+using sql::Verb;
+
+bool is_split(const sql::Query& insert) {
+  return insert.inputs.empty() || insert.inputs[0].is_bare_values();
+}
+
+// Marks the columns of VALUES that hold a DEFAULT, by taking their names away.
+void forget_defaults(const sql::Query& source, Fields& given) {
+  for (const std::vector<Expr>& row : source.rows) {
+    for (std::size_t i = 0; i < row.size() && i < given.list.size(); ++i) {
+      if (row[i].kind == ExprKind::default_value) given.list[i].name.clear();
+    }
+  }
+}
+
+void name_by_position(const catalog::Relation& table, Fields& given) {
+  for (std::size_t i = 0; i < given.list.size() && i < table.columns.size(); ++i) {
+    given.list[i].name = table.columns[i].name;
+  }
+}
+
+}  // namespace
+
+Rowset Analyzer::write(const sql::Query& query, const Scope& scope) {
+  if (query.verb == Verb::insert) return insert(query, scope);
+  return query.verb == Verb::merge ? merge(query, scope) : change(query, scope);
+}
+
+Analyzer::Target Analyzer::target(const sql::From& from) {
+  const std::size_t first = result_.tables.size();
+  const Resolved resolved = names_->find(from.table);
+  Target target{relation(from, resolved, {.written = true})};
+  if (first < result_.tables.size() &&
+      Resolved{result_.tables[first].relation}.is(Distribution::sharded)) {
+    target.sharded = result_.tables[first].relation;
+    target.is_view = target.sharded != resolved.relation;
+  }
+  return target;
+}
+
+// A writing query's result depends on its rows, but its rows do not depend on who reads the result.
+Rowset Analyzer::returning(const sql::Query& query, const Scope& scope, std::vector<Group> groups) {
+  Rowset rows{outputs(query, scope), std::move(groups)};
+  for (Field& field : rows.fields.list) {
+    field.var = derive(field.var);
+    field.stored = false;
+  }
+  return rows;
+}
+
+Rowset Analyzer::change(const sql::Query& query, const Scope& scope) {
+  const Mark begin = mark();
+  const Target changed = target(*query.target);
+  Source source = changed.source;
+  source.append(from_list(query.from, scope, {}));
+  const Mark end = mark();
+  const Scope inside = scope.with(source);
+  if (query.where) filter(condition(*query.where, inside), begin, end);
+  assign(query.assignments, changed, inside);
+  return returning(query, inside, single_group(source, begin));
+}
+
+void Analyzer::assign(const std::vector<sql::Target>& assignments, const Target& target,
+                      const Scope& scope) {
+  for (const sql::Target& assignment : assignments) {
+    walk(assignment.value, scope);
+    const std::string name = names_->spelling(assignment.name);
+    const Field* assigned = target.source.fields.find(name);
+    if (target.sharded == nullptr || assigned == nullptr) continue;
+
+    const auto& columns = target.sharded->columns;
+    const auto stored = std::ranges::find(columns, name, &catalog::Column::name);
+    if (assignment.value.kind == ExprKind::default_value && stored != columns.end()) {
+      use_default(*target.sharded, *stored);
+    }
+    const std::optional<Group> group = facts_.group_of(assigned->var);
+    if (!group) continue;
+    const Field* value = column(assignment.value, scope);
+    if (value != nullptr && holds_key(*value, *group)) continue;
+    if (value != nullptr && std::ranges::count(facts_.sources(assigned->var), value->var) > 0) {
+      continue;
+    }
+    if (auto fixed = constant(assignment.value)) {
+      result_.key_assignments.push_back({target.sharded, assigned->var, std::move(*fixed)});
+    } else {
+      footprint().refuse(changes_key(*target.sharded));
+    }
+  }
+}
+
+void Analyzer::use_default(const catalog::Relation& table, const catalog::Column& column) {
+  if (!default_needs_home(column, names_->catalog())) return;
+  footprint().needs_home(
+      "cannot fill column " + quoted(column.name) + " of sharded table " + quoted(table.name) +
+          " with its default in this kind of statement",
+      "Sequences work on the home shard only. Give the column a value, or use INSERT ... VALUES.");
+}
+
+// Notes rows that go into a sharded table. `given` names the columns that have values.
+Rowset Analyzer::store(const catalog::Relation& table, const Fields& given, const Rowset& rows,
+                       sql::Overriding overriding, bool fills_defaults) {
+  const auto value_of = [&](const catalog::Column& column) {
+    const bool ignored = column.identity != 0 && overriding == sql::Overriding::user_value;
+    return ignored ? nullptr : given.find(column.name);
+  };
+  for (const catalog::Column& column : table.columns) {
+    if (!fills_defaults && value_of(column) == nullptr) use_default(table, column);
+  }
+
+  Rowset stored = stored_table({&table}, true);
+  const Var key = result_.tables.back().key();
+  const Field* value = value_of(table.columns[table.key[0]]);
+  if (value != nullptr) {
+    const TermId term = facts_.column(value->var);
+    facts_[key].terms.push_back(term);
+  }
+  if (fills_defaults) return stored;
+  if (value != nullptr && !rows.groups.empty() && holds_key(*value, rows.groups[0])) {
+    facts_.attach(key, value->var, stored.groups[0], facts_.next_group());
+  }
+  if (facts_.root(stored.groups[0]) == stored.groups[0]) {
+    obstruct(unsupported("cannot insert a query's rows into " + quoted(table.name) +
+                             " unless each stays on its shard",
+                         "Take the shard key from a table that is sharded alike, give all rows one "
+                         "shard key value, or use INSERT ... VALUES or COPY."));
+  }
+  return stored;
+}
+
+// The home shard computes the items that need it, so they do not tie the statement to that shard.
+Rowset Analyzer::split_values(const sql::Query& query, const Scope& scope) {
+  Footprint& all = footprint();
+  const std::optional<Error> home_only = std::exchange(all.home_only, std::nullopt);
+  const std::optional<Error> obstacle = result_.obstacle;
+  const bool needs_home = all.effects.needs_home;
+  std::optional<Error> unmet;
+  for (const std::vector<Expr>& row : query.rows) {
+    for (const Expr& item : row) {
+      const std::size_t subqueries = subqueries_;
+      const Group groups = facts_.next_group();
+      all.returns_sets = false;
+      walk(item, scope);
+      result_.items.push_back({all.home_only.has_value(), subqueries_ != subqueries,
+                               facts_.next_group() != groups, all.returns_sets});
+      if (!unmet &&
+          (subqueries_ != subqueries || all.effects.holds_state || all.effects.writes_reference)) {
+        unmet = all.home_only;
+      }
+      all.home_only.reset();
+    }
+  }
+  all.home_only = home_only ? home_only : unmet;
+  all.effects.needs_home = needs_home || all.home_only;
+  result_.obstacle = obstacle;
+  return {constant_columns(query)};
+}
+
+Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
+  walk(query.subscripts, scope);
+  const Resolved resolved = names_->find(query.target->table);
+  const bool sharded = resolved.is(Distribution::sharded);
+  const bool split = sharded && &query == top_ && options_.may_split && is_split(query);
+  Rowset rows;
+  if (!query.inputs.empty()) {
+    rows = split ? split_values(query.inputs[0], scope) : subquery(query.inputs[0], scope, {});
+  }
+
+  Target into;
+  if (sharded) {
+    const catalog::Relation& table = *resolved.relation;
+    Fields given = rows.fields;
+    if (given.partial) given.list.clear();
+    if (query.columns.empty()) name_by_position(table, given);
+    rename(given, query.columns);
+    if (!query.inputs.empty()) forget_defaults(query.inputs[0], given);
+    if (split) result_.split_target = &table;
+    footprint().add_read(resolved, table.name);
+    footprint().add_write(resolved, *names_);
+    const std::string& alias = query.target->alias;
+    into = {named(store(table, given, rows, query.overriding, split), *query.target,
+                  alias.empty() ? query.target->table.name : alias, table.schema),
+            &table};
+  } else {
+    const std::size_t first = result_.tables.size();
+    into = target(*query.target);
+    if (first < result_.tables.size()) result_.tables[first].inserted = true;
+    if (into.is_view) {
+      footprint().refuse(unsupported("cannot insert into a view of a sharded table",
+                                     "Insert into " + quoted(into.sharded->name) + " itself."));
+    }
+  }
+
+  for (const sql::Branch& branch : query.branches) {
+    Source both = into.source;
+    both.tables.push_back({"", "excluded", into.source.fields});
+    for (Field& field : both.tables.back().fields.list) field.var = derive(field.var);
+    const Scope inside = scope.with(both);
+    walk(branch.arbiter, inside);
+    if (branch.condition) walk(*branch.condition, inside);
+    assign(branch.assignments, into, inside);
+  }
+  return returning(query, scope.with(into.source), rows.groups);
+}
+
+Rowset Analyzer::merge(const sql::Query& query, const Scope& scope) {
+  const Mark begin = mark();
+  Source source = from_list(query.from, scope, {});
+  const Mark middle = mark();
+  Target into = target(*query.target);
+  const Mark end = mark();
+  const Scope unmatched = scope.with(source);
+  const Scope matched = unmatched.with(into.source);
+
+  const bool inserts = std::ranges::count(query.branches, Verb::insert, &sql::Branch::verb) > 0;
+  join_rows(inserts ? sql::JoinKind::left : sql::JoinKind::inner, condition(*query.where, matched),
+            source, into.source, begin, middle, end);
+  Source both = source;
+  both.append(into.source);
+  const Rowset rows{{}, single_group(both, begin)};
+
+  for (const sql::Branch& branch : query.branches) {
+    if (branch.condition) walk(*branch.condition, branch.matched ? matched : unmatched);
+    if (branch.verb != Verb::insert) {
+      assign(branch.assignments, into, matched);
+      continue;
+    }
+    Fields given;
+    for (const sql::Target& assignment : branch.assignments) {
+      walk(assignment.value, unmatched);
+      given.list.push_back(output(assignment, unmatched));
+    }
+    if (into.sharded == nullptr) continue;
+    if (!given.list.empty() && branch.assignments[0].name.empty()) {
+      name_by_position(*into.sharded, given);
+    }
+    for (std::size_t i = 0; i < given.list.size(); ++i) {
+      if (branch.assignments[i].value.kind == ExprKind::default_value) given.list[i].name.clear();
+    }
+    store(*into.sharded, given, rows, branch.overriding, false);
+  }
+  return returning(query, scope.with(both), rows.groups);
+}
+
+}  // namespace shoal::planner

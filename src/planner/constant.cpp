@@ -1,0 +1,220 @@
+#include "planner/constant.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/bytes.h"
+#include "sql/shape.h"
+#include "types/number.h"
+#include "types/oids.h"
+
+namespace shoal::planner {
+namespace {
+
+namespace oid = types::oid;
+using sql::ExprKind;
+using types::KeyFamily;
+using Source = Constant::Source;
+
+// A longer BETWEEN reaches every shard anyway.
+constexpr std::uint64_t kMaxRange = 64;
+
+struct KnownType {
+  std::string_view name;
+  Oid type;
+  Oid array;
+  std::optional<KeyFamily> family;
+};
+
+constexpr std::array<KnownType, 7> kKnownTypes{{
+    {"int2", oid::kInt2, oid::kInt2Array, KeyFamily::integer},
+    {"int4", oid::kInt4, oid::kInt4Array, KeyFamily::integer},
+    {"int8", oid::kInt8, oid::kInt8Array, KeyFamily::integer},
+    {"numeric", oid::kNumeric, oid::kNumericArray, std::nullopt},
+    {"text", oid::kText, oid::kTextArray, KeyFamily::text},
+    {"varchar", oid::kVarchar, oid::kVarcharArray, KeyFamily::text},
+    {"uuid", oid::kUuid, oid::kUuidArray, KeyFamily::uuid},
+}};
+
+const KnownType* known_type(Oid type) {
+  const auto* found = std::ranges::find_if(kKnownTypes, [type](const KnownType& known) {
+    return known.type == type || known.array == type;
+  });
+  return found == kKnownTypes.end() ? nullptr : found;
+}
+
+bool same_family(Oid a, Oid b) {
+  return known_type(a) != nullptr && known_type(b) != nullptr &&
+         known_type(a)->family == known_type(b)->family;
+}
+
+// Whether the cast yields an equal value, or an error.
+bool cast_preserves(Oid from, Oid to) {
+  return same_family(from, to) || (to == oid::kNumeric && family_of(from) == KeyFamily::integer);
+}
+
+// A value with room for its bytes, if they had to be computed.
+class Evaluated {
+ public:
+  // Returns false where only a server can tell.
+  bool evaluate(const Constant& constant, Values parameters) {
+    if (constant.source == Source::literal) {
+      value_ = {constant.text, false, constant.type};
+    } else if (constant.source == Source::parameter && constant.parameter < parameters.size()) {
+      value_ = parameters[constant.parameter];
+    } else {
+      return constant.source == Source::null;
+    }
+    if (!value_.bytes) return true;
+    if (constant.cast != 0 && !convert(constant)) return false;
+    if (!constant.negated) return true;
+    const std::optional<std::int64_t> number = integer(false);
+    if (!number || *number == std::numeric_limits<std::int64_t>::min()) return false;
+    set(-*number);
+    return true;
+  }
+
+  void set(std::int64_t number) {
+    store_big(bytes_.data(), number);
+    value_ = {std::string_view(bytes_.data(), bytes_.size()), true, oid::kInt8};
+  }
+
+  std::optional<std::int64_t> integer(bool round) const {
+    if (!value_.bytes) return std::nullopt;
+    const Oid type = value_.type == 0 ? oid::kInt8 : value_.type;
+    return types::read_integer(*value_.bytes, value_.binary, type, round);
+  }
+
+  const Value& value() const { return value_; }
+
+ private:
+  bool convert(const Constant& constant) {
+    if (value_.bytes->size() > static_cast<std::size_t>(constant.cast_length)) return false;
+    if (value_.type == 0 || value_.type == oid::kUnknown) value_.type = constant.cast;
+    if (cast_preserves(value_.type, constant.cast)) return true;
+    if (constant.is_array) return false;
+    if (family_of(value_.type) == KeyFamily::text) {
+      value_ = {value_.bytes, false, constant.cast};
+      return true;
+    }
+    const std::optional<std::int64_t> number = integer(true);
+    if (!number || family_of(constant.cast) != KeyFamily::integer) return false;
+    set(*number);
+    return true;
+  }
+
+  Value value_;
+  std::array<char, sizeof(std::int64_t)> bytes_{};
+};
+
+}  // namespace
+
+Oid number_type(std::string_view number) {
+  constexpr std::array kTypes{oid::kInt4, oid::kInt8, oid::kNumeric};
+  return kTypes[static_cast<std::size_t>(sql::type_of_number(number))];
+}
+
+Oid cast_type(const sql::Expr& cast) {
+  const auto* known = std::ranges::find(kKnownTypes, cast.text, &KnownType::name);
+  return known == kKnownTypes.end() || !cast.may_be_builtin() ? 0 : known->type;
+}
+
+std::optional<KeyFamily> family_of(Oid type) {
+  const KnownType* known = known_type(type);
+  return known != nullptr && known->type == type ? known->family : std::nullopt;
+}
+
+void apply_cast(const sql::Expr& cast, bool as_array, Constant& constant) {
+  if (constant.source == Source::null) return;
+  const Oid element = cast_type(cast);
+  const bool limits = cast.has_modifier && element == oid::kVarchar && !as_array && cast.number > 0;
+  if (element == 0 || (cast.has_modifier && !limits) || constant.cast_length >= 0) {
+    constant.source = Source::opaque;
+    return;
+  }
+  const Oid type = as_array ? known_type(element)->array : element;
+  constant.is_array |= as_array;
+  if (limits) constant.cast_length = cast.number;
+  if (constant.cast == 0) {
+    constant.cast = type;
+  } else if (constant.source == Source::literal && constant.type == 0) {
+    constant.type = std::exchange(constant.cast, type);
+  } else if (!cast_preserves(constant.cast, type)) {
+    constant.source = Source::opaque;
+  }
+}
+
+std::optional<Constant> to_constant(const sql::Expr& expr, bool exact_strings) {
+  switch (expr.kind) {
+    case ExprKind::null:
+      return Constant{};
+    case ExprKind::boolean:
+      return Constant{Source::opaque};
+    case ExprKind::number:
+      return Constant{.source = Source::literal, .type = number_type(expr.text), .text = expr.text};
+    case ExprKind::string:
+      if (!exact_strings && !types::is_plain_ascii(expr.text)) return Constant{Source::opaque};
+      return Constant{.source = Source::literal, .text = expr.text};
+    case ExprKind::parameter:
+      return Constant{.source = Source::parameter,
+                      .parameter = static_cast<std::size_t>(expr.number)};
+    case ExprKind::cast: {
+      std::optional<Constant> constant = to_constant(expr.args[0], exact_strings);
+      if (constant) apply_cast(expr, expr.to_array, *constant);
+      return constant;
+    }
+    case ExprKind::operation: {
+      const bool sign = expr.args.size() == 1 && (expr.text == "-" || expr.text == "+");
+      if (!sign || !expr.may_be_builtin()) return std::nullopt;
+      std::optional<Constant> constant = to_constant(expr.args[0], exact_strings);
+      if (constant && expr.text == "-") constant->negated = !constant->negated;
+      return constant;
+    }
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<std::uint64_t> Hasher::hash(const Constant& constant) const {
+  Evaluated evaluated;
+  if (constant.is_array || !evaluated.evaluate(constant, parameters)) return std::nullopt;
+  return types::hash_key(evaluated.value(), key, use, encodings);
+}
+
+bool Hasher::append(const Constant& constant, Hashes& to) const {
+  if (!constant.is_array) {
+    const std::optional<std::uint64_t> single = hash(constant);
+    if (single) to.push_back(*single);
+    return single.has_value();
+  }
+  Evaluated array;
+  if (!array.evaluate(constant, parameters)) return false;
+  if (!array.value().bytes) return true;
+  const auto hashes = types::hash_key_array(array.value(), key, encodings);
+  if (hashes) to.insert(to.end(), hashes->begin(), hashes->end());
+  return hashes.has_value();
+}
+
+bool Hasher::append_range(const Constant& low, const Constant& high, Hashes& to) const {
+  const auto bound = [this](const Constant& constant) {
+    Evaluated evaluated;
+    return evaluated.evaluate(constant, parameters) ? evaluated.integer(false) : std::nullopt;
+  };
+  const std::optional<std::int64_t> first = bound(low);
+  const std::optional<std::int64_t> last = bound(high);
+  if (key.family != KeyFamily::integer || !first || !last) return false;
+  if (*last < *first) return true;
+  const std::uint64_t span = static_cast<std::uint64_t>(*last) - static_cast<std::uint64_t>(*first);
+  if (span >= kMaxRange) return false;
+  for (std::uint64_t step = 0; step <= span; ++step) {
+    Evaluated member;
+    member.set(*first + static_cast<std::int64_t>(step));
+    const auto hashed = types::hash_key(member.value(), key, use, encodings);
+    if (!hashed) return false;
+    to.push_back(*hashed);
+  }
+  return true;
+}
+
+}  // namespace shoal::planner

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "sql/query.h"
+#include "types/key.h"
+
+namespace shoal::planner {
+
+// A literal or a parameter, with the casts and the sign around it.
+struct Constant {
+  enum class Source {
+    null,
+    literal,
+    parameter,
+    opaque,  // A constant whose value only a server can tell.
+  } source = Source::null;
+  bool negated = false;
+  bool is_array = false;  // Stands for each of its elements.
+  Oid type = 0;           // A literal's; 0 if it is quoted.
+  Oid cast = 0;           // For an array, the array type.
+  int cast_length = -1;   // Of a cast to varchar(n).
+  std::size_t parameter = 0;
+  std::string text;
+};
+
+// Nothing if `expr` is not constant. `exact_strings` says that non-ASCII strings in the tree are as
+// the client's encoding has them.
+std::optional<Constant> to_constant(const sql::Expr& expr, bool exact_strings);
+// Applies `cast`, or for an array the same cast of its elements, to `constant`.
+void apply_cast(const sql::Expr& cast, bool as_array, Constant& constant);
+
+Oid number_type(std::string_view number);
+// The built-in type that `cast` names if a key can have it or be compared with it, else 0.
+Oid cast_type(const sql::Expr& cast);
+std::optional<types::KeyFamily> family_of(Oid type);
+
+using Hashes = boost::container::small_vector<std::uint64_t, 8>;
+
+// Works out the hashes of constants for one key and one set of parameters.
+struct Hasher {
+  const types::KeyType& key;
+  types::KeyUse use;
+  const types::Encodings& encodings;
+  Values parameters;
+
+  std::optional<std::uint64_t> hash(const Constant& constant) const;
+  // These return false where only a server can tell.
+  bool append(const Constant& constant, Hashes& to) const;
+  bool append_range(const Constant& low, const Constant& high, Hashes& to) const;
+};
+
+}  // namespace shoal::planner

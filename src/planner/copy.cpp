@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "planner/refusal.h"
+#include "planner/statements.h"
+
+namespace shoal::planner {
+namespace {
+
+using catalog::Distribution;
+using sql::find_option;
+
+std::optional<std::string> option_value(const sql::Copy& copy, std::string_view name) {
+  const sql::Option* option = find_option(copy.options, name);
+  return option == nullptr ? std::nullopt : option->value;
+}
+
+copy::Format format_of(const sql::Copy& copy) {
+  const std::optional<std::string> format = option_value(copy, "format");
+  if (format == "csv") return copy::Format::csv;
+  return format == "binary" ? copy::Format::binary : copy::Format::text;
+}
+
+// The shards reject options that are not valid before any data is sent.
+copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, const Names& names) {
+  const auto character = [&copy](std::string_view name, char otherwise) {
+    const std::optional<std::string> value = option_value(copy, name);
+    return value && value->size() == 1 ? value->front() : otherwise;
+  };
+  const auto names_key = [&](std::string_view name) {
+    const sql::Option* option = find_option(copy.options, name);
+    if (option == nullptr) return false;
+    return option->value == "*" ||
+           std::ranges::any_of(option->list, [&](const std::string& column) {
+             return names.spelling(column) == table.columns[table.key[0]].name;
+           });
+  };
+  copy::Layout layout;
+  layout.format = format_of(copy);
+  const bool csv = layout.format == copy::Format::csv;
+  layout.delimiter = character("delimiter", csv ? ',' : '\t');
+  layout.quote = character("quote", '"');
+  layout.escape = character("escape", layout.quote);
+  layout.null = option_value(copy, "null").value_or(csv ? "" : "\\N");
+  layout.header = sql::is_enabled(copy.options, "header");
+  layout.key_force_null = names_key("force_null");
+  layout.key_force_not_null = names_key("force_not_null");
+  layout.key = table.key_type;
+  layout.encodings = names.encodings();
+  if (const auto name = option_value(copy, "encoding")) {
+    layout.encodings.client = types::canonical_encoding(*name).value_or(layout.encodings.client);
+  }
+  if (layout.encodings.client != names.encodings().client && !types::is_plain_ascii(layout.null)) {
+    throw unsupported("cannot use a non-ASCII NULL marker with COPY's ENCODING option",
+                      "Set client_encoding instead.");
+  }
+  if (find_option(copy.options, "default") != nullptr) {
+    throw unsupported("cannot use COPY's DEFAULT option on a sharded table", "Give every value.");
+  }
+  return layout;
+}
+
+CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
+                         const Names& names) {
+  std::vector<std::string> fields;
+  for (const std::string& name : copy.columns) {
+    fields.push_back(names.spelling(name));
+    // The server words the error.
+    if (std::ranges::count(table.columns, fields.back(), &catalog::Column::name) == 0) return {};
+  }
+  for (const catalog::Column& column : table.columns) {
+    if (copy.columns.empty() && !column.generated) fields.push_back(column.name);
+  }
+  const catalog::Column& key = table.columns[table.key[0]];
+  for (const catalog::Column& column : table.columns) {
+    if (std::ranges::count(fields, column.name) > 0) continue;
+    if (&column == &key || default_needs_home(column, names.catalog())) {
+      throw unsupported("cannot copy into sharded table " + quoted(table.name) +
+                            " without column " + quoted(column.name),
+                        "Include the column in the data, or use INSERT ... VALUES.");
+    }
+  }
+  CopyIn result{&names.catalog().keyspaces[table.keyspace], layout_of(copy, table, names)};
+  result.layout.key_field =
+      static_cast<std::size_t>(std::ranges::find(fields, key.name) - fields.begin());
+  return result;
+}
+
+}  // namespace
+
+Plan plan_copy(const sql::Copy& copy, const Request& request) {
+  const Names& names = request.names;
+  Analysis analysis = analyze(copy.query, request.text, names);
+  const Resolved table = copy.table ? names.find(*copy.table) : Resolved{};
+  if (copy.is_from) analysis.footprint.add_write(table, names);
+  if (copy.on_server) {
+    analysis.footprint.needs_home(
+        "cannot copy a sharded table to or from a server's file or program",
+        "Use STDIN or STDOUT, as psql's \\copy does.");
+  }
+  Plan plan = plan_of(analysis.footprint, request);
+  plan.effects.unshareable = true;
+  if (copy.on_server) {
+    plan.action = Routed{home_route()};
+  } else if (!copy.is_from) {
+    plan.action = CopyOut{route_of(analysis, request), format_of(copy) == copy::Format::binary,
+                          sql::is_enabled(copy.options, "header")};
+  } else if (table.is(Distribution::sharded) && names.has_several_shards()) {
+    plan.action = copy_into_sharded(copy, *table.relation, names);
+  } else {
+    plan.action = CopyIn{};
+  }
+  return plan;
+}
+
+}  // namespace shoal::planner

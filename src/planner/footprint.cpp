@@ -1,0 +1,233 @@
+#include "planner/footprint.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "planner/refusal.h"
+
+namespace shoal::planner {
+namespace {
+
+using catalog::Distribution;
+using catalog::Effects;
+using sql::ExprKind;
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool is_not_built(std::string_view name) {
+  return is_one_of(
+      name, {"add_replica",     "assign",        "cleanup",      "create_copy",   "create_index",
+             "create_keyspace", "define_saga",   "drain_shard",  "move_key",      "pause",
+             "rebalance",       "refresh_every", "remove_shard", "restore_point", "resume",
+             "revert",          "salt",          "snowflake",    "split",         "start_saga",
+             "undistribute",    "unsalt",        "uuidv7"});
+}
+
+bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
+  return std::ranges::any_of(catalog.schemas, [distribution](const auto& schema) {
+    return std::ranges::any_of(schema.second.relations, [distribution](const auto& relation) {
+      return relation.second.distribution == distribution;
+    });
+  });
+}
+
+// Defaults are judged where a statement uses them, so they are left out here.
+bool writing_needs_home(const catalog::Relation& table, const catalog::Catalog& catalog) {
+  return std::ranges::any_of(table.write_code, [&](const std::string& code) {
+    const bool is_default = code.starts_with("nextval(") ||
+                            std::ranges::find(table.columns, code, &catalog::Column::default_sql) !=
+                                table.columns.end();
+    return !is_default && catalog::effects_of_code(code, catalog).needs_home;
+  });
+}
+
+const sql::Expr& without_casts(const sql::Expr& expr) {
+  const bool to_text = expr.kind == ExprKind::cast && !expr.has_modifier &&
+                       (expr.text == "text" || expr.text == "varchar");
+  return to_text ? without_casts(expr.args[0]) : expr;
+}
+
+}  // namespace
+
+bool default_needs_home(const catalog::Column& column, const catalog::Catalog& catalog) {
+  return column.uses_sequence || (column.default_sql.find('(') != std::string::npos &&
+                                  catalog::effects_of_code(column.default_sql, catalog).needs_home);
+}
+
+bool has_sharded_tables(const catalog::Catalog& catalog) {
+  return has_tables(catalog, Distribution::sharded);
+}
+
+bool note_administration(std::string_view name, Footprint& footprint) {
+  if (is_not_built(name)) {
+    throw unsupported("shoal." + std::string(name) + " is not available in this version",
+                      "The cluster is managed with shoal.add_shard, distribute and replicate.");
+  }
+  if (!is_one_of(name, {"distribute", "replicate", "add_shard"})) return false;
+  footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
+  footprint.adds_shard |= name == "add_shard";
+  return true;
+}
+
+void Footprint::needs_home(std::string message, std::string hint) {
+  effects.needs_home = true;
+  if (!home_only) home_only = unsupported(std::move(message), std::move(hint));
+}
+
+void Footprint::refuse(Error error) {
+  if (!refusal) refusal = std::move(error);
+}
+
+void Footprint::add_effects(const Effects& other) {
+  effects.add(other);
+  lasting_settings |= other.changes_settings;
+}
+
+const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names& names) {
+  const catalog::Catalog& catalog = names.catalog();
+  const catalog::Function* function = catalog.find_function(names.spelling(call.text));
+  if (call.schema == "pg_catalog" && catalog.builtins) {
+    const auto builtin = catalog.builtins->find(call.text);
+    if (builtin != catalog.builtins->end()) function = &builtin->second;
+  }
+  const bool own = call.schema == "shoal" || (call.schema.empty() && names.searches("shoal") &&
+                                              (function == nullptr || !is_not_built(call.text)));
+  if (own && note_administration(call.text, *this)) return function;
+  if (own && is_one_of(call.text, {"shard_for", "slot", "key_hash", "wait"})) {
+    effects.unshareable |= call.text == "wait";
+    return function;
+  }
+  if (call.schema.starts_with("pg_temp")) {
+    needs_home("cannot call a temporary function in a statement on sharded tables",
+               "Create the function in an ordinary schema.");
+    function = nullptr;
+  }
+  if (function == nullptr) {
+    effects.unshareable = true;
+    ++volatile_calls;
+  } else if (call.text == "set_config" && call.may_be_builtin()) {
+    add_set_config(call);
+  } else {
+    add_function(call.text, *function, names);
+  }
+  return function;
+}
+
+void Footprint::add_function(std::string_view name, const catalog::Function& function,
+                             const Names& names) {
+  if (function.volatility == 'v') {
+    effects.unshareable = true;
+    ++volatile_calls;
+  }
+  returns_sets |= function.returns_set;
+  add_code("function " + std::string(name), function.effects, names);
+}
+
+void Footprint::add_operator(const std::string& symbol, const Names& names) {
+  const auto found = names.catalog().operators.find(symbol);
+  if (found == names.catalog().operators.end()) return;
+  for (const std::string& name : found->second) {
+    if (const catalog::Function* function = names.catalog().find_function(name)) {
+      add_function(name, *function, names);
+    }
+  }
+}
+
+void Footprint::add_code(const std::string& what, const Effects& code, const Names& names) {
+  add_effects(code);
+  if (code.uses_sharded) {
+    refuse(unsupported("cannot run " + what + ", which uses sharded tables",
+                       "Send its statements from the application, so that each can be routed."));
+  }
+  if (code.changes_schema) {
+    refuse(unsupported("cannot run " + what + ", which changes the schema",
+                       "Send the DDL as statements of their own, so that every shard gets it."));
+  }
+  if (code.dynamic_sql && (has_sharded_tables(names.catalog()) ||
+                           has_tables(names.catalog(), Distribution::reference))) {
+    refuse(unsupported("cannot run " + what + ", which builds SQL at run time",
+                       "Send its statements from the application, so that each can be routed."));
+  }
+  if (code.needs_home || code.writes_reference) {
+    needs_home("cannot run " + what + " in a statement on sharded tables",
+               "It works on the home shard only. Call it in a statement of its own.");
+  }
+}
+
+void Footprint::add_set_config(const sql::Expr& call) {
+  effects.changes_settings = effects.unshareable = true;
+  ++volatile_calls;
+  if (call.args.size() != 3) return;
+  const sql::Expr& name = without_casts(call.args[0]);
+  if (name.kind == ExprKind::parameter) {
+    setting_parameters.push_back(static_cast<std::size_t>(name.number));
+  } else {
+    effects.add_setting(name.kind == ExprKind::string ? name.text : "");
+  }
+  const sql::Expr& local = call.args[2];
+  lasting_settings |= local.kind != ExprKind::boolean || local.text != "true";
+}
+
+void Footprint::add_table_code(const catalog::Relation& table, const Effects& code) {
+  add_effects(code);
+  if (code.uses_sharded) {
+    refuse(unsupported(
+        "a trigger, rule, policy or cascade of " + quoted(table.name) +
+            " needs rows of other shards",
+        "Shard the tables by the same key and name that key in the code, or drop the code."));
+  }
+  if (code.needs_home || code.writes_reference) {
+    needs_home("a trigger, rule or policy of " + quoted(table.name) +
+                   " needs the home shard, but the statement uses sharded tables",
+               "Keep home tables, sequences and writes to reference tables out of that code.");
+  }
+}
+
+void Footprint::add_read(const Resolved& table, const std::string& name) {
+  uses_temporary |= table.temporary;
+  uses_reference |= table.is(Distribution::reference);
+  effects.uses_sharded |= table.is(Distribution::sharded);
+  if (table.relation != nullptr) add_table_code(*table.relation, table.relation->on_read);
+  if (table.is(Distribution::reference) || table.is(Distribution::sharded)) return;
+  effects.unshareable |= table.relation == nullptr;
+  needs_home("cannot use " + quoted(name) + ", which only the home shard has, with sharded tables",
+             "Copy it to every shard with shoal.replicate, shard it with shoal.distribute, or use "
+             "two statements.");
+}
+
+void Footprint::add_lock(const Resolved& table) {
+  effects.writes = effects.unshareable = true;
+  if (!table.is(Distribution::reference)) return;
+  effects.writes_reference = true;
+  needs_home("cannot write or lock reference table " + quoted(table.relation->name) +
+                 " in a statement on sharded tables",
+             "Use two statements, or name only the sharded tables in FOR UPDATE OF.");
+}
+
+void Footprint::add_write(const Resolved& table, const Names& names) {
+  add_lock(table);
+  if (table.relation == nullptr) return;
+  Effects code = table.relation->on_write;
+  if (table.is(Distribution::sharded) && code.needs_home) {
+    code.needs_home = writing_needs_home(*table.relation, names.catalog());
+  }
+  add_table_code(*table.relation, code);
+}
+
+void Footprint::add_string(std::string_view text) {
+  constexpr std::size_t kLongestTimeText = 128;
+  if (text.size() > kLongestTimeText) return;
+  const std::string lower = lowercase(text);
+  const auto is_letter = [&lower](std::size_t at) {
+    return at < lower.size() && lower[at] >= 'a' && lower[at] <= 'z';
+  };
+  for (const std::string_view word : {"now", "today", "tomorrow", "yesterday"}) {
+    const std::size_t at = lower.find(word);
+    if (at == std::string::npos || is_letter(at - 1) || is_letter(at + word.size())) continue;
+    reads_clock_when_parsed = true;
+  }
+}
+
+}  // namespace shoal::planner

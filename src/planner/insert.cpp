@@ -1,0 +1,190 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "planner/insert_route.h"
+#include "planner/refusal.h"
+
+namespace shoal::planner {
+namespace {
+
+using Cell = SplitInsert::Cell;
+using Parts = SplitInsert::Parts;
+using sql::ExprKind;
+using sql::Overriding;
+
+// Decides, for each item of INSERT ... VALUES, who computes it.
+class InsertPlanner {
+ public:
+  InsertPlanner(const sql::Query& query, const Analysis& analysis, const Request& request)
+      : query_(query),
+        analysis_(analysis),
+        names_(request.names),
+        table_(*analysis.split_target),
+        rows_(query.inputs.empty() ? no_items_ : query.inputs[0].rows) {}
+
+  // False if PostgreSQL is certain to reject the statement.
+  bool match_columns() {
+    for (const std::string& name : query_.columns) {
+      const auto found =
+          std::ranges::find(table_.columns, names_.spelling(name), &catalog::Column::name);
+      if (found == table_.columns.end()) return false;
+      columns_.push_back(&*found);
+    }
+    for (std::size_t i = 0; query_.columns.empty() && i < rows_[0].size(); ++i) {
+      if (i < table_.columns.size()) columns_.push_back(&table_.columns[i]);
+    }
+    return std::ranges::all_of(rows_, [this](const auto& row) { return is_valid(row); });
+  }
+
+  void fill(Parts& parts) {
+    parts.width = columns_.size();
+    add_omitted_columns();
+    parts.slots.resize(columns_.size());
+    parts.cells.resize(rows_.size() * columns_.size());
+    parts.keys.assign(rows_.size(), Constant{});
+    for (std::size_t slot = 0; slot < columns_.size(); ++slot) fill_slot(slot, parts);
+    const bool evaluates = std::ranges::any_of(parts.slots, &SplitInsert::Slot::evaluated);
+    if (evaluates && std::ranges::any_of(analysis_.items, &ItemTraits::returns_set)) {
+      throw unsupported("cannot generate keys or ids for a set-returning function in VALUES",
+                        "List the rows one by one.");
+    }
+  }
+
+ private:
+  bool is_key(const catalog::Column& column) const {
+    return &column == &table_.columns[table_.key[0]];
+  }
+
+  bool is_valid(const std::vector<sql::Expr>& row) const {
+    if (sql::has_star(row)) {
+      throw unsupported("cannot expand * in VALUES for a sharded table", "List the fields.");
+    }
+    if (row.size() != columns_.size()) return false;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const bool reserved = columns_[i]->identity == 'a' && query_.overriding == Overriding::none;
+      if (reserved && row[i].kind != ExprKind::default_value) return false;
+    }
+    return true;
+  }
+
+  bool evaluates_default(const catalog::Column& column) const {
+    return (is_key(column) && !column.default_sql.empty()) ||
+           default_needs_home(column, names_.catalog());
+  }
+
+  // Without a column list, those in between are given as DEFAULT.
+  void add_omitted_columns() {
+    const std::size_t given = columns_.size();
+    for (std::size_t i = 0; i < table_.columns.size(); ++i) {
+      const catalog::Column& column = table_.columns[i];
+      if (std::ranges::count(columns_, &column) > 0 || !evaluates_default(column)) continue;
+      while (query_.columns.empty() && columns_.size() < i) {
+        columns_.push_back(&table_.columns[columns_.size()]);
+      }
+      columns_.push_back(&column);
+    }
+    if (given == 0 && columns_.empty()) columns_.push_back(table_.columns.data());
+  }
+
+  // The catalog's text goes into a statement that is in the client's encoding.
+  std::string for_client(std::string text) const {
+    const types::Encodings& encodings = names_.encodings();
+    if (encodings.client != encodings.server && !types::is_plain_ascii(text)) {
+      throw unsupported("cannot fill a default with a non-ASCII name in this client encoding",
+                        "Set client_encoding to " + encodings.server + ".");
+    }
+    return text;
+  }
+
+  std::string default_sql(const catalog::Column& column) const {
+    if (column.identity == 0) return for_client(column.default_sql);
+    const std::string table = quote_name(table_.schema) + "." + quote_name(table_.name);
+    return for_client("shoal.next_identity(" + quote_literal(table) + ", " +
+                      quote_literal(column.name) + ")");
+  }
+
+  void fill_slot(std::size_t slot, Parts& parts) const {
+    const catalog::Column& column = *columns_[slot];
+    const bool has_default = evaluates_default(column);
+    const bool ignored = column.identity != 0 && query_.overriding == Overriding::user_value;
+    SplitInsert::Slot& place = parts.slots[slot];
+    if (is_key(column)) parts.key_slot = slot;
+    if (slot >= parts.width && !query_.columns.empty()) {
+      place.name_sql = for_client(quote_name(column.name));
+    }
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      Cell& cell = parts.cells[row * columns_.size() + slot];
+      if (slot >= parts.width || ignored || rows_[row][slot].kind == ExprKind::default_value) {
+        cell = has_default ? Cell::defaulted : Cell::copied;
+      } else {
+        const ItemTraits& traits = analysis_.items[row * parts.width + slot];
+        if (is_key(column))
+          parts.keys[row] = to_constant(rows_[row][slot], analysis_.exact_strings);
+        const bool computed = traits.needs_home || (is_key(column) && !parts.keys[row]);
+        if (computed) check_computable(traits);
+        cell = computed ? Cell::computed : Cell::copied;
+      }
+      if (cell == Cell::copied) continue;
+      place.evaluated = true;
+      if (is_key(column)) parts.keys[row].reset();
+      if (cell != Cell::defaulted || !place.default_sql.empty()) continue;
+      place.default_sql = default_sql(column);
+      parts.overrides_identity |= column.identity == 'a' || ignored;
+    }
+  }
+
+  void check_computable(const ItemTraits& traits) const {
+    if (!traits.reads_sharded && (!traits.has_subquery || query_.with.empty())) return;
+    throw unsupported("cannot take a shard key from a subquery of sharded tables or of WITH",
+                      "Fetch the key first, and pass it as a value.");
+  }
+
+  const sql::Query& query_;
+  const Analysis& analysis_;
+  const Names& names_;
+  const catalog::Relation& table_;
+  const std::vector<std::vector<sql::Expr>> no_items_{1};
+  const std::vector<std::vector<sql::Expr>>& rows_;
+  std::vector<const catalog::Column*> columns_;  // By slot.
+};
+
+// A trigger, which the catalog lists as a call, may skip a row.
+bool may_skip_rows(const sql::Query& query, const catalog::Relation& table) {
+  const auto skips = [](const sql::Branch& branch) {
+    return branch.verb == sql::Verb::nothing || branch.condition;
+  };
+  const auto is_trigger = [&table](const std::string& code) {
+    return code.ends_with("()") &&
+           std::ranges::count(table.columns, code, &catalog::Column::default_sql) == 0;
+  };
+  return std::ranges::any_of(query.branches, skips) ||
+         std::ranges::any_of(table.write_code, is_trigger);
+}
+
+}  // namespace
+
+Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request) {
+  InsertPlanner planner(query, analysis, request);
+  if (!planner.match_columns()) return Routed{home_route()};
+
+  const catalog::Relation& table = *analysis.split_target;
+  Parts parts{locate_insert(query, request), &table,
+              &request.names.catalog().keyspaces[table.keyspace], request.names.encodings()};
+  planner.fill(parts);
+  if (!query.outputs.empty()) {
+    parts.order = may_skip_rows(query, table) ? Parts::Order::in_runs : Parts::Order::by_row;
+  }
+
+  const auto is_sharded = [](const TableUse& use) {
+    return Resolved{use.relation}.is(catalog::Distribution::sharded);
+  };
+  if (!analysis.obstacle && std::ranges::count_if(analysis.tables, is_sharded) > 1) {
+    analysis.obstacle = needs_one_shard("an INSERT that reads sharded tables");
+  }
+  if (analysis.obstacle || !analysis.key_assignments.empty()) {
+    parts.others.emplace(route_parts(analysis, request.names));
+  }
+  return Insert{std::make_shared<SplitInsert>(std::move(parts))};
+}
+
+}  // namespace shoal::planner

@@ -1,0 +1,182 @@
+#include "planner/insert_route.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.h"
+
+namespace shoal::planner {
+namespace {
+
+// Dollar quotes keep a backslash as it is, also where it is a part of another character.
+std::string literal(const std::optional<std::string>& value) {
+  if (!value) return "NULL";
+  if (value->find('\\') == std::string::npos) return quote_literal(*value);
+  std::string tag = "$v";
+  for (std::size_t n = 0; value->find(tag) != std::string::npos; ++n) tag = fmt::format("$v{}_", n);
+  return fmt::format("{0}${1}{0}$", tag, *value);
+}
+
+// Wider than the column, so that the INSERT itself reports a value that does not fit.
+std::string_view key_cast(const types::KeyType& key) {
+  switch (key.family) {
+    case types::KeyFamily::integer:
+      return "::pg_catalog.int8";
+    case types::KeyFamily::uuid:
+      return "::pg_catalog.uuid";
+    default:
+      return "::pg_catalog.text";
+  }
+}
+
+std::uint64_t parse_hash(const std::optional<std::string>& text) {
+  std::int64_t hash = 0;
+  if (text) std::from_chars(text->data(), text->data() + text->size(), hash);
+  return static_cast<std::uint64_t>(hash);
+}
+
+}  // namespace
+
+SplitInsert::SplitInsert(Parts parts) : parts_(std::move(parts)) {
+  for (std::size_t slot = 0; slot < parts_.slots.size(); ++slot) {
+    rewrites_ |= parts_.slots[slot].evaluated;
+    if (parts_.slots[slot].evaluated || slot == parts_.key_slot) evaluated_slots_.push_back(slot);
+  }
+}
+
+std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters) const {
+  if (!parts_.keys[row]) return std::nullopt;
+  const Hasher hasher{parts_.table->key_type, types::KeyUse::store, parts_.encodings, parameters};
+  const std::optional<std::uint64_t> hash = hasher.hash(*parts_.keys[row]);
+  return hash ? std::optional(parts_.keyspace->shard_of(*hash)) : std::nullopt;
+}
+
+void SplitInsert::check_others(Values parameters, const ShardSet& shards) const {
+  if (parts_.others) parts_.others->needed(parameters, shards);
+}
+
+std::optional<ShardId> SplitInsert::whole(Values parameters) const {
+  if (rewrites_) return std::nullopt;
+  const std::optional<ShardId> shard = known_shard(0, parameters);
+  for (std::size_t row = 1; row < rows(); ++row) {
+    if (known_shard(row, parameters) != shard) return std::nullopt;
+  }
+  if (shard) check_others(parameters, {*shard});
+  return shard;
+}
+
+// One row of VALUES for each row of the INSERT, which PostgreSQL evaluates in order and once.
+std::optional<Piece> SplitInsert::evaluation(Values parameters) const {
+  bool needed = rewrites_;
+  for (std::size_t row = 0; row < rows() && !needed; ++row) needed = !known_shard(row, parameters);
+  if (!needed) return std::nullopt;
+
+  PieceBuilder query(parts_.source);
+  query.add("SELECT ");
+  std::string key = "NULL::pg_catalog.int8";
+  for (std::size_t i = 0; i < evaluated_slots_.size(); ++i) {
+    query.add(fmt::format("column{}::pg_catalog.text, ", i + 1));
+    if (evaluated_slots_[i] == parts_.key_slot) key = fmt::format("column{}", i + 1);
+  }
+  if (const int length = parts_.table->key_type.max_length; length >= 0 && parts_.key_slot) {
+    key += fmt::format("::pg_catalog.varchar({})::pg_catalog.text", length);
+  }
+  query.add("shoal.key_hash(").add(key).add(") FROM (VALUES ");
+  for (std::size_t row = 0; row < rows(); ++row) {
+    query.add(row == 0 ? "(" : ", (");
+    add_evaluated_row(row, parameters, query);
+    query.add(")");
+  }
+  return query.add(") AS evaluated").finish();
+}
+
+void SplitInsert::add_evaluated_row(std::size_t row, Values parameters, PieceBuilder& query) const {
+  for (const std::size_t slot : evaluated_slots_) {
+    const bool is_key = slot == parts_.key_slot;
+    query.add(slot == evaluated_slots_[0] ? "(" : ", (");
+    if (cell(row, slot) == Cell::defaulted) {
+      query.add(parts_.slots[slot].default_sql);
+    } else if (cell(row, slot) == Cell::computed || (is_key && !known_shard(row, parameters))) {
+      query.copy(item(row, slot));
+    } else {
+      query.add("NULL");
+    }
+    query.add(")").add(is_key ? key_cast(parts_.table->key_type) : "::pg_catalog.text");
+  }
+}
+
+InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated) const {
+  std::vector<ShardId> owners(rows());
+  ShardSet shards;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    const std::optional<ShardId> known = known_shard(row, parameters);
+    owners[row] = known ? *known : parts_.keyspace->shard_of(parse_hash(evaluated.at(row).back()));
+    add_shard(shards, owners[row]);
+  }
+  check_others(parameters, shards);
+
+  const bool in_runs = parts_.order == Parts::Order::in_runs;
+  std::vector<std::vector<std::size_t>> members(in_runs ? 0 : shards.size());
+  Split result;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    if (in_runs && (row == 0 || owners[row] != owners[row - 1])) members.emplace_back();
+    const std::size_t index =
+        in_runs ? members.size() - 1
+                : static_cast<std::size_t>(std::ranges::lower_bound(shards, owners[row]) -
+                                           shards.begin());
+    members[index].push_back(row);
+    if (parts_.order == Parts::Order::by_row && shards.size() > 1)
+      result.row_pieces.push_back(index);
+  }
+  for (const std::vector<std::size_t>& rows_of_piece : members) {
+    result.pieces.emplace_back(owners[rows_of_piece[0]], piece(rows_of_piece, evaluated));
+  }
+  return result;
+}
+
+Piece SplitInsert::piece(const std::vector<std::size_t>& members, const Rows& evaluated) const {
+  const InsertText& source = parts_.source;
+  PieceBuilder builder(source);
+  const std::size_t list_end = source.columns_end.value_or(source.overriding.begin);
+  builder.copy({0, list_end});
+  for (const Slot& slot : parts_.slots) {
+    if (!slot.name_sql.empty()) builder.add(", ").add(slot.name_sql);
+  }
+  if (parts_.overrides_identity) {
+    builder.copy({list_end, source.overriding.begin}).add("OVERRIDING SYSTEM VALUE ");
+  } else {
+    builder.copy({list_end, source.overriding.end});
+  }
+  builder.add("VALUES ");
+  for (const std::size_t row : members) {
+    builder.add(row == members[0] ? "(" : ", (");
+    add_row(row, evaluated, builder);
+    builder.add(")");
+  }
+  return builder.copy({source.values.end, source.text.size()}).finish();
+}
+
+void SplitInsert::add_row(std::size_t row, const Rows& evaluated, PieceBuilder& builder) const {
+  std::size_t column = 0;
+  for (std::size_t slot = 0; slot < parts_.slots.size(); ++slot) {
+    if (slot > 0) builder.add(", ");
+    if (cell(row, slot) == Cell::copied) {
+      slot < parts_.width ? builder.copy(item(row, slot)) : builder.add("DEFAULT");
+      continue;
+    }
+    while (evaluated_slots_[column] != slot) ++column;
+    const std::string value = literal(evaluated.at(row).at(column));
+    if (cell(row, slot) == Cell::defaulted) {
+      builder.add(value);
+    } else {
+      // The branch that never runs gives the value the expression's type, so that the shard
+      // converts it, or refuses to, as it would have done.
+      builder.add("CASE WHEN false THEN ").copy(item(row, slot));
+      builder.add(" ELSE ").add(value).add(" END");
+    }
+  }
+}
+
+}  // namespace shoal::planner

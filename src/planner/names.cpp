@@ -1,0 +1,121 @@
+#include "planner/names.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace shoal::planner {
+namespace {
+
+constexpr std::size_t kMaxNameBytes = 63;
+
+std::string truncated(std::string name, std::string_view encoding) {
+  if (name.size() <= kMaxNameBytes) return name;
+  std::size_t size = kMaxNameBytes;
+  while (encoding == "UTF8" && size > 0 && (name[size] & 0xC0) == 0x80) --size;
+  name.resize(size);
+  return name;
+}
+
+std::vector<std::string> split_path(std::string_view path) {
+  std::vector<std::string> names(1);
+  bool quoted = false;
+  for (std::size_t i = 0; i < path.size(); ++i) {
+    if (path[i] == '"') {
+      if (!quoted && i > 0 && path[i - 1] == '"') names.back() += '"';
+      quoted = !quoted;
+    } else if (quoted) {
+      names.back() += path[i];
+    } else if (path[i] == ',') {
+      names.emplace_back();
+    } else if (static_cast<unsigned char>(path[i]) > ' ') {
+      names.back() += lowercase(path.substr(i, 1));
+    }
+  }
+  return names;
+}
+
+bool may_use(const catalog::Catalog& catalog, std::string_view schema, const std::string& role) {
+  const auto found = catalog.schemas.find(schema);
+  if (found == catalog.schemas.end()) return false;
+  const auto& users = found->second.users;
+  return !users || std::ranges::find(*users, role) != users->end();
+}
+
+}  // namespace
+
+Names::Names(const Context& context)
+    : context_(&context),
+      encodings_{context.client_encoding, context.catalog->encoding},
+      standard_strings_(context.standard_conforming_strings) {
+  const auto stored = [this](const std::string& name) {
+    return truncated(types::to_server_encoding(name, encodings_).value_or(name), encodings_.server);
+  };
+  const std::string role = stored(context.role);
+  for (const std::string& listed : split_path(context.search_path)) {
+    std::string schema = listed == "$user" ? role : stored(listed);
+    if (schema == "pg_temp" || may_use(catalog(), schema, role)) path_.push_back(std::move(schema));
+  }
+}
+
+Names Names::for_catalog_text() const {
+  Names names = *this;
+  names.encodings_.client = encodings_.server;
+  names.standard_strings_ = true;
+  names.path_ = {"pg_catalog", "pg_temp"};
+  return names;
+}
+
+std::string Names::spelling(std::string_view name) const {
+  if (types::is_plain_ascii(name)) return std::string(name);
+  if (!types::embeds_ascii(encodings_.client)) {
+    if (auto stored = types::to_server_encoding(name, encodings_)) {
+      return truncated(std::move(*stored), encodings_.server);
+    }
+  }
+  if (!has_several_shards()) {
+    return std::string(name);
+  }
+  throw unsupported("cannot resolve a non-ASCII name in client encoding " + encodings_.client,
+                    "Set client_encoding to " + encodings_.server + ".");
+}
+
+bool Names::searches(std::string_view schema) const {
+  return std::ranges::find(path_, schema) != path_.end();
+}
+
+Resolved Names::find_in(std::string_view schema, const std::string& name) const {
+  if (schema == "pg_temp") {
+    const auto& temporary = context_->temporary_relations;
+    return {nullptr, std::ranges::find(temporary, name) != temporary.end()};
+  }
+  const auto found = catalog().schemas.find(schema);
+  if (found == catalog().schemas.end()) return {};
+  const auto relation = found->second.relations.find(spelling(name));
+  return {relation == found->second.relations.end() ? nullptr : &relation->second};
+}
+
+Resolved Names::find(const sql::Name& name) const {
+  if (!name.database.empty() && spelling(name.database) != catalog().database) return {};
+  if (name.schema.starts_with("pg_temp")) return {nullptr, true};
+  if (!name.schema.empty()) return find_in(spelling(name.schema), name.name);
+
+  Resolved result;
+  const auto is_in = [&](std::string_view schema) {
+    result = find_in(schema, name.name);
+    return result.relation != nullptr || result.temporary;
+  };
+  for (const std::string_view implicit : {"pg_temp", "pg_catalog"}) {
+    if (!searches(implicit) && is_in(implicit)) return result;
+  }
+  return std::ranges::any_of(path_, is_in) ? result : Resolved{};
+}
+
+std::string Names::creation_schema(const sql::Name& name) const {
+  if (name.schema.starts_with("pg_temp")) return "pg_temp";
+  if (!name.schema.empty()) return name.schema;
+  return path_.empty() ? "" : path_.front();
+}
+
+}  // namespace shoal::planner

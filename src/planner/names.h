@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "planner/planner.h"
+#include "sql/parser.h"
+
+namespace shoal::planner {
+
+// What a relation's name refers to. Neither is set for a name that the catalog does not know.
+struct Resolved {
+  const catalog::Relation* relation = nullptr;
+  bool temporary = false;
+
+  bool is(catalog::Distribution distribution) const {
+    return relation != nullptr && relation->distribution == distribution;
+  }
+};
+
+// Resolves names as PostgreSQL does for one session.
+class Names {
+ public:
+  explicit Names(const Context& context);
+  // For SQL from the catalog, which is schema-qualified and in the server's encoding.
+  Names for_catalog_text() const;
+
+  const catalog::Catalog& catalog() const { return *context_->catalog; }
+  const Context& context() const { return *context_; }
+  const types::Encodings& encodings() const { return encodings_; }
+  sql::Dialect dialect() const { return {encodings_.client, standard_strings_}; }
+  bool has_several_shards() const { return catalog().shards.size() > 1; }
+
+  // A name from the statement, as the catalog spells it. Throws 0A000 if that cannot be told.
+  std::string spelling(std::string_view name) const;
+  Resolved find(const sql::Name& name) const;
+  // The schema in which a new object of this name would be made.
+  std::string creation_schema(const sql::Name& name) const;
+  bool searches(std::string_view schema) const;
+
+ private:
+  Resolved find_in(std::string_view schema, const std::string& name) const;
+
+  const Context* context_;
+  types::Encodings encodings_;
+  bool standard_strings_;
+  std::vector<std::string> path_;  // Those listed that exist and that the role may use.
+};
+
+}  // namespace shoal::planner

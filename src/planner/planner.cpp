@@ -1,0 +1,69 @@
+#include "planner/planner.h"
+
+#include "planner/statements.h"
+
+namespace shoal::planner {
+namespace {
+
+struct Dispatch {
+  const Request& request;
+
+  Plan operator()(const sql::Query& query) const { return plan_query(query, request); }
+  Plan operator()(const sql::Copy& copy) const { return plan_copy(copy, request); }
+  Plan operator()(const sql::CreateAs& create) const { return plan_create_as(create, request); }
+  Plan operator()(const sql::Definition& ddl) const { return plan_definition(ddl, request); }
+  Plan operator()(const sql::Do& block) const { return plan_do(block, request); }
+  Plan operator()(const sql::CallProcedure& call) const { return plan_call(call, request); }
+  Plan operator()(const sql::Declare& declare) const { return plan_declare(declare, request); }
+  Plan operator()(const sql::SetVariable& set) const { return plan_set(set, request); }
+  Plan operator()(const sql::Transaction& control) const { return plan_transaction(control); }
+  Plan operator()(const sql::Command& command) const { return plan_command(command, request); }
+};
+
+const sql::Query* explained_query(const sql::Statement& statement, bool runs) {
+  if (const auto* declare = std::get_if<sql::Declare>(&statement.body)) return &declare->query;
+  const auto* create = std::get_if<sql::CreateAs>(&statement.body);
+  if (create != nullptr && create->query && !runs) return &*create->query;
+  return std::get_if<sql::Query>(&statement.body);
+}
+
+Plan plan_parsed(const sql::Statement& statement, const Request& request) {
+  if (statement.explain == sql::Statement::Explain::no) {
+    return std::visit(Dispatch{request}, statement.body);
+  }
+  const bool runs = statement.explain == sql::Statement::Explain::analyze;
+  if (const sql::Query* query = explained_query(statement, runs)) {
+    return plan_explain(*query, runs, request);
+  }
+  throw unsupported("cannot explain this kind of statement", "Explain its query instead.");
+}
+
+}  // namespace
+
+std::size_t Request::end() const {
+  std::size_t end = 0;
+  sql::Lexer tokens = lexer();
+  for (sql::Token token = tokens.next(); token.kind != sql::TokenKind::end; token = tokens.next()) {
+    if (!token.is(';')) end = token.end();
+  }
+  return end;
+}
+
+std::vector<std::string_view> split_statements(std::string_view text, const Context& context) {
+  const sql::Dialect dialect{context.client_encoding, context.standard_conforming_strings};
+  std::vector<std::string_view> statements;
+  for (const sql::Span span : sql::find_statements(text, dialect)) {
+    statements.push_back(text.substr(span.begin, span.end - span.begin));
+  }
+  return statements;
+}
+
+Plan plan_statement(std::string_view text, const Context& context) {
+  const Request request(text, context);
+  const std::optional<sql::Statement> statement = sql::parse(text, request.names.dialect());
+  Plan plan = statement ? plan_parsed(*statement, request) : Plan{.takes_snapshot = false};
+  plan.keep_alive = context.catalog;
+  return plan;
+}
+
+}  // namespace shoal::planner

@@ -1,0 +1,108 @@
+#include "planner/refusal.h"
+#include "planner/statements.h"
+
+namespace shoal::planner {
+namespace {
+
+bool returns_rows(const sql::Query& query) {
+  return !query.writes() || !query.outputs.empty();
+}
+
+bool spans_shards(const Analysis& analysis, const Request& request) {
+  return request.names.has_several_shards() && analysis.footprint.effects.uses_sharded;
+}
+
+Plan plan_on_one_shard(const sql::Query& query, std::string_view what, const Request& request,
+                       Analysis& analysis) {
+  analysis = analyze(query, request.text, request.names);
+  if (!analysis.obstacle) analysis.obstacle = needs_one_shard(what);
+  return plan_of(analysis.footprint, request);
+}
+
+}  // namespace
+
+Plan plan_of(const Footprint& footprint, const Request& request) {
+  if (request.names.has_several_shards()) {
+    if (footprint.refusal) throw Error(*footprint.refusal);
+    if (footprint.home_only && footprint.effects.uses_sharded) throw Error(*footprint.home_only);
+  }
+  Plan plan;
+  plan.effects = footprint.effects;
+  plan.setting_parameters = footprint.setting_parameters;
+  plan.only_local_settings = footprint.effects.changes_settings && !footprint.lasting_settings;
+  plan.reads_clock_when_parsed = footprint.reads_clock_when_parsed;
+  return plan;
+}
+
+std::shared_ptr<const Route> route_of(Analysis& analysis, const Request& request) {
+  const Footprint& footprint = analysis.footprint;
+  if (!spans_shards(analysis, request)) {
+    const bool plain_read = !footprint.effects.needs_home && !footprint.effects.unshareable &&
+                            !footprint.prefers_home && request.names.has_several_shards();
+    return footprint.uses_reference && plain_read ? any_shard_route() : home_route();
+  }
+  auto route = std::make_shared<KeyRoute>(route_parts(analysis, request.names));
+  return footprint.has_parameters ? route : fixed_route(route->shards({}));
+}
+
+Plan plan_query(const sql::Query& query, const Request& request) {
+  const bool several = request.names.has_several_shards();
+  Analysis analysis =
+      analyze(query, request.text, request.names, {.may_add_up = several, .may_split = several});
+  Footprint& footprint = analysis.footprint;
+  if (footprint.administers) {
+    footprint.needs_home("cannot manage the cluster in a statement on sharded tables",
+                         "Call the function in a statement of its own.");
+  }
+  Plan plan = plan_of(footprint, request);
+  plan.returns_rows = returns_rows(query);
+  plan.generic_plan_is_safe = reaches_by_index(analysis);
+  if (footprint.administers) {
+    plan.action = Administer{footprint.adds_shard};
+  } else if (analysis.cursor) {
+    if (spans_shards(analysis, request) && analysis.tables.size() > 1) {
+      throw unsupported("cannot read other tables in a statement with WHERE CURRENT OF",
+                        "Name the row by its key instead.");
+    }
+    plan.action = UseCursor{*analysis.cursor};
+  } else if (analysis.split_target != nullptr) {
+    plan.action = plan_insert(query, analysis, request);
+  } else {
+    plan.action = Routed{route_of(analysis, request), analysis.adds_up};
+    plan.effects.unshareable |= footprint.returns_sets || analysis.scans_other_sources;
+    plan.shareable = plan.generic_plan_is_safe && !plan.effects.unshareable &&
+                     !plan.effects.writes && !plan.reads_clock_when_parsed;
+  }
+  return plan;
+}
+
+Plan plan_call(const sql::CallProcedure& call, const Request& request) {
+  Plan plan = plan_query(call.query, request);
+  plan.effects.unshareable = plan.effects.writes = true;
+  plan.shareable = plan.generic_plan_is_safe = false;
+  return plan;
+}
+
+Plan plan_declare(const sql::Declare& declare, const Request& request) {
+  Analysis analysis;
+  Plan plan = plan_on_one_shard(declare.query, "a cursor", request, analysis);
+  plan.action = DeclareCursor{declare.name, route_of(analysis, request)};
+  plan.effects.unshareable = true;
+  plan.effects.holds_state |= declare.hold;
+  return plan;
+}
+
+Plan plan_explain(const sql::Query& query, bool runs, const Request& request) {
+  Analysis analysis;
+  Plan plan = plan_on_one_shard(query, "EXPLAIN", request, analysis);
+  if (runs && analysis.footprint.administers) {
+    throw unsupported("cannot manage the cluster under EXPLAIN ANALYZE", "Leave out EXPLAIN.");
+  }
+  analysis.footprint.prefers_home = true;
+  plan.action = Routed{route_of(analysis, request)};
+  if (!runs) plan.effects = {.uses_sharded = plan.effects.uses_sharded};
+  plan.effects.unshareable = plan.returns_rows = true;
+  return plan;
+}
+
+}  // namespace shoal::planner

@@ -1,0 +1,119 @@
+#include "planner/route.h"
+
+#include <algorithm>
+
+#include "planner/refusal.h"
+
+namespace shoal::planner {
+namespace {
+
+class FixedRoute final : public Route {
+ public:
+  explicit FixedRoute(ShardSet shards) : shards_(std::move(shards)) {}
+  ShardSet shards(Values /*parameters*/) const override { return shards_; }
+
+ private:
+  ShardSet shards_;
+};
+
+void keep_common(Hashes& kept, Hashes& other) {
+  std::ranges::sort(other);
+  const auto dropped = std::ranges::remove_if(
+      kept, [&other](std::uint64_t hash) { return !std::ranges::binary_search(other, hash); });
+  kept.erase(dropped.begin(), dropped.end());
+}
+
+}  // namespace
+
+void add_shard(ShardSet& set, ShardId shard) {
+  const auto place = std::ranges::lower_bound(set, shard);
+  if (place == set.end() || *place != shard) set.insert(place, shard);
+}
+
+std::shared_ptr<const Route> fixed_route(ShardSet shards) {
+  return std::make_shared<FixedRoute>(std::move(shards));
+}
+
+std::shared_ptr<const Route> home_route() {
+  return fixed_route({kHomeShard});
+}
+
+std::shared_ptr<const Route> any_shard_route() {
+  return fixed_route({});
+}
+
+KeyRoute::KeyRoute(Parts parts) : parts_(std::move(parts)) {
+  for (const KeyedTable& table : parts_.tables) {
+    const ShardSet& owners = parts_.catalog->keyspaces[table.relation->keyspace].shards;
+    if (parts_.obstacle && !table.keys && owners.size() > 1) throw Error(*parts_.obstacle);
+  }
+}
+
+// Appends the hashes of a term's values. Returns false if it may hold any key.
+bool KeyRoute::collect(TermId id, const Hasher& hasher, Hashes& to) const {
+  const Term& term = parts_.terms[id];
+  switch (term.kind) {
+    case Term::Kind::values:
+      return std::ranges::all_of(term.values,
+                                 [&](const Constant& value) { return hasher.append(value, to); });
+    case Term::Kind::range:
+      return hasher.append_range(term.values[0], term.values[1], to);
+    case Term::Kind::any_of:
+      return std::ranges::all_of(term.parts,
+                                 [&](TermId part) { return collect(part, hasher, to); });
+    case Term::Kind::column:
+      return false;
+    case Term::Kind::all_of:
+      break;
+  }
+  std::optional<Hashes> common;
+  for (const TermId part : term.parts) {
+    Hashes hashes;
+    if (!collect(part, hasher, hashes)) continue;
+    if (common) keep_common(hashes, *common);
+    common = std::move(hashes);
+  }
+  if (common) to.insert(to.end(), common->begin(), common->end());
+  return common.has_value();
+}
+
+bool KeyRoute::collect(const KeyedTable& table, Values parameters, Hashes& to) const {
+  const Hasher hasher{table.relation->key_type, table.use, parts_.encodings, parameters};
+  return table.keys && collect(*table.keys, hasher, to);
+}
+
+// Where either side is unknown, the shard's guard refuses a row that would have to move.
+void KeyRoute::check(const KeyAssignment& assignment, Values parameters) const {
+  const catalog::Relation& table = *assignment.table.relation;
+  const std::optional<std::uint64_t> stored =
+      Hasher{table.key_type, types::KeyUse::store, parts_.encodings, parameters}.hash(
+          assignment.value);
+  Hashes present;
+  if (!stored || !collect(assignment.table, parameters, present)) return;
+  if (std::ranges::any_of(present, [&](std::uint64_t hash) { return hash != *stored; })) {
+    throw changes_key(table);
+  }
+}
+
+ShardSet KeyRoute::needed(Values parameters, ShardSet also) const {
+  for (const KeyAssignment& assignment : parts_.assignments) check(assignment, parameters);
+  for (const KeyedTable& table : parts_.tables) {
+    const placement::Keyspace& keyspace = parts_.catalog->keyspaces[table.relation->keyspace];
+    Hashes hashes;
+    if (collect(table, parameters, hashes)) {
+      for (const std::uint64_t hash : hashes) add_shard(also, keyspace.shard_of(hash));
+    } else {
+      for (const ShardId shard : keyspace.shards) add_shard(also, shard);
+    }
+  }
+  if (also.size() > 1 && parts_.obstacle) throw Error(*parts_.obstacle);
+  return also;
+}
+
+ShardSet KeyRoute::shards(Values parameters) const {
+  ShardSet result = needed(parameters, {});
+  if (result.empty()) result.push_back(kHomeShard);
+  return result;
+}
+
+}  // namespace shoal::planner

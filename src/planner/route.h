@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "catalog/catalog.h"
+#include "planner/facts.h"
+#include "planner/plan.h"
+
+namespace shoal::planner {
+
+// The keys that a statement needs from one reference to a sharded table.
+struct KeyedTable {
+  const catalog::Relation* relation = nullptr;
+  types::KeyUse use = types::KeyUse::compare;
+  std::optional<TermId> keys;  // Absent for all of them.
+};
+
+// SET key = constant, in rows of `table`.
+struct KeyAssignment {
+  KeyedTable table;
+  Constant value;
+};
+
+// Sends a statement to the shards that own the keys it needs.
+class KeyRoute final : public Route {
+ public:
+  struct Parts {
+    catalog::Snapshot catalog;
+    types::Encodings encodings;
+    std::vector<Term> terms;
+    std::vector<KeyedTable> tables;
+    std::vector<KeyAssignment> assignments;
+    std::optional<Error> obstacle;  // Thrown if the keys are on several shards.
+  };
+
+  // Throws the obstacle if no parameters could avoid it.
+  explicit KeyRoute(Parts parts);
+
+  ShardSet shards(Values parameters) const override;
+  // The same, but empty if no key can match, and with `also` counted in.
+  ShardSet needed(Values parameters, ShardSet also) const;
+
+ private:
+  bool collect(TermId id, const Hasher& hasher, Hashes& to) const;
+  bool collect(const KeyedTable& table, Values parameters, Hashes& to) const;
+  void check(const KeyAssignment& assignment, Values parameters) const;
+
+  Parts parts_;
+};
+
+void add_shard(ShardSet& set, ShardId shard);
+
+std::shared_ptr<const Route> fixed_route(ShardSet shards);
+std::shared_ptr<const Route> home_route();
+std::shared_ptr<const Route> any_shard_route();
+
+}  // namespace shoal::planner

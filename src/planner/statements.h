@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "planner/analysis.h"
+#include "sql/lexer.h"
+
+// The planners of each kind of statement. planner.cpp chooses among them.
+namespace shoal::planner {
+
+// One statement's text and the session that sent it.
+class Request {
+ public:
+  Request(std::string_view statement, const Context& context)
+      : text(statement),
+        names(context),
+        masked_(sql::mask_embedded_ascii(statement, context.client_encoding)) {}
+
+  sql::Lexer lexer(std::size_t from = 0) const {
+    return sql::Lexer(masked_, names.dialect().standard_strings, from);
+  }
+  // Where the last token ends, not counting semicolons.
+  std::size_t end() const;
+
+  const std::string_view text;
+  const Names names;
+
+ private:
+  std::string masked_;
+};
+
+// query.cpp
+Plan plan_query(const sql::Query& query, const Request& request);
+Plan plan_call(const sql::CallProcedure& call, const Request& request);
+Plan plan_declare(const sql::Declare& declare, const Request& request);
+Plan plan_explain(const sql::Query& query, bool runs, const Request& request);
+// A plan with the footprint's effects and no action yet. Throws what the footprint refuses.
+Plan plan_of(const Footprint& footprint, const Request& request);
+std::shared_ptr<const Route> route_of(Analysis& analysis, const Request& request);
+
+// insert.cpp
+Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request);
+
+// copy.cpp
+Plan plan_copy(const sql::Copy& copy, const Request& request);
+
+// definition.cpp
+Plan plan_definition(const sql::Definition& definition, const Request& request);
+Plan plan_create_as(const sql::CreateAs& create, const Request& request);
+Plan plan_do(const sql::Do& block, const Request& request);
+
+// session.cpp
+Plan plan_set(const sql::SetVariable& set, const Request& request);
+Plan plan_transaction(const sql::Transaction& transaction);
+Plan plan_command(const sql::Command& command, const Request& request);
+
+}  // namespace shoal::planner

@@ -1,0 +1,253 @@
+#include "sql/adapter/raw.h"
+
+namespace shoal::sql::adapter {
+namespace {
+
+using Kind = Definition::Kind;
+
+void add_relation(const RangeVar* relation, Definition& to) {
+  if (relation != nullptr) to.relations.push_back(relation_name(*relation));
+}
+
+void add_relations(const List* relations, Definition& to) {
+  for (const auto* relation : items<RangeVar>(relations)) add_relation(relation, to);
+}
+
+void add_name(const List* names, Definition& to) {
+  to.objects.push_back(qualified_name(strings(names)));
+}
+
+void add_named(ObjectType type, const void* names, Definition& to) {
+  std::vector<std::string> parts = strings(names);
+  switch (type) {
+    case OBJECT_COLUMN:
+    case OBJECT_POLICY:
+    case OBJECT_RULE:
+    case OBJECT_TABCONSTRAINT:
+    case OBJECT_TRIGGER:
+      parts.pop_back();
+      [[fallthrough]];
+    case OBJECT_FOREIGN_TABLE:
+    case OBJECT_INDEX:
+    case OBJECT_MATVIEW:
+    case OBJECT_SEQUENCE:
+    case OBJECT_TABLE:
+    case OBJECT_VIEW:
+      to.relations.push_back(qualified_name(std::move(parts)));
+      return;
+    default:
+      to.objects.push_back(qualified_name(std::move(parts)));
+  }
+}
+
+// The grammar has a different form for each kind of object.
+void add_object(ObjectType type, const void* object, Definition& to) {
+  if (object == nullptr) return;
+  if (IsA(object, RangeVar)) add_relation(&as<RangeVar>(object), to);
+  if (IsA(object, ObjectWithArgs)) add_name(as<ObjectWithArgs>(object).objname, to);
+  if (IsA(object, TypeName)) add_name(as<TypeName>(object).names, to);
+  if (IsA(object, List)) add_named(type, object, to);
+  if (IsA(object, String) && type == OBJECT_SCHEMA) to.objects.push_back({as<String>(object).sval});
+}
+
+template <typename Alter>
+void add_altered(ObjectType type, const Alter& node, Definition& to) {
+  add_relation(node.relation, to);
+  add_object(type, node.object, to);
+}
+
+void add_new_column(const ColumnDef& column, Definition& to) {
+  const std::string type = qualified_name(strings(column.typeName->names)).name;
+  bool sequence = type == "serial" || type == "bigserial" || type == "smallserial" ||
+                  type == "serial2" || type == "serial4" || type == "serial8";
+  for (const auto* constraint : items<Constraint>(column.constraints)) {
+    sequence |= constraint->contype == CONSTR_IDENTITY;
+    if (constraint->contype == CONSTR_DEFAULT) {
+      to.fills.outputs.push_back({"", Converter().expr(constraint->raw_expr)});
+    }
+  }
+  if (sequence) {
+    to.fills.outputs.push_back(
+        {"", {.kind = ExprKind::call, .text = "nextval", .call = std::make_unique<Call>()}});
+  }
+}
+
+void add_alter_table(const AlterTableStmt& node, Definition& to) {
+  add_relation(node.relation, to);
+  for (const auto* step : items<AlterTableCmd>(node.cmds)) {
+    if (step->subtype == AT_AddColumn) add_new_column(as<ColumnDef>(step->def), to);
+    if (step->subtype == AT_AlterColumnType && as<ColumnDef>(step->def).raw_default != nullptr) {
+      to.fills.outputs.push_back({"", Converter().expr(as<ColumnDef>(step->def).raw_default)});
+    }
+    if (step->subtype == AT_DetachPartition && as<PartitionCmd>(step->def).concurrent) {
+      to.transactional = false;
+    }
+  }
+}
+
+void add_index(const IndexStmt& node, Definition& to) {
+  add_relation(node.relation, to);
+  to.transactional = !node.concurrent;
+  if (!node.concurrent || !node.unique) return;
+  to.concurrent_unique.emplace();
+  for (const auto* element : items<IndexElem>(node.indexParams)) {
+    if (element->name != nullptr) to.concurrent_unique->emplace_back(element->name);
+  }
+}
+
+bool add_creation(const void* node, Definition& to) {
+  switch (nodeTag(node)) {
+    case T_CreateStmt:
+    case T_CreateForeignTableStmt:
+      to.created.push_back(created_name(*as<CreateStmt>(node).relation));
+      break;
+    case T_CreateSeqStmt:
+      to.created.push_back(created_name(*as<CreateSeqStmt>(node).sequence));
+      break;
+    case T_CompositeTypeStmt:
+      to.created.push_back(created_name(*as<CompositeTypeStmt>(node).typevar));
+      break;
+    case T_ViewStmt:
+      to.created.push_back(created_name(*as<ViewStmt>(node).view));
+      to.view = Converter().query(as<ViewStmt>(node).query);
+      break;
+    case T_CreateFunctionStmt:
+      to.created.push_back(qualified_name(strings(as<CreateFunctionStmt>(node).funcname)));
+      to.options = convert_options(as<CreateFunctionStmt>(node).options);
+      break;
+    case T_CreateEnumStmt:
+      to.created.push_back(qualified_name(strings(as<CreateEnumStmt>(node).typeName)));
+      break;
+    case T_CreateDomainStmt:
+      to.created.push_back(qualified_name(strings(as<CreateDomainStmt>(node).domainname)));
+      break;
+    case T_DefineStmt:
+      to.created.push_back(qualified_name(strings(as<DefineStmt>(node).defnames)));
+      break;
+    case T_IndexStmt:
+      add_index(as<IndexStmt>(node), to);
+      break;
+    case T_CreateTrigStmt:
+      add_relation(as<CreateTrigStmt>(node).relation, to);
+      break;
+    case T_RuleStmt:
+      add_relation(as<RuleStmt>(node).relation, to);
+      break;
+    case T_CreatePolicyStmt:
+      add_relation(as<CreatePolicyStmt>(node).table, to);
+      break;
+    default:
+      return false;
+  }
+  return true;
+}
+
+bool add_change(const void* node, Definition& to) {
+  switch (nodeTag(node)) {
+    case T_AlterTableStmt:
+      add_alter_table(as<AlterTableStmt>(node), to);
+      break;
+    case T_AlterSeqStmt:
+      add_relation(as<AlterSeqStmt>(node).sequence, to);
+      break;
+    case T_AlterPolicyStmt:
+      add_relation(as<AlterPolicyStmt>(node).table, to);
+      break;
+    case T_AlterFunctionStmt:
+      add_name(as<AlterFunctionStmt>(node).func->objname, to);
+      break;
+    case T_AlterEnumStmt:
+      add_name(as<AlterEnumStmt>(node).typeName, to);
+      break;
+    case T_AlterOwnerStmt:
+      add_altered(as<AlterOwnerStmt>(node).objectType, as<AlterOwnerStmt>(node), to);
+      break;
+    case T_AlterObjectSchemaStmt:
+      add_altered(as<AlterObjectSchemaStmt>(node).objectType, as<AlterObjectSchemaStmt>(node), to);
+      break;
+    case T_RenameStmt:
+      add_altered(as<RenameStmt>(node).renameType, as<RenameStmt>(node), to);
+      if (as<RenameStmt>(node).renameType == OBJECT_SCHEMA) {
+        to.objects.push_back({as<RenameStmt>(node).subname});
+      }
+      break;
+    case T_CommentStmt:
+      add_object(as<CommentStmt>(node).objtype, as<CommentStmt>(node).object, to);
+      break;
+    case T_GrantStmt:
+      to.kind = Kind::grant;
+      for (const void* object : items(as<GrantStmt>(node).objects)) {
+        add_object(as<GrantStmt>(node).objtype, object, to);
+      }
+      break;
+    case T_DropStmt:
+      to.transactional = !as<DropStmt>(node).concurrent;
+      for (const void* object : items(as<DropStmt>(node).objects)) {
+        add_object(as<DropStmt>(node).removeType, object, to);
+      }
+      break;
+    default:
+      return false;
+  }
+  return true;
+}
+
+bool add_maintenance(const void* node, Definition& to) {
+  switch (nodeTag(node)) {
+    case T_VacuumStmt:
+      to.transactional = !as<VacuumStmt>(node).is_vacuumcmd;
+      for (const auto* item : items<VacuumRelation>(as<VacuumStmt>(node).rels)) {
+        add_relation(item->relation, to);
+      }
+      break;
+    case T_ClusterStmt:
+      add_relation(as<ClusterStmt>(node).relation, to);
+      to.transactional = !to.relations.empty();
+      break;
+    case T_ReindexStmt:
+      add_relation(as<ReindexStmt>(node).relation, to);
+      to.transactional = !to.relations.empty() &&
+                         !is_enabled(convert_options(as<ReindexStmt>(node).params), "concurrently");
+      break;
+    case T_CheckPointStmt:
+      break;
+    default:
+      return false;
+  }
+  to.kind = Kind::maintenance;
+  return true;
+}
+
+}  // namespace
+
+Name created_name(const RangeVar& relation) {
+  Name name = relation_name(relation);
+  if (relation.relpersistence == 't') name.schema = "pg_temp";
+  return name;
+}
+
+// Every statement that is not a query or a command is a definition, known here or not.
+Definition convert_definition(const void* node) {
+  Definition result;
+  if (add_creation(node, result) || add_change(node, result) || add_maintenance(node, result)) {
+    return result;
+  }
+  if (IsA(node, TruncateStmt)) {
+    result.kind = Kind::truncate;
+    add_relations(as<TruncateStmt>(node).relations, result);
+    result.restarts_sequences = as<TruncateStmt>(node).restart_seqs;
+  } else if (IsA(node, LockStmt)) {
+    result.kind = Kind::lock;
+    add_relations(as<LockStmt>(node).relations, result);
+  } else if (IsA(node, RefreshMatViewStmt)) {
+    result.kind = Kind::refresh;
+    add_relation(as<RefreshMatViewStmt>(node).relation, result);
+  } else if (IsA(node, CreateRoleStmt) || IsA(node, AlterRoleStmt)) {
+    result.kind = Kind::role;
+    result.options = convert_options(IsA(node, CreateRoleStmt) ? as<CreateRoleStmt>(node).options
+                                                               : as<AlterRoleStmt>(node).options);
+  }
+  return result;
+}
+
+}  // namespace shoal::sql::adapter
