@@ -1,0 +1,154 @@
+#include "backend/account.h"
+
+#include <fmt/core.h>
+
+#include "backend/cluster.h"
+#include "base/text.h"
+
+namespace shoal::backend {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kRetryWhenFull = 50ms;
+constexpr std::size_t kMostGreetings = 1024;
+
+// Reported, but no session can change them.
+bool is_server_fact(std::string_view name) {
+  return name == "server_version" || name == "server_encoding" || name == "integer_datetimes" ||
+         name == "in_hot_standby";
+}
+
+Error connection_failure(const Error& cause, const catalog::Shard& shard) {
+  Error error = cause;
+  error.set('M', fmt::format("could not connect to shard \"{}\": {}", shard.name, cause.what()));
+  if (cause.sqlstate() == "28P01") {
+    error.set('H',
+              "Log in again if the password has changed. Otherwise set the password through "
+              "a router, so that every shard stores the same verifier.");
+  }
+  return std::move(error.severity("ERROR"));
+}
+
+}  // namespace
+
+Account::Account(Cluster& cluster, std::string role)
+    : cluster_(cluster),
+      role_(std::move(role)),
+      gate_(cluster.limits().transactions, cluster.limits().pool_timeout) {}
+
+const std::shared_ptr<Pool>& Account::pool_of(const catalog::Shard& shard) {
+  if (pools_.size() <= shard.id) pools_.resize(shard.id + 1);
+  auto& pool = pools_[shard.id];
+  if (!pool || pool->url != shard.url) {
+    pool = std::make_shared<Pool>(shard.url, Target(cluster_.control().endpoint(shard)));
+  }
+  return pool;
+}
+
+Task<Lease> Account::borrow(Borrower& borrower, const catalog::Shard& shard, Wish wish) {
+  auto pool = pool_of(shard);
+  auto connection = pool->take(wish);
+  if (!connection) connection = co_await take_or_open(borrower, shard, *pool, wish);
+  connection->lend_to(&borrower);
+  Lease lease(std::move(pool), std::move(connection));
+  if (wish.profile && lease->profile != wish.profile) {
+    co_await apply_settings(*lease, wish.profile->settings);
+    lease->profile = wish.profile;
+  }
+  co_return lease;
+}
+
+// While the server is full, idle connections elsewhere are closed, or one here becomes free.
+Task<std::unique_ptr<Connection>> Account::take_or_open(Borrower& borrower,
+                                                        const catalog::Shard& shard, Pool& pool,
+                                                        const Wish& wish) {
+  const net::Alarm deadline(borrower.signal, cluster_.limits().pool_timeout);
+  pool.close_oldest_beyond(cluster_.limits().transactions / 2);
+  for (;;) {
+    try {
+      co_return co_await open(borrower, shard, pool);
+    } catch (const Error& error) {
+      if (error.sqlstate() != "53300" || deadline.rung()) throw;
+    }
+    if (auto connection = pool.take(wish)) co_return connection;
+    cluster_.make_room_on(shard.id);
+    for (const net::Alarm pause(borrower.signal, kRetryWhenFull); !pause.rung();) {
+      co_await borrower.signal.wait();
+      borrower.throw_if_interrupted();
+    }
+    if (auto connection = pool.take(wish)) co_return connection;
+  }
+}
+
+Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalog::Shard& shard,
+                                                Pool& pool) {
+  const auto epoch = pool.epoch();
+  std::unique_ptr<Connection> connection;
+  Rows version;
+  try {
+    const auto keys = cluster_.keys().find(role_);
+    connection = std::make_unique<Connection>(
+        co_await dial(borrower.signal, pool.target, role_, keys), shard.id, shard.name, borrower);
+    connection->send_quietly("BEGIN READ WRITE ISOLATION LEVEL READ COMMITTED");
+    auto& control = cluster_.control();
+    version = co_await connection->query("SELECT shoal.attach($1, $2)",
+                                         {control.secret(), control.router_id()});
+    co_await connection->query("COMMIT");
+  } catch (const Error& error) {
+    throw connection_failure(error, shard);
+  }
+  connection->epoch = epoch;
+  // A router that was frozen has lost its connections, and learns here what it has missed.
+  if (std::stoll(version.at(0).at(0).value_or("0")) > cluster_.catalog()->version) {
+    co_await cluster_.refresh();
+  }
+  co_return connection;
+}
+
+Task<std::shared_ptr<const Greeting>> Account::greet(Borrower& borrower, Settings requested) {
+  const auto catalog = cluster_.catalog();
+  if (const auto found = greetings_.find(requested); found != greetings_.end()) {
+    co_return found->second;
+  }
+  const auto pass = co_await gate_.enter(borrower);
+  const auto home = co_await borrow(borrower, catalog->shards[kHomeShard], {});
+  home->profile = nullptr;
+  co_await apply_settings(*home, requested);
+
+  std::vector<std::string> names{"role", "search_path", "default_transaction_isolation"};
+  for (const auto& [name, value] : requested) names.push_back(name);
+  for (const auto& [name, value] : home->link().parameters) {
+    if (!is_server_fact(name)) names.push_back(lowercase(name));
+  }
+  Settings settings;
+  co_await show_settings(*home, names, settings);
+  home->profile = intern(std::move(settings));
+
+  if (greetings_.size() >= kMostGreetings) greetings_.clear();
+  co_return greetings_[std::move(requested)] =
+      std::make_shared<Greeting>(Greeting{home->profile, home->link().parameters});
+}
+
+ProfilePtr Account::intern(Settings settings) {
+  auto& known = profiles_[settings];
+  auto profile = known.lock();
+  if (!profile) known = profile = std::make_shared<Profile>(std::move(settings));
+  return profile;
+}
+
+void Account::close_idle(net::Clock::time_point idle_since, std::optional<ShardId> only) {
+  for (std::size_t shard = 0; shard < pools_.size(); ++shard) {
+    if (pools_[shard] && only.value_or(shard) == shard) pools_[shard]->close_idle(idle_since);
+  }
+  std::erase_if(profiles_, [](const auto& entry) { return entry.second.expired(); });
+}
+
+void Account::retire_connections() {
+  for (const auto& pool : pools_) {
+    if (pool) pool->retire_all();
+  }
+  greetings_.clear();
+}
+
+}  // namespace shoal::backend

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "backend/account.h"
+#include "catalog/control.h"
+
+namespace shoal::backend {
+
+struct Limits {
+  std::size_t transactions = 0;  // For each role, on this thread.
+  net::Clock::duration pool_timeout{};
+  net::Clock::duration idle_timeout{};
+};
+
+// The keys of each role's latest login, which open its shard connections. Threads share it.
+class KeyRing {
+ public:
+  // Says whether they replace different keys.
+  bool remember(const std::string& role, const auth::ScramKeys& keys);
+  auth::ScramKeys find(const std::string& role) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string, auth::ScramKeys> keys_;
+};
+
+// One thread's view of the cluster.
+class Cluster {
+ public:
+  // Runs a function on the Cluster of every thread, later.
+  using Everywhere = std::function<void(std::function<void(Cluster&)>)>;
+
+  Cluster(net::Loop& loop, catalog::Control& control, KeyRing& keys, Limits limits,
+          Everywhere everywhere);
+
+  net::Loop& loop() const { return loop_; }
+  catalog::Control& control() const { return control_; }
+  const KeyRing& keys() const { return keys_; }
+  const Limits& limits() const { return limits_; }
+
+  // The newest snapshot. Copy it to keep it past a `co_await`.
+  const catalog::Snapshot& catalog() {
+    if (control_.generation() != generation_) adopt_catalog();
+    return catalog_;
+  }
+  Task<> refresh();
+
+  Account& log_in(const std::string& role, const auth::ScramKeys& keys);
+  // A number that this thread gives out once.
+  std::uint64_t unique_number() { return ++numbers_; }
+
+  void make_room_on(ShardId shard);
+  void close_expired();
+  void close_all() { accounts_.clear(); }
+
+ private:
+  void adopt_catalog();
+
+  net::Loop& loop_;
+  catalog::Control& control_;
+  KeyRing& keys_;
+  Limits limits_;
+  Everywhere everywhere_;
+  std::uint64_t generation_;
+  catalog::Snapshot catalog_;
+  std::map<std::string, Account> accounts_;
+  std::uint64_t numbers_ = 0;
+};
+
+}  // namespace shoal::backend

@@ -1,0 +1,268 @@
+#include "backend/connection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace shoal::backend {
+namespace {
+
+using namespace std::chrono_literals;
+namespace client = wire::from_client;
+namespace server = wire::from_server;
+
+// Bounds the memory that plans take in each server process.
+constexpr std::size_t kMostPrepared = 512;
+constexpr auto kCancelPatience = 5s;
+
+void write_close_statement(std::string& out, std::uint64_t id) {
+  wire::Writer(out, client::kClose).byte('S').string(statement_name(id));
+}
+
+}  // namespace
+
+std::string statement_name(std::uint64_t id) {
+  if (id == 0) return "";
+  const fmt::format_int digits(id);
+  return std::string("shoal_").append(digits.data(), digits.size());
+}
+
+Connection::Connection(Link link, ShardId shard, std::string shard_name, Borrower& borrower)
+    : link_(std::move(link)),
+      shard_(shard),
+      shard_name_(std::move(shard_name)),
+      loop_(borrower.signal.loop()) {
+  lend_to(&borrower);
+}
+
+Connection::~Connection() {
+  // A server notices a closed socket only when it next uses it.
+  if (busy() && !cancelled_) cancel();
+  if (busy() || broken_) return;
+  wire::write(stream().output(), client::kTerminate);
+  stream().flush();
+}
+
+void Connection::lend_to(Borrower* borrower) {
+  borrower_ = borrower;
+  stream().watch(borrower != nullptr ? &borrower->signal : nullptr);
+}
+
+void Connection::send_quietly(std::string_view sql) {
+  wire::Writer(stream().output(), client::kParse).string("").string(sql).int16(0);
+  send_bind("", 0, {}, {});
+  send_execute("", 0);
+  ++quiet_;
+}
+
+void Connection::send_query(std::string_view sql) {
+  wire::Writer(stream().output(), client::kQuery).string(sql);
+  end_exchange();
+}
+
+bool Connection::send_parse(const Statement& statement) {
+  if (statement.id != 0) {
+    if (!last_use_.insert_or_assign(statement.id, ++uses_).second) return false;
+    if (last_use_.size() > kMostPrepared) evict_statements();
+    // The server may still have one that an error made this side forget.
+    write_close_statement(stream().output(), statement.id);
+  }
+  parsing_.push_back(statement.id);
+  wire::Writer writer(stream().output(), client::kParse);
+  wire::write_types(writer.string(statement_name(statement.id)).string(statement.sql),
+                    statement.types);
+  return true;
+}
+
+void Connection::evict_statements() {
+  boost::unordered::erase_if(last_use_, [this](const auto& entry) {
+    const bool stale = entry.second + kMostPrepared / 2 < uses_;
+    if (stale) write_close_statement(stream().output(), entry.first);
+    return stale;
+  });
+}
+
+void Connection::send_bind(std::string_view portal, std::uint64_t statement, Values values,
+                           wire::Formats result_formats) {
+  wire::Writer writer(stream().output(), client::kBind);
+  writer.string(portal).string(statement_name(statement));
+  const bool any_binary = std::ranges::any_of(values, &Value::binary);
+  writer.int16(any_binary ? values.size() : 0);
+  if (any_binary) {
+    for (const auto& value : values) writer.int16(value.binary ? 1 : 0);
+  }
+  writer.int16(values.size());
+  for (const auto& value : values) writer.value(value.bytes);
+  writer.int16(result_formats.size());
+  for (const auto format : result_formats) writer.int16(format);
+}
+
+void Connection::send_describe_statement(std::uint64_t statement) {
+  wire::Writer(stream().output(), client::kDescribe).byte('S').string(statement_name(statement));
+}
+
+void Connection::send_describe_portal(std::string_view portal) {
+  wire::Writer(stream().output(), client::kDescribe).byte('P').string(portal);
+}
+
+void Connection::send_execute(std::string_view portal, std::uint32_t max_rows) {
+  wire::Writer(stream().output(), client::kExecute).string(portal).int32(max_rows);
+}
+
+void Connection::send_close_portal(std::string_view portal) {
+  wire::Writer(stream().output(), client::kClose).byte('P').string(portal);
+}
+
+void Connection::send_function_call(std::string_view body) {
+  wire::write(stream().output(), client::kFunctionCall, body);
+  end_exchange();
+}
+
+void Connection::sync() {
+  wire::write(stream().output(), client::kSync);
+  end_exchange();
+}
+
+void Connection::end_exchange() {
+  awaiting_ready_ = true;
+  stream().flush();
+}
+
+void Connection::send_call(std::string_view sql,
+                           std::initializer_list<std::string_view> parameters) {
+  std::vector<Value> values;
+  for (const auto parameter : parameters) values.push_back({parameter});
+  send_parse({sql});
+  send_bind("", 0, values, {});
+  send_execute("", 0);
+  sync();
+}
+
+void Connection::note_setting(std::string_view name) {
+  const auto at = std::ranges::lower_bound(custom_settings, name, std::less<>());
+  if (is_custom_setting(name) && (at == custom_settings.end() || *at != name)) {
+    custom_settings.emplace(at, name);
+  }
+}
+
+std::optional<wire::Message> Connection::poll() {
+  while (!broken_) {
+    if (const auto message = wire::peek(stream().input(), UINT32_MAX)) {
+      stream().consume(message->whole.size());
+      if (!absorb(*message)) return message;
+    } else if (!stream().fill()) {
+      broken_ = !stream().end_reason().empty();
+      if (broken_) break;
+      if (borrower_ != nullptr && borrower_->evicted) throw Borrower::eviction();
+      return std::nullopt;
+    }
+  }
+  awaiting_ready_ = false;
+  throw Error("08006", fmt::format("lost the connection to shard \"{}\"", shard_name_));
+}
+
+// Keeps this side's picture of the connection, and says whether the message is of no other use.
+bool Connection::absorb(const wire::Message& message) {
+  switch (message.type()) {
+    case server::kError:
+      fail(wire::read_error(message.body()));
+    case server::kParameterStatus:
+      profile = nullptr;
+      return true;
+    case server::kNotification:
+      notifications += message.whole;
+      return true;
+    case server::kCloseComplete:
+      return true;
+    case server::kParseComplete:
+      if (quiet_ == 0) ++parsed_;
+      break;
+    case server::kCommandComplete:
+      if (quiet_ == 0) break;
+      --quiet_;
+      return true;
+    case server::kCopyIn:
+      copying_in_ = true;
+      break;
+    case server::kReady:
+      status_ = wire::Reader(message.body()).byte();
+      for (std::size_t i = parsed_; i < parsing_.size(); ++i) last_use_.erase(parsing_[i]);
+      parsing_.clear();
+      parsed_ = 0;
+      awaiting_ready_ = copying_in_ = false;
+      break;
+    default:
+      break;
+  }
+  return quiet_ > 0;
+}
+
+void Connection::fail(Error error) {
+  // After a quiet statement fails, the server may be waiting for a Sync that was never sent.
+  broken_ = error.is_fatal() || quiet_ > 0;
+  if (broken_) awaiting_ready_ = false;
+  copying_in_ = false;
+  if (error.sqlstate() == "26000") last_use_.clear();  // A function ran DEALLOCATE.
+  throw std::move(error.severity("ERROR"));
+}
+
+Task<wire::Message> Connection::next() {
+  for (;;) {
+    if (const auto message = poll()) co_return *message;
+    co_await more();
+  }
+}
+
+Task<Result> Connection::result(std::string* notices) {
+  Result result;
+  while (busy() || broken_) {
+    const auto message = co_await next();
+    if (message.type() == server::kDataRow) result.rows.push_back(wire::read_row(message.body()));
+    if (message.type() == server::kCommandComplete)
+      result.tag = wire::Reader(message.body()).string();
+    if (message.type() == server::kNotice && notices != nullptr) *notices += message.whole;
+  }
+  co_return result;
+}
+
+Task<Rows> Connection::query(std::string_view sql,
+                             std::initializer_list<std::string_view> parameters) {
+  send_call(sql, parameters);
+  try {
+    co_return (co_await result()).rows;
+  } catch (Error& error) {
+    // These are about the router's own SQL, and the context may show its parameters.
+    for (const char field : {'P', 'p', 'q', 'W'}) error.erase(field);
+    throw;
+  }
+}
+
+Task<> Connection::settle(net::Clock::duration patience) {
+  if (!busy()) co_return;
+  const net::Alarm overdue(borrower_->signal, patience);
+  const net::Alarm hopeless(borrower_->signal, patience + kCancelPatience);
+  for (bool asked = false; busy();) {
+    if (std::exchange(copying_in_, false)) {
+      wire::Writer(stream().output(), client::kCopyFail).string("the statement failed elsewhere");
+      stream().flush();
+    }
+    try {
+      if (poll()) continue;
+    } catch (const Error& error) {
+      if (!error.is_fatal()) continue;
+    }
+    if (hopeless.rung() || borrower_->evicted) {
+      broken_ = true;
+      co_return;
+    }
+    if (overdue.rung() && !std::exchange(asked, true)) cancel();
+    co_await more();
+  }
+}
+
+void Connection::cancel(std::shared_ptr<void> until_done) {
+  cancelled_ = true;
+  loop_.spawn(send_cancel(loop_, link_.address, link_.cancel_key, std::move(until_done)));
+}
+
+}  // namespace shoal::backend

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/borrower.h"
+#include "backend/dial.h"
+#include "backend/profile.h"
+#include "wire/protocol.h"
+
+namespace shoal::backend {
+
+struct Statement {
+  std::string_view sql;
+  std::span<const Oid> types;
+  std::uint64_t id = 0;  // Names the prepared statement that a connection keeps; 0 for none.
+};
+
+// What SQL on the connection calls a prepared statement.
+std::string statement_name(std::uint64_t id);
+
+struct Result {
+  Rows rows;
+  std::string tag;
+};
+
+// A logged-in connection to a shard. The `send` functions queue messages; `send_query` and `sync`
+// end an exchange, whose answer is read up to ReadyForQuery before the next one begins.
+class Connection {
+ public:
+  Connection(Link link, ShardId shard, std::string shard_name, Borrower& borrower);
+  Connection(const Connection&) = delete;
+  ~Connection();
+
+  ShardId shard() const { return shard_; }
+  const Link& link() const { return link_; }
+  net::Stream& stream() const { return *link_.stream; }
+  void lend_to(Borrower* borrower);
+
+  // A statement whose answer nobody needs. If it fails, the rest of the exchange does not run.
+  void send_quietly(std::string_view sql);
+  void send_query(std::string_view sql);
+  // Says whether a ParseComplete will come.
+  bool send_parse(const Statement& statement);
+  void send_bind(std::string_view portal, std::uint64_t statement, Values values,
+                 wire::Formats result_formats);
+  void send_describe_statement(std::uint64_t statement);
+  void send_describe_portal(std::string_view portal);
+  void send_execute(std::string_view portal, std::uint32_t max_rows);
+  void send_close_portal(std::string_view portal);
+  void send_function_call(std::string_view body);
+  void sync();
+  // A whole exchange, with text parameters and results.
+  void send_call(std::string_view sql, std::initializer_list<std::string_view> parameters = {});
+  // Hides `name` from clients that do not have it: PostgreSQL never forgets a custom setting.
+  void note_setting(std::string_view name);
+
+  // The next message, if it has come; valid until the next call. An ErrorResponse is thrown, as is
+  // the loss of the connection.
+  std::optional<wire::Message> poll();
+  Task<wire::Message> next();
+  auto more() const { return borrower_->signal.wait(); }
+  // The rest of the exchange. Notices are added to `notices`, if given.
+  Task<Result> result(std::string* notices = nullptr);
+  Task<Rows> query(std::string_view sql, std::initializer_list<std::string_view> parameters = {});
+
+  // Throws away the rest of the exchange, and cancels it if it takes longer than `patience`.
+  Task<> settle(net::Clock::duration patience);
+  void cancel(std::shared_ptr<void> until_done = nullptr);
+
+  bool busy() const { return awaiting_ready_; }
+  bool broken() const { return broken_; }
+  char status() const { return status_; }
+  // A cancel that was sent may yet arrive, so such a connection never serves another client.
+  bool reusable() const { return !broken_ && !busy() && status_ == 'I' && !cancelled_; }
+
+  ProfilePtr profile;                        // Null when the settings are not known.
+  std::vector<std::string> custom_settings;  // All that were ever defined here, sorted.
+  std::string notifications;                 // Whole messages that await the client.
+  std::uint64_t sequence_user = 0;           // Whose values currval would return.
+  std::uint64_t epoch = 0;
+  net::Clock::time_point idle_since;
+
+ private:
+  void end_exchange();
+  bool absorb(const wire::Message& message);
+  [[noreturn]] void fail(Error error);
+  void evict_statements();
+
+  Link link_;
+  ShardId shard_;
+  std::string shard_name_;
+  net::Loop& loop_;
+  Borrower* borrower_ = nullptr;
+
+  boost::unordered_flat_map<std::uint64_t, std::uint64_t> last_use_;  // Of prepared statements.
+  std::uint64_t uses_ = 0;
+  std::vector<std::uint64_t> parsing_;  // The statements of this exchange's Parse messages.
+  std::size_t parsed_ = 0;
+  std::size_t quiet_ = 0;  // Statements whose answers are still to be swallowed.
+  char status_ = 'I';
+  bool awaiting_ready_ = false, copying_in_ = false, broken_ = false, cancelled_ = false;
+};
+
+}  // namespace shoal::backend

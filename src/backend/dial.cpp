@@ -1,0 +1,156 @@
+#include "backend/dial.h"
+
+#include "wire/protocol.h"
+
+namespace shoal::backend {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace wire::from_server;
+
+constexpr auto kConnectTimeout = 10s;
+constexpr auto kCancelTimeout = 2s;
+constexpr std::size_t kLargestLoginMessage = 64 * 1024;
+
+// One attempt to log in at one address.
+class Handshake {
+ public:
+  Handshake(net::Signal& signal, const net::Address& address)
+      : signal_(signal), deadline_(signal, kConnectTimeout) {
+    link_.address = address;
+    link_.stream = std::make_unique<net::Stream>(signal.loop(), net::Socket::connect(address));
+    stream().watch(&signal);
+  }
+
+  Task<> negotiate_tls(const Target& target) {
+    wire::Writer(stream().output(), 0).int32(wire::kSslRequest);
+    stream().flush();
+    while (stream().input().empty()) co_await more_input();
+    const char answer = stream().input()[0];
+    stream().consume(1);
+    const auto& mode = target.endpoint.ssl_mode;
+    if (answer == 'S') {
+      co_await stream().start_tls(target.tls->connect(target.endpoint.host, mode == "verify-full"),
+                                  deadline_);
+    } else if (answer != 'N') {
+      throw Error("08001", "the server refused the connection");
+    } else if (mode != "prefer" && mode != "allow") {
+      throw Error("08001", "the server does not support TLS, but sslmode=" + mode + " requires it");
+    }
+  }
+
+  Task<Link> log_in(const Target& target, const std::string& role, const auth::ScramKeys& keys) {
+    wire::Writer(stream().output(), 0)
+        .int32(wire::kVersion3)
+        .string("user")
+        .string(role)
+        .string("database")
+        .string(target.endpoint.database)
+        .byte(0);
+    stream().flush();
+    for (;;) {
+      const auto message = wire::peek(stream().input(), kLargestLoginMessage);
+      if (!message) {
+        co_await more_input();
+        continue;
+      }
+      stream().consume(message->whole.size());
+      wire::Reader reader(message->body());
+      if (message->type() == kError) throw wire::read_error(message->body());
+      if (message->type() == kAuthentication) authenticate(reader, keys);
+      if (message->type() == kBackendKey) link_.cancel_key = message->body();
+      if (message->type() == kParameterStatus) {
+        const std::string name(reader.string());
+        link_.parameters[name] = reader.string();
+      }
+      if (message->type() != kReady) continue;
+      if (scram_) throw Error("08P01", "the server did not prove that it knows the password");
+      co_return std::move(link_);
+    }
+  }
+
+ private:
+  net::Stream& stream() { return *link_.stream; }
+
+  Task<> more_input() {
+    while (!stream().fill()) {
+      if (!stream().end_reason().empty()) throw Error("08001", stream().end_reason());
+      if (deadline_.rung()) throw Error("08001", "timeout expired");
+      co_await signal_.wait();
+    }
+  }
+
+  void authenticate(wire::Reader& reader, const auth::ScramKeys& keys) {
+    const auto code = reader.int32();
+    if (code == wire::kSasl) {
+      const bool binds = reader.rest().find("SCRAM-SHA-256-PLUS") != std::string_view::npos;
+      scram_.emplace(keys, binds ? stream().channel_binding() : "");
+      const auto first = scram_->first();
+      wire::Writer(stream().output(), wire::from_client::kPassword)
+          .string(scram_->mechanism())
+          .value(first);
+    } else if (code == wire::kSaslContinue && scram_) {
+      wire::write(stream().output(), wire::from_client::kPassword, scram_->prove(reader.rest()));
+    } else if (code == wire::kSaslFinal && scram_) {
+      scram_->check(reader.rest());
+      scram_.reset();
+    } else if (code != wire::kAuthenticated) {
+      throw Error("28000", "the server asks for a kind of authentication that Shoal cannot give")
+          .hint("Use scram-sha-256 for the routers' addresses in the shard's pg_hba.conf.");
+    }
+    stream().flush();
+  }
+
+  net::Signal& signal_;
+  net::Alarm deadline_;
+  Link link_;
+  std::optional<auth::ScramClient> scram_;
+};
+
+}  // namespace
+
+Target::Target(catalog::Endpoint where) : endpoint(std::move(where)) {
+  if (endpoint.ssl_mode == "disable") return;
+  if (endpoint.ssl_mode.starts_with("verify") && endpoint.ssl_root_certificate.empty()) {
+    throw Error("08001", "sslmode=" + endpoint.ssl_mode + " needs a root certificate")
+        .hint("Give sslrootcert in the shard's URL.");
+  }
+  tls = net::TlsContext::client(endpoint.ssl_root_certificate, endpoint.ssl_certificate,
+                                endpoint.ssl_key);
+}
+
+Task<Link> dial(net::Signal& signal, const Target& target, const std::string& role,
+                const auth::ScramKeys& keys) {
+  const auto& endpoint = target.endpoint;
+  std::vector<net::Address> addresses;
+  co_await signal.loop().offload([&] {
+    addresses =
+        net::resolve(endpoint.address.empty() ? endpoint.host : endpoint.address, endpoint.port);
+  });
+  for (std::size_t i = 0;; ++i) {
+    try {
+      Handshake handshake(signal, addresses[i]);
+      if (target.tls && !addresses[i].is_local_file()) co_await handshake.negotiate_tls(target);
+      co_return co_await handshake.log_in(target, role, keys);
+    } catch (const Error& error) {
+      if (error.sqlstate() != "08001" || i + 1 == addresses.size()) throw;
+    }
+  }
+}
+
+Task<> send_cancel(net::Loop& loop, net::Address address, std::string cancel_key,
+                   [[maybe_unused]] std::shared_ptr<void> until_done) {
+  try {
+    net::Signal signal(loop);
+    const net::Alarm deadline(signal, kCancelTimeout);
+    net::Stream stream(loop, net::Socket::connect(address));
+    stream.watch(&signal);
+    wire::Writer(stream.output(), 0).int32(wire::kCancelRequest).bytes(cancel_key);
+    stream.flush();
+    while (!stream.fill() && stream.end_reason().empty() && !deadline.rung())
+      co_await signal.wait();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the protocol promises no outcome
+  }
+}
+
+}  // namespace shoal::backend

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "auth/scram.h"
+#include "catalog/control.h"
+#include "net/stream.h"
+
+namespace shoal::backend {
+
+// Where and how to reach one shard.
+struct Target {
+  explicit Target(catalog::Endpoint where);
+
+  catalog::Endpoint endpoint;
+  std::optional<net::TlsContext> tls;
+};
+
+// A logged-in stream that is ready for a query.
+struct Link {
+  std::unique_ptr<net::Stream> stream;
+  net::Address address;
+  std::string cancel_key;
+  std::map<std::string, std::string> parameters;  // As the server reported them at login.
+};
+
+Task<Link> dial(net::Signal& signal, const Target& target, const std::string& role,
+                const auth::ScramKeys& keys);
+
+// Asks the server to cancel what a link is running. Holds `until_done` until the server has acted.
+Task<> send_cancel(net::Loop& loop, net::Address address, std::string cancel_key,
+                   std::shared_ptr<void> until_done);
+
+}  // namespace shoal::backend

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <list>
+
+#include "backend/borrower.h"
+
+namespace shoal::backend {
+
+// Limits how many transactions run at once. One that is through may take a connection on any
+// shard without queueing again, so that two can never wait for each other's connections.
+class Gate {
+  struct Holder {
+    net::Clock::time_point since;
+  };
+
+ public:
+  class Pass {
+   public:
+    Pass(Gate& gate, std::list<Holder>::iterator holder) : gate_(&gate), holder_(holder) {}
+    Pass(Pass&& other) noexcept
+        : gate_(std::exchange(other.gate_, nullptr)), holder_(other.holder_) {}
+    ~Pass() {
+      if (gate_ != nullptr) gate_->leave(holder_);
+    }
+
+   private:
+    Gate* gate_;
+    std::list<Holder>::iterator holder_;
+  };
+
+  Gate(std::size_t limit, net::Clock::duration timeout) : limit_(limit), timeout_(timeout) {}
+
+  Task<Pass> enter(Borrower& borrower);
+
+ private:
+  Task<> wait_for_room(Borrower& borrower);
+  void excuse_oldest(bool stalled);
+  void leave(std::list<Holder>::iterator holder);
+  void wake_first();
+
+  std::size_t limit_;
+  net::Clock::duration timeout_;
+  std::list<Holder> counted_;  // Oldest first.
+  std::list<Holder> excused_;  // Long transactions, which must not starve the short ones.
+  std::list<net::Signal*> queue_;
+  std::uint64_t departures_ = 0;
+};
+
+}  // namespace shoal::backend

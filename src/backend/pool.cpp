@@ -1,0 +1,81 @@
+#include "backend/pool.h"
+
+#include <algorithm>
+
+namespace shoal::backend {
+namespace {
+
+// An idle server speaks only to say that it is closing the connection.
+bool is_alive(Connection& connection) {
+  try {
+    while (connection.poll()) {
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A custom setting that was ever defined reads as '', where a new session would read NULL.
+bool shows_foreign_setting(const Connection& connection, const Wish& wish) {
+  return std::ranges::any_of(connection.custom_settings, [&](const std::string& name) {
+    return !std::ranges::binary_search(wish.profile->custom_names, name) &&
+           std::ranges::find(wish.will_define, name) == wish.will_define.end();
+  });
+}
+
+// Higher is better; 0 will not do. Those with more custom settings go first, as they suit fewer.
+std::size_t suitability(const Connection& connection, const Wish& wish) {
+  if (!wish.profile) return 1;
+  if (shows_foreign_setting(connection, wish)) return 0;
+  const bool has_currval =
+      wish.sequence_user != 0 && connection.sequence_user == wish.sequence_user;
+  return 1 + (connection.profile == wish.profile ? 1 : 0) + 2 * connection.custom_settings.size() +
+         (has_currval ? 1U << 20 : 0);
+}
+
+}  // namespace
+
+std::unique_ptr<Connection> Pool::take(const Wish& wish) {
+  const bool any_match_will_do = wish.sequence_user == 0 && wish.will_define.empty();
+  for (;;) {
+    std::size_t best = 0, best_score = 0;
+    for (std::size_t i = idle_.size(); i-- > 0;) {
+      const std::size_t score = suitability(*idle_[i], wish);
+      if (score <= best_score) continue;
+      best = i;
+      best_score = score;
+      if (any_match_will_do && idle_[i]->profile == wish.profile) break;
+    }
+    if (best_score == 0) return nullptr;
+    auto connection = std::move(idle_[best]);
+    idle_.erase(idle_.begin() + static_cast<std::ptrdiff_t>(best));
+    if (is_alive(*connection)) return connection;
+  }
+}
+
+void Pool::give_back(std::unique_ptr<Connection> connection) {
+  if (!connection->reusable() || connection->epoch != epoch_) return;
+  connection->lend_to(nullptr);
+  connection->notifications.clear();
+  connection->stream().release_memory();
+  connection->idle_since = net::Clock::now();
+  idle_.push_back(std::move(connection));
+}
+
+void Pool::close_idle(net::Clock::time_point idle_since) {
+  std::erase_if(idle_, [&](const auto& connection) {
+    return connection->idle_since <= idle_since || !is_alive(*connection);
+  });
+}
+
+void Pool::close_oldest_beyond(std::size_t count) {
+  if (idle_.size() > count) idle_.erase(idle_.begin());
+}
+
+void Pool::retire_all() {
+  idle_.clear();
+  ++epoch_;
+}
+
+}  // namespace shoal::backend

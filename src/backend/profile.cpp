@@ -1,0 +1,93 @@
+#include "backend/profile.h"
+
+#include "backend/connection.h"
+#include "base/text.h"
+#include "types/encoding.h"
+
+namespace shoal::backend {
+namespace {
+
+// What must change to get from `from` to `to`; nothing if the roles differ, since a role may lack
+// the right to make the changes.
+std::optional<Settings> difference(const Settings& from, const Settings& to) {
+  Settings changes;
+  for (const auto& [name, value] : from) {
+    if (!to.contains(name)) changes[name] = std::nullopt;
+  }
+  for (const auto& [name, value] : to) {
+    const auto old = from.find(name);
+    if (old == from.end() || old->second != value) changes[name] = value;
+  }
+  if (changes.contains("role") || changes.contains("session_authorization")) return std::nullopt;
+  return changes;
+}
+
+}  // namespace
+
+Profile::Profile(Settings values) : settings(std::move(values)) {
+  if (types::embeds_ascii(get("client_encoding"))) {
+    throw unsupported("cannot use client encoding " + std::string(get("client_encoding")),
+                      "Use UTF8, or another encoding that a server can have.");
+  }
+  current_user = get("role") == "none" ? get("session_authorization") : get("role");
+  isolation = get("default_transaction_isolation");
+  for (const auto& [name, value] : settings) {
+    if (is_custom_setting(name)) {
+      custom_names.push_back(name);
+    } else if (name != "application_name" && value) {
+      environment.append(name).append(1, '\0').append(*value).append(1, '\0');
+    }
+  }
+}
+
+std::string_view Profile::get(std::string_view name) const {
+  const auto found = settings.find(name);
+  if (found == settings.end() || !found->second) return "";
+  return *found->second;
+}
+
+std::string set_config_sql(const Settings& settings, bool local) {
+  std::string sql = "SELECT NULL";
+  const auto add = [&](const Settings::value_type& setting) {
+    sql += ", pg_catalog.set_config(" + quote_literal(setting.first) + ", ";
+    sql += setting.second ? quote_literal(*setting.second) : "NULL";
+    sql += local ? ", true)" : ", false)";
+  };
+  for (const auto& setting : settings) {
+    const auto& name = setting.first;
+    if (name != "role" && name != "session_authorization" && name != "is_superuser") add(setting);
+  }
+  // Last, as they may give up rights; and the first of them resets the second.
+  for (const auto* name : {"session_authorization", "role"}) {
+    if (const auto found = settings.find(name); found != settings.end()) add(*found);
+  }
+  return sql;
+}
+
+Task<> apply_settings(Connection& connection, const Settings& settings) {
+  const auto known = std::exchange(connection.profile, nullptr);
+  const auto changes = known ? difference(known->settings, settings) : std::nullopt;
+  if (!changes) {
+    for (const auto* reset : {"RESET SESSION AUTHORIZATION", "RESET ROLE", "RESET ALL"}) {
+      connection.send_quietly(reset);
+    }
+  }
+  const Settings& wanted = changes ? *changes : settings;
+  // The other values are written in this encoding.
+  if (const auto encoding = wanted.find("client_encoding"); encoding != wanted.end()) {
+    connection.send_quietly(set_config_sql({*encoding}, false));
+  }
+  for (const auto& [name, value] : wanted) connection.note_setting(name);
+  co_await connection.query(set_config_sql(wanted, false));
+}
+
+Task<> show_settings(Connection& connection, std::span<const std::string> names, Settings& into) {
+  if (names.empty()) co_return;
+  std::string sql;
+  for (const auto& name : names) sql += "SHOW " + quote_name(name) + ";";
+  connection.send_query(sql);
+  const auto rows = (co_await connection.result()).rows;
+  for (std::size_t i = 0; i < names.size(); ++i) into[names[i]] = rows.at(i).at(0);
+}
+
+}  // namespace shoal::backend

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/task.h"
+
+namespace shoal::backend {
+
+class Connection;
+
+// By lower-case name, as SHOW prints them. A custom setting with no value exists, at its default.
+using Settings = std::map<std::string, std::optional<std::string>, std::less<>>;
+
+// A session's settings. Equal ones of one role are one object, so pointers can be compared.
+struct Profile {
+  // Throws 0A000 for a client encoding that Shoal cannot read.
+  explicit Profile(Settings values);
+
+  std::string_view get(std::string_view name) const;
+
+  Settings settings;
+  std::string current_user;
+  std::string isolation;
+  std::vector<std::string> custom_names;  // Sorted.
+  // Equal for profiles under which the same text parses to the same statement.
+  std::string environment;
+};
+using ProfilePtr = std::shared_ptr<const Profile>;
+
+inline bool is_custom_setting(std::string_view name) {
+  return name.find('.') != std::string_view::npos;
+}
+
+// SQL that gives a setting a value, or its default.
+std::string set_config_sql(const Settings& settings, bool local);
+
+// Gives a connection outside any transaction exactly these settings.
+Task<> apply_settings(Connection& connection, const Settings& settings);
+
+// Reads settings without taking a snapshot, and stores them in `into`.
+Task<> show_settings(Connection& connection, std::span<const std::string> names, Settings& into);
+
+}  // namespace shoal::backend

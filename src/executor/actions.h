@@ -1,0 +1,47 @@
+#pragma once
+
+#include "executor/context.h"
+
+// One function for each kind of plan. Each sends the client all but the message that ends its
+// answer, which may have to wait for the commit.
+namespace shoal::executor {
+
+// rows.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& routed);
+// Runs the portal's text unchanged, and concatenates the answers. No shards: any one.
+Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards);
+// Sends rows from `portal.held_rows`, whose statement ended with `portal.tag`.
+Task<Outcome> send_held_rows(Context& context, Portal& portal);
+Task<Outcome> resume(Context& context, Portal& portal);
+
+// sums.cpp
+Task<Outcome> add_up(Context& context, Portal& portal, ShardSet shards);
+
+// insert.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::Insert& insert);
+
+// copy.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy);
+Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy);
+
+// schema.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& ddl);
+Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& call);
+
+// transaction_control.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::TransactionControl& control);
+
+// session_state.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set);
+Task<Outcome> run(Context& context, Portal& portal, const planner::DiscardAll& discard);
+Task<Outcome> run(Context& context, Portal& portal, const planner::DeclareCursor& declare);
+Task<Outcome> run(Context& context, Portal& portal, const planner::UseCursor& use);
+Task<Outcome> run(Context& context, Portal& portal, const planner::Listen& listen);
+Task<Outcome> run(Context& context, Portal& portal, const planner::Release& release);
+
+// sql_prepare.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::Prepare& prepare);
+Task<Outcome> run(Context& context, Portal& portal, const planner::Execute& execute);
+Task<Outcome> run(Context& context, Portal& portal, const planner::Deallocate& deallocate);
+
+}  // namespace shoal::executor

@@ -1,0 +1,224 @@
+// COPY between the client and one or more shards.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "copy/splitter.h"
+#include "executor/actions.h"
+#include "executor/enlist.h"
+
+namespace shoal::executor {
+namespace {
+
+namespace from_client = wire::from_client;
+using namespace wire::from_server;
+using transaction::Group;
+using transaction::Participant;
+
+constexpr std::size_t kBatchBytes = 32 * 1024;
+constexpr std::size_t kBinaryHeaderSize = 19;
+constexpr std::string_view kBinaryTrailer = "\xff\xff";
+
+// Waits for the message that starts the copy, and passes it on if `first`.
+Task<> await_start(Client& client, backend::Connection& connection, char start, bool first) {
+  for (;;) {
+    const auto message = co_await connection.next();
+    if (first && (message.type() == start || message.type() == kNotice))
+      client.forward(message.whole);
+    if (message.type() == start) co_return;
+    if (!connection.busy()) throw Error("08P01", "a shard did not begin the COPY");
+  }
+}
+
+class CopyIn {
+ public:
+  CopyIn(Context& context, const Portal& portal, const planner::CopyIn& plan, const Group& group)
+      : context_(context), client_(context.client), portal_(portal), group_(group) {
+    if (plan.keyspace != nullptr && group.size() > 1)
+      splitter_.emplace(plan.layout, *plan.keyspace);
+  }
+
+  Task<Outcome> run() {
+    for (const Participant* member : group_) member->connection->send_query(portal_.text());
+    for (const Participant* member : group_) {
+      co_await await_start(client_, *member->connection, kCopyIn, member == group_.front());
+    }
+    client_.flush();
+    try {
+      co_await feed();
+      co_return co_await finish();
+    } catch (Error& error) {
+      restore_line_number(error);
+      throw;
+    }
+  }
+
+ private:
+  // Reads the client only while every shard keeps up, and listens for their errors meanwhile.
+  Task<> feed() {
+    for (;;) {
+      const bool congested = std::ranges::any_of(group_, [](const Participant* member) {
+        return member->connection->stream().congested();
+      });
+      const auto message = congested ? std::nullopt : client_.peek();
+      if (message) {
+        client_.consume(*message);
+        if (!take(*message)) co_return;
+        continue;
+      }
+      pass_on_notices();
+      if (client_.congested()) {
+        co_await client_.drain();
+      } else {
+        co_await context_.borrower.signal.wait();
+      }
+      context_.borrower.throw_if_interrupted();
+    }
+  }
+
+  // Says whether more is to come.
+  bool take(const wire::Message& message) {
+    switch (message.type()) {
+      case from_client::kCopyData:
+        if (splitter_) {
+          splitter_->feed(message.body());
+          send_rows(kBatchBytes);
+        } else {
+          send(*group_.front(), message.type(), message.body());
+        }
+        return true;
+      case from_client::kCopyDone:
+        if (splitter_) {
+          splitter_->finish();
+          send_rows(1);
+        }
+        for (const Participant* member : group_) send(*member, message.type(), {});
+        return false;
+      case from_client::kCopyFail:
+        send(*group_.front(), message.type(), message.body());
+        return false;
+      case from_client::kFlush:
+      case from_client::kSync:
+        return true;
+      default:
+        throw Error("08P01", fmt::format("unexpected message type 0x{:02X} during COPY from stdin",
+                                         static_cast<unsigned char>(message.type())))
+            .fatal();
+    }
+  }
+
+  static void send(const Participant& member, char type, std::string_view body) {
+    wire::write(member.connection->stream().output(), type, body);
+    member.connection->stream().flush();
+  }
+
+  void send_rows(std::size_t at_least) {
+    for (const Participant* member : group_) {
+      std::string& rows = splitter_->output(member->connection->shard());
+      if (rows.size() < at_least) continue;
+      for (std::size_t at = 0; at < rows.size(); at += 32 * kBatchBytes) {
+        send(*member, from_client::kCopyData, std::string_view(rows).substr(at, 32 * kBatchBytes));
+      }
+      rows.clear();
+    }
+  }
+
+  void pass_on_notices() {
+    for (const Participant* member : group_) {
+      speaking_ = member->connection->shard();
+      while (const auto message = member->connection->poll()) {
+        if (message->type() != kNotice) continue;
+        client_.forward(message->whole);
+        client_.flush();
+      }
+    }
+  }
+
+  Task<Outcome> finish() {
+    std::uint64_t total = 0;
+    for (Participant* member : group_) {
+      speaking_ = member->connection->shard();
+      const auto outcome = co_await relay_answer(context_, portal_, *member);
+      total += wire::tag_count(outcome.tag).value_or(0);
+    }
+    co_return Outcome{fmt::format("COPY {}", total)};
+  }
+
+  // The context reads "COPY table, line 12..." and counts the lines that one shard was sent.
+  void restore_line_number(Error& error) const {
+    constexpr std::string_view kLine = ", line ";
+    std::string where(error.get('W'));
+    const auto line = where.find(kLine, where.starts_with("COPY ") ? 0 : where.find("\nCOPY "));
+    if (!splitter_ || line == std::string::npos) return;
+    const auto begin = line + kLine.size();
+    const auto size = std::min(where.find_first_not_of("0123456789", begin), where.size()) - begin;
+    if (size == 0 || size > 18) return;
+    const auto original = splitter_->client_line(speaking_, std::stoull(where.substr(begin, size)));
+    error.set('W', original ? where.replace(begin, size, std::to_string(*original))
+                            : where.erase(line, kLine.size() + size));
+  }
+
+  Context& context_;
+  Client& client_;
+  const Portal& portal_;
+  const Group& group_;
+  std::optional<copy::Splitter> splitter_;
+  ShardId speaking_ = kHomeShard;
+};
+
+// PostgreSQL sends a message a row. A header line is one more; the binary header leads the first.
+Task<std::uint64_t> relay_copy(Client& client, backend::Connection& connection,
+                               const planner::CopyOut& plan, bool first, bool last) {
+  co_await await_start(client, connection, kCopyOut, first);
+  std::uint64_t count = 0;
+  for (bool at_start = true; connection.busy();) {
+    const auto message = connection.poll();
+    if (!message) {
+      co_await connection.more();
+    } else if (message->type() == kCopyData) {
+      auto data = message->body();
+      const bool repeats_header = std::exchange(at_start, false) && !first;
+      if (repeats_header && plan.header) continue;
+      if (repeats_header && plan.binary)
+        data.remove_prefix(std::min(kBinaryHeaderSize, data.size()));
+      const bool is_trailer =
+          data == kBinaryTrailer || (data.size() == kBinaryHeaderSize + 2 &&
+                                     data.starts_with("PGCOPY") && data.ends_with(kBinaryTrailer));
+      if (plan.binary && !last && is_trailer) data.remove_suffix(kBinaryTrailer.size());
+      if (!data.empty()) client.send(kCopyData, data);
+      if (client.congested()) co_await client.drain();
+    } else if (message->type() == kCommandComplete) {
+      count = wire::tag_count(wire::Reader(message->body()).string()).value_or(0);
+    } else if (message->type() == kNotice || (message->type() == kCopyDone && last)) {
+      client.forward(message->whole);
+    }
+  }
+  co_return count;
+}
+
+}  // namespace
+
+Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy) {
+  context.client.describe();
+  const Group group = co_await enlist(
+      context, portal, copy.keyspace != nullptr ? copy.keyspace->shards : ShardSet{kHomeShard});
+  auto outcome = co_await CopyIn(context, portal, copy, group).run();
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
+  co_return outcome;
+}
+
+Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy) {
+  context.client.describe();
+  const Group group = co_await enlist(context, portal, copy.route->shards({}));
+  for (const Participant* member : group) member->connection->send_query(portal.text());
+  std::uint64_t count = 0;
+  for (const Participant* member : group) {
+    count += co_await relay_copy(context.client, *member->connection, copy, member == group.front(),
+                                 member == group.back());
+  }
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
+  co_return Outcome{fmt::format("COPY {}", count)};
+}
+
+}  // namespace shoal::executor

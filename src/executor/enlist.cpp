@@ -1,0 +1,113 @@
+#include "executor/enlist.h"
+
+#include "base/text.h"
+
+namespace shoal::executor {
+namespace {
+
+using transaction::Participant;
+
+std::vector<std::string> setting_names(const Portal& portal) {
+  auto names = portal.plan().effects.settings;
+  for (const std::size_t parameter : portal.plan().setting_parameters) {
+    const auto& values = portal.bind.values;
+    if (parameter < values.size() && values[parameter].bytes) {
+      names.push_back(lowercase(*values[parameter].bytes));
+    }
+  }
+  return names;
+}
+
+// As pg_dump does, to set something only on versions that have it.
+bool takes_names_from_pg_settings(const Portal& portal) {
+  return portal.text().find("pg_settings") != std::string_view::npos;
+}
+
+void before_changing_settings(Context& context, const Portal& portal) {
+  context.participants().will_define(setting_names(portal));
+  if (!portal.plan().only_local_settings) context.transaction.settings().will_change();
+  if (portal.plan().effects.unnamed_settings && !takes_names_from_pg_settings(portal)) {
+    context.has_unknown_settings = true;
+  }
+}
+
+}  // namespace
+
+Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet shards) {
+  const auto& plan = portal.plan();
+  const auto& effects = plan.effects;
+  auto& transaction = context.transaction;
+  const bool is_ddl = std::holds_alternative<planner::Broadcast>(plan.action);
+  if (shards.empty()) shards.push_back(context.participants().anchor());
+  if (effects.changes_settings) before_changing_settings(context, portal);
+  if (context.has_unknown_settings && shards.back() != kHomeShard) {
+    context.has_unknown_settings = context.participants().held().contains(kHomeShard);
+    throw unsupported("cannot carry a setting whose name is computed to other shards",
+                      "Give set_config its name as a literal or as a parameter.");
+  }
+  if ((effects.writes && shards.size() > 1 && !is_ddl) ||
+      (effects.writes_reference && portal.catalog().shards.size() > 1)) {
+    transaction.open_implicit();
+  }
+  if (plan.takes_snapshot) co_await transaction.take_snapshots(shards, is_ddl);
+
+  const bool uses_sequences =
+      portal.catalog().has_sequences && !is_ddl && (effects.writes || effects.needs_home);
+  transaction::Group group;
+  for (const ShardId shard : shards) {
+    Participant& member = *co_await context.participants().join(shard, uses_sequences);
+    if (effects.writes) member.may_have_written();
+    member.has_snapshot |= plan.takes_snapshot;
+    member.pin_may_change |= effects.holds_state;
+    member.pinned_for_good |= effects.reads_sequence_state || context.has_unknown_settings;
+    group.push_back(&member);
+  }
+  context.borrower.throw_if_interrupted();
+  if (portal.catalog().placement_version != context.participants().catalog()->placement_version) {
+    throw Error(kStalePlan, "the placement of tables has changed");
+  }
+  co_return group;
+}
+
+void note_writes(Participant& member, std::string_view tag) {
+  const bool changes_rows = tag.starts_with("INSERT") || tag.starts_with("UPDATE") ||
+                            tag.starts_with("DELETE") || tag.starts_with("MERGE");
+  if (changes_rows && wire::tag_count(tag) > 0) member.wrote = Participant::Wrote::yes;
+}
+
+Task<> follow_up(Context& context, const Portal& portal, Participant& origin) {
+  const auto& effects = portal.plan().effects;
+  auto& transaction = context.transaction;
+  if (effects.changes_settings) {
+    auto names = setting_names(portal);
+    if (effects.unnamed_settings) {
+      for (auto& row :
+           co_await origin.connection->query("SELECT pg_catalog.lower(name) FROM "
+                                             "pg_catalog.pg_settings WHERE source = 'session'")) {
+        names.push_back(std::move(*row.at(0)));
+      }
+    }
+    co_await transaction.settings().after_code(origin, std::move(names),
+                                               portal.plan().only_local_settings);
+  }
+  if (effects.holds_state && origin.connection->shard() == kHomeShard) {
+    context.statements.forget_own_plans();
+    // An advisory lock, which is the common case, makes no tables.
+    if (origin.begun && (effects.writes || !transaction.temporary_relations().empty())) {
+      co_await transaction.find_temporary_relations();
+    }
+  }
+  if (effects.writes_reference && portal.catalog().shards.size() > 1) {
+    co_await transaction.catalog_change().copy_reference_changes(portal.statement->catalog);
+  }
+}
+
+Task<Outcome> relay_answer(Context& context, const Portal& portal, Participant& member,
+                           std::string* hold) {
+  Relay relay(context.client, portal.catalog(), member.connection->shard(), hold);
+  auto outcome = co_await relay.pump(*member.connection);
+  note_writes(member, outcome.tag);
+  co_return outcome;
+}
+
+}  // namespace shoal::executor

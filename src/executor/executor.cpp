@@ -1,0 +1,114 @@
+#include "executor/executor.h"
+
+#include "executor/actions.h"
+#include "executor/enlist.h"
+
+namespace shoal::executor {
+namespace {
+
+constexpr Oid kFirstUserOid = 16384;
+constexpr int kMostAttempts = 3;
+
+Task<Outcome> run(Context&, Portal&, const planner::Empty&) {
+  co_return Outcome{.end = Outcome::End::empty};
+}
+
+// At the head of a pipeline, PostgreSQL runs these and commits at once.
+bool stays_outside_blocks(const planner::Plan& plan) {
+  const auto* ddl = std::get_if<planner::Broadcast>(&plan.action);
+  return (ddl != nullptr && !ddl->transactional) ||
+         std::holds_alternative<planner::DiscardAll>(plan.action);
+}
+
+// A shard's complaint about a stale plan has failed the transaction there. The router's own comes
+// before the statement was sent.
+Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may_retry) {
+  auto& transaction = context.transaction;
+  bool came_from_shard = false;
+  for (const auto& [shard, member] : context.participants().held()) {
+    came_from_shard |= member.connection->busy();
+  }
+  co_await context.participants().cluster().refresh();
+  const bool can_start_over = was_untouched && transaction.catalog_change().pending();
+  if (!may_retry || (came_from_shard && !can_start_over)) {
+    throw Error("40001", "could not go on: shards or the placement of tables have just changed")
+        .hint("Run the transaction again.");
+  }
+  if (came_from_shard) {
+    co_await transaction.rollback();
+    portal.transaction = transaction.serial();
+  }
+  const auto old = portal.statement;
+  portal.statement = co_await context.statements.plan(
+      portal.text(), portal.simple ? std::span<const Oid>() : old->types);
+  if (portal.simple) portal.bind.values.clear();
+  portal.lifted_from = {};
+}
+
+}  // namespace
+
+Task<Outcome> execute(Context& context, Portal& portal) {
+  check_runnable(portal.plan(), context.transaction);
+  if (portal.state != Portal::State::fresh) co_return co_await resume(context, portal);
+  const bool was_untouched = context.transaction.untouched();
+  for (int attempt = 1;; ++attempt) {
+    const auto planned = portal.statement;  // EXECUTE replaces the portal's.
+    if (!portal.alone && !stays_outside_blocks(planned->plan)) context.transaction.open_implicit();
+    try {
+      auto outcome = co_await std::visit(
+          [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
+      const bool suspended = outcome.end == Outcome::End::suspended;
+      portal.state = suspended ? Portal::State::suspended : Portal::State::done;
+      if (!suspended && !portal.alone) portal.tag = outcome.tag;
+      co_return outcome;
+    } catch (const Error& error) {
+      // DDL has passed the router by: prepare and describe the statement afresh next time.
+      if (error.get('R') == "RevalidateCachedQuery") {
+        planned->id = context.participants().cluster().unique_number();
+        planned->description = nullptr;
+      }
+      if (error.sqlstate() != kStalePlan) throw;
+    }
+    co_await plan_again(context, portal, was_untouched, attempt < kMostAttempts);
+  }
+}
+
+void close(Context& context, Portal& portal) {
+  if (portal.transaction == context.transaction.serial()) {
+    auto& held = context.participants().held();
+    for (const ShardId shard : portal.open_on) {
+      const auto found = held.find(shard);
+      if (found != held.end()) found->second.connection->send_close_portal(portal.name_on_shards);
+    }
+  }
+  portal.open_on.clear();
+  if (!portal.held_rows.empty()) std::string().swap(portal.held_rows);
+  portal.held_sent = 0;
+  portal.state = Portal::State::fresh;
+  portal.statement = nullptr;
+}
+
+Task<> call_function(Context& context, std::string_view body) {
+  if (context.transaction.failed()) throw in_failed_transaction();
+  const auto catalog = context.participants().catalog();
+  if (wire::Reader(body).int32() >= kFirstUserOid && catalog->shards.size() > 1) {
+    throw unsupported("cannot call a user's function by its OID", "Call it with SELECT.");
+  }
+  auto& home = *co_await context.participants().join(kHomeShard, catalog->has_sequences);
+  // There is no text to tell what it does.
+  home.may_have_written();
+  home.pin_may_change = true;
+  home.connection->profile = nullptr;
+  home.connection->send_function_call(body);
+  Relay relay(context.client, *catalog, kHomeShard);
+  co_await relay.pump(*home.connection);
+}
+
+void shift_position(Error& error, std::string_view before, const Context& context) {
+  if (error.get('P').empty()) return;
+  const auto shift =
+      types::count_characters(before, context.transaction.profile()->get("client_encoding"));
+  error.set('P', std::to_string(std::stoull(std::string(error.get('P'))) + shift));
+}
+
+}  // namespace shoal::executor

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "executor/context.h"
+
+// The executor's entry points. After an error the caller must fail the transaction.
+namespace shoal::executor {
+
+// Runs a portal, or goes on with a suspended one. The caller ends the answer with the outcome, and
+// ends the transaction when the protocol says so.
+Task<Outcome> execute(Context& context, Portal& portal);
+
+// Frees what a suspended portal holds, and makes it fresh.
+void close(Context& context, Portal& portal);
+
+// The protocol's FunctionCall, which large objects use.
+Task<> call_function(Context& context, std::string_view body);
+
+// Moves an error's position past `before`, the text that stood ahead of its statement.
+void shift_position(Error& error, std::string_view before, const Context& context);
+
+}  // namespace shoal::executor

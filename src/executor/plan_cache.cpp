@@ -1,0 +1,141 @@
+#include "executor/plan_cache.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+
+namespace shoal::executor {
+namespace {
+
+constexpr std::size_t kLargestCachedText = 16 * 1024;
+constexpr std::size_t kLargestInlineText = 32 * 1024;
+constexpr std::size_t kScopeWeight = 32 << 20;
+constexpr std::size_t kThreadWeight = 64 << 20;
+constexpr std::size_t kMostScopes = 1024;
+
+// DDL runs once, and may hold a password.
+bool is_worth_keeping(const planner::Plan& plan) {
+  return !std::holds_alternative<planner::Broadcast>(plan.action) &&
+         !std::holds_alternative<planner::Administer>(plan.action) && !plan.reads_clock_when_parsed;
+}
+
+}  // namespace
+
+Scope::Scope(backend::Cluster& cluster, planner::Context context)
+    : cluster_(cluster), context_(std::move(context)), id_(cluster.unique_number()) {}
+
+PlannedPtr Scope::make(std::string sql, std::vector<Oid> types, planner::Plan plan) {
+  return std::make_shared<Planned>(Planned{std::move(sql), std::move(types), std::move(plan),
+                                           context_.catalog, id_, cluster_.unique_number()});
+}
+
+void Scope::make_room(std::size_t text_size) {
+  const std::size_t weight = 2048 + 8 * text_size;
+  if (weight_ + weight > kScopeWeight) {
+    by_text_.clear();
+    shapes_.clear();
+    by_shape_.clear();
+    weight_ = 0;
+  }
+  weight_ += weight;
+}
+
+std::string_view Scope::text_key(std::string_view sql, std::span<const Oid> types) {
+  if (types.empty()) return sql;
+  key_.assign(sql).push_back('\0');
+  for (const Oid type : types) append_big(key_, type);
+  return key_;
+}
+
+PlannedPtr Scope::find(std::string_view sql, std::span<const Oid> types) {
+  if (sql.size() > kLargestCachedText) return nullptr;
+  const auto found = by_text_.find(text_key(sql, types));
+  return found == by_text_.end() ? nullptr : found->second;
+}
+
+Task<PlannedPtr> Scope::plan(std::string_view sql, std::span<const Oid> types) {
+  planner::Plan plan;
+  const auto work = [&] { plan = planner::plan_statement(sql, context_); };
+  if (sql.size() > kLargestInlineText) {
+    co_await cluster_.loop().offload(work);
+  } else {
+    work();
+  }
+  auto planned = make(std::string(sql), {types.begin(), types.end()}, std::move(plan));
+  planned->cached = sql.size() <= kLargestCachedText && is_worth_keeping(planned->plan);
+  if (planned->cached) {
+    make_room(sql.size() + types.size());
+    by_text_.emplace(text_key(sql, types), planned);
+  }
+  co_return planned;
+}
+
+Task<std::vector<std::string_view>> Scope::split(std::string_view text) {
+  std::vector<std::string_view> statements;
+  const auto work = [&] { statements = planner::split_statements(text, context_); };
+  if (text.size() > kLargestInlineText) {
+    co_await cluster_.loop().offload(work);
+  } else {
+    work();
+  }
+  co_return statements;
+}
+
+std::string_view Scope::lifted_key(std::string_view text, const sql::Shape& shape,
+                                   const std::vector<std::size_t>& lifted) {
+  if (lifted.size() == shape.literals.size()) return shape.key;
+  key_ = shape.key;
+  for (std::size_t i = 0; i < shape.literals.size(); ++i) {
+    const auto& literal = shape.literals[i];
+    if (std::ranges::binary_search(lifted, i)) continue;
+    key_.append(1, '\0').append(text.substr(literal.begin, literal.end - literal.begin));
+  }
+  return key_;
+}
+
+PlannedPtr Scope::lifted(std::string_view text, const sql::Shape& shape) {
+  if (const auto known = shapes_.find(shape.key); known != shapes_.end()) {
+    if (!known->second) return nullptr;
+    const auto found = by_shape_.find(lifted_key(text, shape, *known->second));
+    if (found != by_shape_.end()) return found->second;
+  }
+  auto result = planner::lift_literals(text, shape, context_);
+  make_room(text.size());
+  auto& liftable = shapes_[shape.key];
+  if (!result) return nullptr;
+  liftable = result->literals;
+  std::ranges::sort(*liftable);
+  auto planned = make(std::move(result->sql), std::move(result->types), std::move(result->plan));
+  planned->literals = std::move(result->literals);
+  planned->cached = is_worth_keeping(planned->plan);
+  if (planned->cached) by_shape_.emplace(lifted_key(text, shape, *liftable), planned);
+  return planned;
+}
+
+planner::Context planning_context(catalog::Snapshot catalog, const backend::Profile& profile) {
+  return {
+      .catalog = std::move(catalog),
+      .role = profile.current_user,
+      .search_path = std::string(profile.get("search_path")),
+      .client_encoding = std::string(profile.get("client_encoding")),
+      .standard_conforming_strings = profile.get("standard_conforming_strings") == "on",
+  };
+}
+
+std::shared_ptr<Scope> PlanCache::scope_for(const backend::Profile& profile) {
+  if (catalog_ != cluster_.catalog() || scopes_.size() > kMostScopes) {
+    catalog_ = cluster_.catalog();
+    scopes_.clear();
+  }
+  auto& scope = scopes_[profile.environment];
+  if (!scope) scope = std::make_shared<Scope>(cluster_, planning_context(catalog_, profile));
+  return scope;
+}
+
+void PlanCache::trim() {
+  std::size_t weight = 0;
+  for (const auto& [environment, scope] : scopes_) weight += scope->weight();
+  if (weight > kThreadWeight) scopes_.clear();
+}
+
+}  // namespace shoal::executor

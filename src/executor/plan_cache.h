@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/cluster.h"
+#include "planner/planner.h"
+
+namespace shoal::executor {
+
+// What the home shard says of a statement.
+struct Description {
+  std::vector<Oid> parameters;
+  std::string rows;  // The body of a RowDescription; empty if there are none.
+};
+
+// A planned statement, which sessions of one thread share.
+struct Planned {
+  std::string sql;
+  std::vector<Oid> types;  // As declared: there may be zeros, or too few.
+  planner::Plan plan;
+  catalog::Snapshot catalog;
+  std::uint64_t scope = 0;
+  std::uint64_t id = 0;  // Of its prepared form on the shards.
+  bool cached = false;
+  std::vector<std::size_t> literals;  // If it was lifted, which literal each parameter is.
+
+  std::shared_ptr<const Description> description;  // Null until someone needs it.
+  net::Clock::time_point slow_until;               // It held up a shared connection.
+};
+using PlannedPtr = std::shared_ptr<Planned>;
+
+// Plans for one context: one catalog snapshot, role and set of settings.
+class Scope {
+ public:
+  Scope(backend::Cluster& cluster, planner::Context context);
+
+  const planner::Context& context() const { return context_; }
+  std::uint64_t id() const { return id_; }
+  std::size_t weight() const { return weight_; }
+
+  PlannedPtr find(std::string_view sql, std::span<const Oid> types);
+  // Large statements are planned on another thread.
+  Task<PlannedPtr> plan(std::string_view sql, std::span<const Oid> types);
+  Task<std::vector<std::string_view>> split(std::string_view text);
+  // The plan for all statements of this shape, with its literals as parameters; null for none.
+  PlannedPtr lifted(std::string_view text, const sql::Shape& shape);
+
+ private:
+  PlannedPtr make(std::string sql, std::vector<Oid> types, planner::Plan plan);
+  std::string_view text_key(std::string_view sql, std::span<const Oid> types);
+  std::string_view lifted_key(std::string_view text, const sql::Shape& shape,
+                              const std::vector<std::size_t>& lifted);
+  void make_room(std::size_t text_size);
+
+  backend::Cluster& cluster_;
+  planner::Context context_;
+  std::uint64_t id_;
+  StringMap<PlannedPtr> by_text_;
+  // By shape, the literals that can be lifted; nothing if the shape cannot be planned that way.
+  StringMap<std::optional<std::vector<std::size_t>>> shapes_;
+  StringMap<PlannedPtr> by_shape_;  // Keyed by the other literals too.
+  std::string key_;
+  std::size_t weight_ = 0;  // Roughly the bytes held.
+};
+
+planner::Context planning_context(catalog::Snapshot catalog, const backend::Profile& profile);
+
+// One thread's scopes for the newest catalog.
+class PlanCache {
+ public:
+  explicit PlanCache(backend::Cluster& cluster) : cluster_(cluster) {}
+
+  std::shared_ptr<Scope> scope_for(const backend::Profile& profile);
+  // Call now and then: drops everything if the scopes together have grown too large.
+  void trim();
+
+ private:
+  backend::Cluster& cluster_;
+  catalog::Snapshot catalog_;
+  StringMap<std::shared_ptr<Scope>> scopes_;
+};
+
+}  // namespace shoal::executor

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+
+#include "executor/plan_cache.h"
+#include "wire/protocol.h"
+
+namespace shoal::executor {
+
+// A statement with its parameters, and how far it has run. It borrows from itself: never move it.
+struct Portal {
+  enum class State { fresh, suspended, done };
+
+  Portal() = default;
+  Portal(const Portal&) = delete;
+
+  const planner::Plan& plan() const { return statement->plan; }
+  const catalog::Catalog& catalog() const { return *statement->catalog; }
+  // What the client wrote.
+  std::string_view text() const { return lifted_from.empty() ? statement->sql : lifted_from; }
+
+  PlannedPtr statement;
+  std::string_view lifted_from;  // The simple query whose literals the parameters are.
+  bool simple = false;           // It came as a simple query, and goes on as one.
+  bool named_statement = false;
+  std::string message;  // Owns what `bind` points at.
+  wire::Bind bind;
+
+  // Of the Execute in hand.
+  std::uint32_t max_rows = 0;
+  bool alone = false;  // It is a whole transaction.
+
+  State state = State::fresh;
+  std::uint64_t transaction = 0;
+  std::string tag;
+  // While suspended: either shards that have a portal open, or rows that the router holds.
+  ShardSet open_on;
+  std::string name_on_shards;
+  std::string held_rows;
+  std::size_t held_sent = 0;
+};
+
+struct Outcome {
+  enum class End { complete, suspended, empty };
+
+  std::string tag;
+  End end = End::complete;
+  std::uint64_t rows = 0;  // DataRow messages.
+};
+
+}  // namespace shoal::executor

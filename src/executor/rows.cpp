@@ -1,0 +1,177 @@
+// Statements that go to their shards unchanged.
+
+#include "executor/actions.h"
+#include "executor/enlist.h"
+
+namespace shoal::executor {
+namespace {
+
+using namespace std::chrono_literals;
+using transaction::Group;
+using transaction::Participant;
+
+// A read that is this slow when it runs alone keeps its kind off shared connections for a while.
+constexpr auto kSlowRead = 8ms;
+constexpr auto kBanForSlowRead = 1s;
+
+bool may_share(Context& context, const Portal& portal) {
+  Planned& planned = *portal.statement;
+  if (!planned.plan.shareable || !planned.cached || !portal.alone ||
+      !context.transaction.untouched() || !context.transaction.temporary_relations().empty() ||
+      context.transaction.profile()->isolation != "read committed") {
+    return false;
+  }
+  if (planned.slow_until == net::Clock::time_point()) return true;
+  if (net::Clock::now() > planned.slow_until) planned.slow_until = {};
+  return false;
+}
+
+Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
+  Planned& planned = *portal.statement;
+  auto request = request_for(portal, context.client);
+  request.statement = {planned.sql, planned.types, planned.id};
+  request.values = portal.bind.values;
+  SharedReads::Read read{planned, request, context.borrower, context.shared_answer};
+  if (co_await context.shared_reads.run(context.account, context.transaction.profile(), shard,
+                                        read)) {
+    Relay relay(context.client, portal.catalog(), shard);
+    for (std::string_view rest = read.answer; !rest.empty();) relay.take(wire::pop(rest));
+    co_return std::move(relay.outcome);
+  }
+  const auto start = net::Clock::now();
+  auto outcome = co_await run_on_shards(context, portal, {shard});
+  if (const auto now = net::Clock::now(); now - start > kSlowRead)
+    planned.slow_until = now + kBanForSlowRead;
+  co_return outcome;
+}
+
+// Reads run on all shards at once. Writes take their locks in shard order, so that two of them
+// cannot deadlock across shards.
+Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, std::string* hold) {
+  const bool in_turn = portal.plan().effects.writes;
+  if (!in_turn) {
+    for (const Participant* member : group)
+      send_portal(*member->connection, portal, context.client);
+  }
+  Outcome total;
+  std::uint64_t count = 0;
+  for (Participant* member : group) {
+    if (in_turn) send_portal(*member->connection, portal, context.client);
+    total = co_await relay_answer(context, portal, *member, hold);
+    count += wire::tag_count(total.tag).value_or(0);
+  }
+  if (group.size() > 1) total.tag = wire::with_count(total.tag, count);
+  co_return total;
+}
+
+// Goes through the shards' portals in turn until the client has the rows that it asked for.
+Task<Outcome> fetch(Context& context, Portal& portal) {
+  auto request = request_for(portal, context.client);
+  request.portal = portal.name_on_shards;
+  std::uint64_t rows = 0;
+  for (;;) {
+    Participant& member = *co_await context.participants().join(portal.open_on.front());
+    if (portal.max_rows != 0) request.max_rows = portal.max_rows - rows;
+    send_execution(*member.connection, portal.catalog(), request);
+    member.connection->sync();
+    auto outcome = co_await relay_answer(context, portal, member);
+    rows += outcome.rows;
+    if (outcome.end == Outcome::End::suspended) co_return outcome;
+    member.connection->send_close_portal(request.portal);
+    portal.open_on.erase(portal.open_on.begin());
+    if (!portal.open_on.empty()) continue;
+    if (rows > outcome.rows) outcome.tag = wire::with_count(outcome.tag, rows);
+    co_return outcome;
+  }
+}
+
+// Binds on every shard now, since that is when a portal takes its snapshot.
+Task<Outcome> open_portals(Context& context, Portal& portal, const Group& group) {
+  portal.name_on_shards =
+      "shoal_" + std::to_string(context.participants().cluster().unique_number());
+  auto request = request_for(portal, context.client);
+  request.portal = portal.name_on_shards;
+  for (const Participant* member : group) {
+    if (!send_binding(*member->connection, portal.catalog(), request))
+      context.client.acknowledge_parse();
+    portal.open_on.push_back(member->connection->shard());
+    if (group.size() > 1) member->connection->sync();
+  }
+  if (group.size() > 1) {
+    for (Participant* member : group) co_await relay_answer(context, portal, *member);
+  }
+  co_return co_await fetch(context, portal);
+}
+
+}  // namespace
+
+Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& routed) {
+  auto shards = routed.route->shards(portal.bind.values);
+  if (shards.size() <= 1 && may_share(context, portal)) {
+    return read_shared(context, portal, shards.empty() ? kHomeShard : shards.front());
+  }
+  if (shards.size() > 1 && routed.adds_up) return add_up(context, portal, std::move(shards));
+  return run_on_shards(context, portal, std::move(shards));
+}
+
+Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards) {
+  const bool may_suspend = portal.max_rows != 0 && portal.plan().returns_rows;
+  const bool several = shards.size() > 1;
+  if (may_suspend && several) context.transaction.open_implicit();
+  const Group group = co_await enlist(context, portal, std::move(shards));
+
+  // A write runs to its end at the first Execute, however few rows the client takes.
+  const bool holds_rows = may_suspend && several && portal.plan().effects.writes;
+  Outcome outcome;
+  if (holds_rows) {
+    const auto max_rows = std::exchange(portal.max_rows, 0);
+    portal.tag = (co_await concatenate(context, portal, group, &portal.held_rows)).tag;
+    portal.max_rows = max_rows;
+    outcome = co_await send_held_rows(context, portal);
+  } else if (may_suspend && group.front()->begun) {
+    outcome = co_await open_portals(context, portal, group);
+  } else {
+    outcome = co_await concatenate(context, portal, group, nullptr);
+  }
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
+  co_return outcome;
+}
+
+Task<Outcome> send_held_rows(Context& context, Portal& portal) {
+  if (portal.held_rows.empty()) co_return Outcome{portal.tag};
+  std::uint64_t sent = 0;
+  auto rest = std::string_view(portal.held_rows).substr(portal.held_sent);
+  while (!rest.empty()) {
+    context.client.forward(wire::pop(rest).whole);
+    if (context.client.congested()) co_await context.client.drain();
+    if (++sent == portal.max_rows) break;
+  }
+  portal.held_sent = portal.held_rows.size() - rest.size();
+  if (sent != 0 && sent == portal.max_rows) co_return Outcome{.end = Outcome::End::suspended};
+  co_return Outcome{wire::with_count(portal.tag, sent)};
+}
+
+Task<Outcome> resume(Context& context, Portal& portal) {
+  if (portal.state == Portal::State::done) {
+    if (std::holds_alternative<planner::Empty>(portal.plan().action)) {
+      co_return Outcome{.end = Outcome::End::empty};
+    }
+    if (portal.plan().returns_rows) co_return Outcome{wire::with_count(portal.tag, 0)};
+    throw Error("55000", "portal \"" + std::string(portal.bind.portal) + "\" cannot be run");
+  }
+  Outcome outcome;
+  if (portal.open_on.empty()) {
+    outcome = co_await send_held_rows(context, portal);
+  } else {
+    Participant& origin = *co_await context.participants().join(portal.open_on.front());
+    outcome = co_await fetch(context, portal);
+    if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, origin);
+  }
+  if (outcome.end != Outcome::End::suspended) {
+    portal.state = Portal::State::done;
+    portal.tag = outcome.tag;
+  }
+  co_return outcome;
+}
+
+}  // namespace shoal::executor

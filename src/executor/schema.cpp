@@ -1,0 +1,107 @@
+// DDL, maintenance commands and administrative calls.
+
+#include "executor/actions.h"
+#include "executor/enlist.h"
+
+namespace shoal::executor {
+namespace {
+
+using transaction::Group;
+using transaction::Participant;
+using Block = transaction::Transaction::Block;
+
+void send_rewritten(Context& context, const Portal& portal, Participant& member,
+                    const std::optional<std::string>& sql) {
+  auto request = request_for(portal, context.client);
+  if (sql) request.statement.sql = *sql;
+  request.statement.id = 0;
+  if (portal.simple) return member.connection->send_query(request.statement.sql);
+  send_request(*member.connection, portal.catalog(), request, context.client);
+}
+
+// The home shard goes first: its locks put concurrent DDL in one order everywhere, and its notices
+// and errors are the ones that the client sees.
+Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner::Broadcast& ddl) {
+  const bool outside_block = context.transaction.block() == Block::none ||
+                             (context.transaction.block() == Block::implicit && !portal.simple);
+  context.transaction.open_implicit();
+  if (ddl.changes_catalog) {
+    co_await context.transaction.catalog_change().before_statement(portal.statement->catalog);
+  }
+  Group others = co_await enlist(context, portal, portal.catalog().all_shards());
+  for (Participant* member : others) member->may_have_written();
+  Participant& home = *others.front();
+  others.erase(others.begin());
+
+  send_rewritten(context, portal, home, ddl.home_sql);
+  auto outcome = co_await relay_answer(context, portal, home);
+  if (outside_block && outcome.tag == "LOCK TABLE") {
+    throw Error("25P01", "LOCK TABLE can only be used in transaction blocks");
+  }
+  for (Participant* member : others) {
+    member->connection->send_quietly("SET LOCAL shoal.broadcast = on");
+    send_rewritten(context, portal, *member, ddl.shard_sql);
+  }
+  if (auto failure = co_await await_answers(others)) throw std::move(*failure);
+  for (const Participant* member : others)
+    member->connection->send_quietly("SET LOCAL shoal.broadcast = off");
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, home);
+  co_return outcome;
+}
+
+// Every shard tries, even if one fails: a failed CREATE INDEX CONCURRENTLY then leaves its index on
+// all of them, where DROP INDEX finds it.
+Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
+                                      const planner::Broadcast& ddl) {
+  auto& transaction = context.transaction;
+  Group others = co_await enlist(context, portal, portal.catalog().all_shards());
+  Participant& home = *others.front();
+  others.erase(others.begin());
+  for (const Participant* member : others) member->connection->profile = nullptr;
+  co_await run_on(others, "SET shoal.broadcast = on");
+
+  send_rewritten(context, portal, home, ddl.home_sql);
+  for (Participant* member : others) send_rewritten(context, portal, *member, ddl.shard_sql);
+  Relay relay(context.client, portal.catalog(), kHomeShard);
+  auto failure = co_await failure_of(relay.pump(*home.connection));
+  auto failure_elsewhere = co_await await_answers(others);
+  if (failure || failure_elsewhere) throw std::move(failure ? *failure : *failure_elsewhere);
+  co_await transaction.commit();
+
+  if (ddl.changes_catalog) {
+    transaction.open_implicit();
+    co_await transaction.catalog_change().before_statement(context.participants().catalog());
+    co_await transaction.commit();
+  }
+  co_return relay.outcome;
+}
+
+}  // namespace
+
+Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& ddl) {
+  // In a block, the home shard refuses what needs to be outside one.
+  const bool outside = !ddl.transactional && context.transaction.block() == Block::none;
+  return outside ? run_outside_transaction(context, portal, ddl)
+                 : run_in_transaction(context, portal, ddl);
+}
+
+Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& call) {
+  auto& change = context.transaction.catalog_change();
+  if (call.adds_shard && context.transaction.has_savepoints()) {
+    throw unsupported("cannot add a shard under a savepoint",
+                      "Add it in a transaction of its own.");
+  }
+  context.transaction.open_implicit();
+  co_await change.before_statement(portal.statement->catalog);
+  Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();
+  const auto max_rows = std::exchange(portal.max_rows, 0);
+  send_portal(*home.connection, portal, context.client);
+  portal.tag = (co_await relay_answer(context, portal, home, &portal.held_rows)).tag;
+  portal.max_rows = max_rows;
+  if (call.adds_shard) co_await change.admit_shards();
+  // Now rather than at the next statement, so that a refusal is this call's error.
+  co_await change.refresh();
+  co_return co_await send_held_rows(context, portal);
+}
+
+}  // namespace shoal::executor

@@ -1,0 +1,164 @@
+#include "executor/shared_reads.h"
+
+#include <algorithm>
+
+namespace shoal::executor {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace wire::from_server;
+using State = SharedReads::Read::State;
+
+constexpr std::size_t kBatchesPerQueue = 2;
+constexpr std::size_t kConnectionsPerShard = 8;
+constexpr std::size_t kLargestBatch = 128;
+constexpr std::size_t kLargestAnswer = 256 * 1024;
+// After this long, a batch is taken to hold a slow read or to wait for a lock.
+constexpr auto kStall = 10ms;
+// A stalled batch may finish unheard, which spares its connection.
+constexpr auto kGrace = 200ms;
+constexpr auto kBanForLargeAnswer = 10s;
+
+void conclude(SharedReads::Read& read, State state) {
+  read.state = state;
+  read.borrower.signal.notify();
+}
+
+}  // namespace
+
+class SharedReads::Batch {
+ public:
+  // Takes the reads that are waiting.
+  void gather(Queue& queue) {
+    const auto end =
+        queue.waiting.begin() + static_cast<long>(std::min(queue.waiting.size(), kLargestBatch));
+    reads_.assign(queue.waiting.begin(), end);
+    queue.waiting.erase(queue.waiting.begin(), end);
+  }
+
+  void send(backend::Connection& connection, const catalog::Catalog& newest) {
+    for (Read*& read : reads_) {
+      const auto& catalog = *read->planned.catalog;
+      if (catalog.placement_version != newest.placement_version) {
+        conclude(*std::exchange(read, nullptr), State::declined);
+        continue;
+      }
+      read->state = State::sent;
+      send_binding(connection, catalog, read->request);
+      send_execution(connection, catalog, read->request);
+    }
+    std::erase(reads_, nullptr);
+    connection.sync();
+  }
+
+  // Returns at the end of the exchange, or once the remaining reads are better off alone.
+  Task<> receive(backend::Connection& connection, net::Signal& signal) {
+    const net::Alarm stall(signal, kStall);
+    while (connection.busy()) {
+      if (const auto message = connection.poll()) {
+        if (answered_ < reads_.size() && !take(*message)) co_return;
+      } else if (stall.rung()) {
+        co_return;
+      } else {
+        co_await signal.wait();
+      }
+    }
+  }
+
+  void decline_rest() {
+    for (; answered_ < reads_.size(); ++answered_) conclude(*reads_[answered_], State::declined);
+  }
+
+ private:
+  bool take(const wire::Message& message) {
+    Read& read = *reads_[answered_];
+    if (message.type() == kNotice) return false;  // It may be about the lifted text.
+    if (read.answer.size() + message.whole.size() > kLargestAnswer) {
+      read.planned.slow_until = net::Clock::now() + kBanForLargeAnswer;
+      return false;
+    }
+    read.answer += message.whole;
+    if (message.type() == kCommandComplete || message.type() == kPortalSuspended) {
+      conclude(*reads_[answered_++], State::answered);
+    }
+    return true;
+  }
+
+  std::vector<Read*> reads_;
+  std::size_t answered_ = 0;
+};
+
+Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr& profile,
+                            ShardId shard, Read& read) {
+  if (connections_.size() <= shard) connections_.resize(shard + 1);
+  auto found = queues_.find({profile.get(), shard});
+  if (found == queues_.end()) {
+    found = queues_.emplace(std::pair(profile.get(), shard), Queue{account, profile, shard}).first;
+  }
+  Queue& queue = found->second;
+  read.answer.clear();
+  queue.waiting.push_back(&read);
+  start_batch(queue);
+  while (read.state == State::queued || read.state == State::sent) {
+    if (read.state == State::queued && (read.borrower.cancelled || read.borrower.evicted)) {
+      std::erase(queue.waiting, &read);
+      co_return false;
+    }
+    co_await read.borrower.signal.wait();
+  }
+  co_return read.state == State::answered;
+}
+
+void SharedReads::start_batch(Queue& queue) {
+  if (queue.waiting.empty() || queue.gathering || queue.batches >= kBatchesPerQueue) return;
+  if (connections_[queue.shard] < kConnectionsPerShard) {
+    cluster_.loop().spawn(run_batch(queue));
+  } else if (queue.batches == 0) {
+    for (Read* read : queue.waiting) conclude(*read, State::declined);
+    queue.waiting.clear();
+  }
+}
+
+Task<> SharedReads::run_batch(Queue& queue) {
+  const ShardId shard = queue.shard;
+  ++connections_[shard];
+  ++queue.batches;
+  queue.gathering = true;
+  co_await cluster_.loop().end_of_turn();
+
+  backend::Borrower borrower(cluster_.loop());
+  std::optional<backend::Lease> lease;
+  try {
+    const auto catalog = cluster_.catalog();
+    lease.emplace(
+        co_await queue.account.borrow(borrower, catalog->shards.at(shard), {queue.profile}));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): each session meets it for itself
+  }
+  Batch batch;
+  batch.gather(queue);
+  queue.gathering = false;
+  if (lease) {
+    batch.send(**lease, *cluster_.catalog());
+    start_batch(queue);
+    co_await failure_of(batch.receive(**lease, borrower.signal));
+  }
+  batch.decline_rest();
+
+  const bool unfinished = lease && (*lease)->busy();
+  if (!unfinished) {
+    lease.reset();
+    --connections_[shard];
+  }
+  --queue.batches;
+  start_batch(queue);
+  if (unfinished) {
+    co_await (*lease)->settle(kGrace);
+    --connections_[shard];
+  }
+}
+
+void SharedReads::forget_idle_queues() {
+  std::erase_if(queues_, [](const auto& entry) { return entry.second.batches == 0; });
+}
+
+}  // namespace shoal::executor

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backend/cluster.h"
+#include "executor/relay.h"
+
+namespace shoal::executor {
+
+// Runs many sessions' quick reads as one pipeline on one connection, with one Sync: the server
+// then wakes, reads, commits and writes once for all of them. Whatever goes wrong in such a batch,
+// its reads are handed back, and each session runs its own alone. One thread has one of these.
+class SharedReads {
+ public:
+  struct Read {
+    Planned& planned;
+    Request request;
+    backend::Borrower& borrower;
+    std::string& answer;  // The shard's messages for this read.
+    enum class State { queued, sent, answered, declined } state = State::queued;
+  };
+
+  explicit SharedReads(backend::Cluster& cluster) : cluster_(cluster) {}
+
+  // False if the session must run the read itself.
+  Task<bool> run(backend::Account& account, const backend::ProfilePtr& profile, ShardId shard,
+                 Read& read);
+  // Call now and then.
+  void forget_idle_queues();
+
+ private:
+  // Reads with the same role and settings, for the same shard.
+  struct Queue {
+    backend::Account& account;
+    backend::ProfilePtr profile;
+    ShardId shard;
+    std::vector<Read*> waiting;
+    std::size_t batches = 0;
+    bool gathering = false;  // A batch has yet to take `waiting`.
+  };
+  class Batch;
+
+  void start_batch(Queue& queue);
+  Task<> run_batch(Queue& queue);
+
+  backend::Cluster& cluster_;
+  std::map<std::pair<const backend::Profile*, ShardId>, Queue> queues_;
+  std::vector<std::size_t> connections_;  // In use, by shard.
+};
+
+}  // namespace shoal::executor

@@ -1,0 +1,241 @@
+#include "executor/statements.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "executor/oids.h"
+
+namespace shoal::executor {
+namespace {
+
+using namespace wire::from_server;
+using Verb = planner::TransactionControl::Verb;
+
+constexpr std::size_t kMostStatements = 100'000;
+
+template <typename... Actions>
+bool is_any(const planner::Plan& plan) {
+  return (std::holds_alternative<Actions>(plan.action) || ...);
+}
+
+// Whether the plan is the same whatever tables and functions there are. This spares a migration
+// from loading the catalog after each of its statements.
+bool ignores_catalog(const Planned& planned) {
+  if (const auto* ddl = std::get_if<planner::Broadcast>(&planned.plan.action)) {
+    return ddl->changes_catalog && !ddl->shard_sql && !lowercase(planned.sql).starts_with("do");
+  }
+  return is_any<planner::Empty, planner::TransactionControl, planner::Set>(planned.plan);
+}
+
+bool same_columns(std::string_view before, std::string_view after) {
+  if (before.empty() || after.empty()) return before == after;
+  return std::ranges::equal(wire::read_fields(before), wire::read_fields(after),
+                            [](const wire::Field& a, const wire::Field& b) {
+                              return a.name == b.name && a.type == b.type &&
+                                     a.modifier == b.modifier;
+                            });
+}
+
+Task<Description> read_description(backend::Connection& connection, const OidTranslator& oids) {
+  Description description;
+  while (connection.busy()) {
+    const auto message = co_await connection.next();
+    if (message.type() == kParameterDescription) {
+      wire::Reader reader(message.body());
+      for (const Oid type : wire::read_types(reader))
+        description.parameters.push_back(oids.type(type));
+    } else if (message.type() == kRowDescription) {
+      auto fields = wire::read_fields(message.body());
+      for (auto& field : fields) {
+        field.table = oids.relation(field.table);
+        field.type = oids.type(field.type);
+      }
+      description.rows = wire::fields_body(fields);
+    }
+  }
+  co_return description;
+}
+
+}  // namespace
+
+Error in_failed_transaction() {
+  return {"25P02",
+          "current transaction is aborted, commands ignored until end of transaction block"};
+}
+
+void check_runnable(const planner::Plan& plan, const transaction::Transaction& transaction) {
+  if (!transaction.failed() || is_any<planner::Empty>(plan)) return;
+  const auto* control = std::get_if<planner::TransactionControl>(&plan.action);
+  if (control == nullptr || (control->verb != Verb::commit && control->verb != Verb::rollback &&
+                             control->verb != Verb::rollback_to)) {
+    throw in_failed_transaction();
+  }
+}
+
+std::shared_ptr<Scope> Statements::scope() {
+  auto& participants = transaction_.participants();
+  const auto& catalog = participants.catalog();
+  const auto& profile = transaction_.profile();
+  const auto& temporary = transaction_.temporary_relations();
+  if (scope_profile_ != profile) {
+    if (!scope_profile_ || scope_profile_->environment != profile->environment) {
+      shared_scope_.reset();
+      own_scope_.reset();
+    }
+    scope_profile_ = profile;
+  }
+  if (temporary.empty() && catalog == participants.cluster().catalog()) {
+    own_scope_.reset();
+    auto scope = shared_scope_.lock();
+    if (!scope || scope->context().catalog != catalog)
+      shared_scope_ = scope = cache_.scope_for(*profile);
+    return scope;
+  }
+  if (!own_scope_ || own_scope_->context().catalog != catalog ||
+      own_scope_->context().temporary_relations != temporary) {
+    auto context = planning_context(catalog, *profile);
+    context.temporary_relations = temporary;
+    own_scope_ = std::make_shared<Scope>(participants.cluster(), std::move(context));
+  }
+  return own_scope_;
+}
+
+Task<PlannedPtr> Statements::plan(std::string_view sql, std::span<const Oid> types) {
+  for (;;) {
+    const auto current = scope();
+    const bool stale = transaction_.catalog_change().stale() && !transaction_.failed();
+    auto planned = current->find(sql, types);
+    std::optional<Error> failure;
+    try {
+      if (!planned) planned = co_await current->plan(sql, types);
+    } catch (Error& error) {
+      failure = std::move(error);
+    }
+    if (planned && (!stale || ignores_catalog(*planned))) {
+      check_runnable(planned->plan, transaction_);
+      co_return planned;
+    }
+    if (failure && failure->sqlstate() == "42601") co_await explain_syntax_error(sql, *failure);
+    if (transaction_.failed()) throw in_failed_transaction();
+    if (!stale) throw std::move(*failure);
+    co_await transaction_.catalog_change().refresh();
+  }
+}
+
+Task<std::vector<std::string_view>> Statements::split(std::string_view text) {
+  const auto current = scope();
+  std::optional<Error> failure;
+  try {
+    co_return co_await current->split(text);
+  } catch (Error& error) {
+    failure = std::move(error);
+  }
+  if (failure->sqlstate() == "42601") co_await explain_syntax_error(text, *failure);
+  throw std::move(*failure);
+}
+
+// Always throws. A server words the error exactly, or shows that its grammar is the newer one.
+Task<> Statements::explain_syntax_error(std::string_view sql, Error ours) {
+  if (transaction_.failed()) throw std::move(ours);
+  const auto catalog = transaction_.participants().catalog();
+  co_await ask_shard(kHomeShard, *catalog, {sql});
+  throw unsupported("the statement's syntax is newer than Shoal's parser", "Use older syntax.")
+      .detail(ours.what());
+}
+
+Task<Description> Statements::ask_shard(ShardId shard, const catalog::Catalog& catalog,
+                                        backend::Statement statement) {
+  const bool borrowed_for_this = transaction_.untouched();
+  backend::Connection& connection = *(co_await transaction_.participants().join(shard))->connection;
+  connection.send_parse(statement);
+  connection.send_describe_statement(0);
+  connection.sync();
+  const OidTranslator oids(catalog, shard, OidTranslator::Direction::to_home);
+  auto description = co_await read_description(connection, oids);
+  // The client may think for a long time before it binds.
+  if (borrowed_for_this) transaction_.participants().release();
+  co_return description;
+}
+
+Task<> Statements::describe(Planned& planned) {
+  using namespace planner;
+  const auto& plan = planned.plan;
+  Description description{planned.types};
+  if (const auto* execute = std::get_if<Execute>(&plan.action)) {
+    const auto target = named_.find(execute->name);
+    if (target != named_.end()) description.rows = target->second.description->rows;
+  } else if (const auto* use = std::get_if<UseCursor>(&plan.action)) {
+    description = co_await ask_shard(shard_of_cursor(use->name), *planned.catalog,
+                                     {planned.sql, planned.types});
+  } else if (planned.description) {
+    co_return;
+  } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast>(plan)) {
+    description = co_await ask_shard(kHomeShard, *planned.catalog, {planned.sql, planned.types});
+  }
+  planned.description = std::make_shared<Description>(std::move(description));
+}
+
+bool Statements::is_valid(const ClientStatement& statement) {
+  const Planned& planned = *statement.planned;
+  return planned.scope == scope()->id() && !transaction_.catalog_change().stale() &&
+         (!statement.description || statement.description == planned.description);
+}
+
+Task<> Statements::revalidate(ClientStatement& statement) {
+  const Planned& old = *statement.planned;
+  const auto told = statement.description;
+  auto planned = co_await plan(old.sql, told ? told->parameters : old.types);
+  if (told) {
+    co_await describe(*planned);
+    if (!is_any<planner::Execute, planner::UseCursor>(planned->plan) &&
+        !same_columns(told->rows, planned->description->rows)) {
+      // Drivers look for this routine's name, and prepare the statement again.
+      throw std::move(Error("0A000", "cached plan must not change result type")
+                          .set('R', "RevalidateCachedQuery"));
+    }
+    statement.description = planned->description;
+  }
+  statement.planned = std::move(planned);
+}
+
+ClientStatement& Statements::add(std::string_view name, ClientStatement statement) {
+  if (name.empty()) return unnamed_ = std::move(statement);
+  if (named_.size() >= kMostStatements) {
+    throw Error("54000",
+                fmt::format("cannot keep more than {} prepared statements", kMostStatements))
+        .hint("Deallocate those that are no longer needed.");
+  }
+  const auto [entry, added] = named_.emplace(name, std::move(statement));
+  if (!added) throw Error("42P05", fmt::format("prepared statement \"{}\" already exists", name));
+  return entry->second;
+}
+
+ClientStatement& Statements::find(std::string_view name) {
+  if (name.empty()) {
+    if (!unnamed_.planned) throw Error("26000", "unnamed prepared statement does not exist");
+    return unnamed_;
+  }
+  const auto found = named_.find(name);
+  if (found == named_.end()) {
+    throw Error("26000", fmt::format("prepared statement \"{}\" does not exist", name));
+  }
+  return found->second;
+}
+
+void Statements::remove(std::string_view name) {
+  if (name.empty()) {
+    unnamed_ = {};
+  } else if (const auto found = named_.find(name); found != named_.end()) {
+    named_.erase(found);
+  }
+}
+
+// One that a function opened is where that function ran.
+ShardId Statements::shard_of_cursor(std::string_view name) const {
+  const auto found = cursors.find(name);
+  return found != cursors.end() ? found->second : transaction_.participants().anchor();
+}
+
+}  // namespace shoal::executor

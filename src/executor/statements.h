@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "executor/plan_cache.h"
+#include "transaction/transaction.h"
+
+namespace shoal::executor {
+
+// A statement that a client has prepared, by Parse or by PREPARE.
+struct ClientStatement {
+  PlannedPtr planned;
+  std::shared_ptr<const Description> description;  // What it is bound to return; may be null.
+};
+
+// Plans a session's statements in its present context, and keeps its prepared ones.
+class Statements {
+ public:
+  Statements(PlanCache& cache, transaction::Transaction& transaction)
+      : cache_(cache), transaction_(transaction) {}
+
+  std::shared_ptr<Scope> scope();
+  // Call when temporary objects may have changed.
+  void forget_own_plans() { own_scope_.reset(); }
+
+  Task<PlannedPtr> plan(std::string_view sql, std::span<const Oid> types = {});
+  Task<std::vector<std::string_view>> split(std::string_view text);
+  // Fills in `planned.description`, from `shard` if it is about a cursor there.
+  Task<> describe(Planned& planned);
+
+  // Plans it again if the catalog or the settings have changed. As in PostgreSQL, that fails if
+  // its result would no longer be what the client was told.
+  Task<> revalidate(ClientStatement& statement);
+  bool is_valid(const ClientStatement& statement);
+
+  // Throws if a named one exists.
+  ClientStatement& add(std::string_view name, ClientStatement statement);
+  // Throws if there is none.
+  ClientStatement& find(std::string_view name);
+  void remove(std::string_view name);
+  void remove_named() { named_.clear(); }
+
+  // The shard of each cursor that the client has declared.
+  std::map<std::string, ShardId, std::less<>> cursors;
+  ShardId shard_of_cursor(std::string_view name) const;
+
+ private:
+  Task<Description> ask_shard(ShardId shard, const catalog::Catalog& catalog,
+                              backend::Statement statement);
+  Task<> explain_syntax_error(std::string_view sql, Error ours);
+
+  PlanCache& cache_;
+  transaction::Transaction& transaction_;
+  // The scope last used, and the settings that it was found for.
+  std::weak_ptr<Scope> shared_scope_;
+  std::shared_ptr<Scope> own_scope_;  // With temporary tables or uncommitted DDL.
+  backend::ProfilePtr scope_profile_;
+  ClientStatement unnamed_;
+  std::map<std::string, ClientStatement, std::less<>> named_;
+};
+
+Error in_failed_transaction();
+// Throws unless the plan may run in the transaction's present state.
+void check_runnable(const planner::Plan& plan, const transaction::Transaction& transaction);
+
+}  // namespace shoal::executor

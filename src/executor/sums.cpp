@@ -1,0 +1,105 @@
+// Ungrouped count and sum over several shards.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "executor/actions.h"
+#include "executor/enlist.h"
+
+namespace shoal::executor {
+namespace {
+
+using namespace wire::from_server;
+
+constexpr Oid kInt8 = 20;
+
+// Each shard's one row, in binary: text can lose digits.
+struct Partials {
+  std::string description;
+  Rows rows;
+};
+
+Task<Partials> collect(Context& context, const Portal& portal, const transaction::Group& group) {
+  static constexpr std::uint16_t kBinary[] = {1};
+  auto request = request_for(portal, context.client);
+  request.result_formats = kBinary;
+  request.max_rows = 0;
+  request.describe = true;
+  for (const auto* member : group)
+    send_request(*member->connection, portal.catalog(), request, context.client);
+  Partials partials;
+  for (const auto* member : group) {
+    Relay relay(context.client, portal.catalog(), member->connection->shard());
+    while (member->connection->busy()) {
+      const auto message = co_await member->connection->next();
+      if (message.type() == kRowDescription) {
+        partials.description = wire::with_formats(message.body(), portal.bind.result_formats);
+        context.client.describe(partials.description);
+      } else if (message.type() == kDataRow) {
+        partials.rows.push_back(wire::read_row(message.body()));
+      } else {
+        relay.take(message);
+      }
+    }
+  }
+  co_return partials;
+}
+
+// Nothing if a column is of another type, or overflows.
+std::optional<Row> add_integers(const Rows& rows, std::span<const wire::Field> fields) {
+  Row total(fields.size());
+  for (std::size_t column = 0; column < fields.size(); ++column) {
+    if (fields[column].type != kInt8) return std::nullopt;
+    std::int64_t sum = 0;
+    for (const Row& row : rows) {
+      if (!row.at(column)) continue;
+      if (__builtin_add_overflow(sum, load_big<std::int64_t>(row[column]->data()), &sum))
+        return std::nullopt;
+      total[column].emplace();
+    }
+    if (total[column] && fields[column].binary) append_big(*total[column], sum);
+    if (total[column] && !fields[column].binary) total[column] = std::to_string(sum);
+  }
+  return total;
+}
+
+// PostgreSQL has the rules for numeric, float, interval and money.
+Task<> add_on_shard(Context& context, Portal& portal, transaction::Participant& member,
+                    const Rows& rows, std::span<const wire::Field> fields) {
+  std::string sql;
+  std::vector<Oid> types;
+  std::vector<Value> values;
+  for (std::size_t column = 0; column < fields.size(); ++column) {
+    sql += column == 0 ? "SELECT " : ", ";
+    for (const Row& row : rows) {
+      types.push_back(fields[column].type);
+      values.push_back({row.at(column), true});
+      sql += fmt::format("{}(${})",
+                         &row == &rows.front() ? "(SELECT pg_catalog.sum(v) FROM (VALUES " : ", ",
+                         values.size());
+    }
+    sql += fields[column].type == kInt8 ? ") AS t (v))::pg_catalog.int8" : ") AS t (v))";
+  }
+  const Request request{{sql, types}, values, portal.bind.result_formats};
+  send_request(*member.connection, portal.catalog(), request, context.client);
+  co_await relay_answer(context, portal, member, &portal.held_rows);
+}
+
+}  // namespace
+
+Task<Outcome> add_up(Context& context, Portal& portal, ShardSet shards) {
+  const auto group = co_await enlist(context, portal, std::move(shards));
+  const auto partials = co_await collect(context, portal, group);
+  const auto fields = wire::read_fields(partials.description);
+  if (const auto total = add_integers(partials.rows, fields)) {
+    wire::write_row(portal.held_rows, *total);
+  } else {
+    co_await add_on_shard(context, portal, *group.front(), partials.rows, fields);
+  }
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
+  portal.tag = "SELECT 1";
+  co_return co_await send_held_rows(context, portal);
+}
+
+}  // namespace shoal::executor

@@ -1,0 +1,126 @@
+#include "transaction/catalog_change.h"
+
+#include "base/log.h"
+
+namespace shoal::transaction {
+namespace {
+
+std::optional<std::string> only_value(Rows rows) {
+  return std::move(rows.at(0).at(0));
+}
+
+// The context names Shoal's own functions, and may show their secret.
+Task<std::vector<std::string>> call_on(const Group& group, std::string_view sql,
+                                       std::string_view secret, std::string_view argument) {
+  for (Participant* member : group) {
+    member->wrote = Participant::Wrote::yes;
+    member->connection->send_call(sql, {secret, argument});
+  }
+  std::vector<std::string> answers;
+  try {
+    for (const Participant* member : group) {
+      answers.push_back(only_value((co_await member->connection->result()).rows).value_or(""));
+    }
+  } catch (Error& error) {
+    error.erase('W');
+    throw;
+  }
+  co_return answers;
+}
+
+}  // namespace
+
+Task<backend::Connection*> CatalogChange::home() {
+  Participant* member = co_await participants_.join(kHomeShard);
+  member->wrote = Participant::Wrote::yes;
+  if (changed_ && !locked_) {
+    co_await member->connection->query("SELECT shoal.begin_change($1, $2)",
+                                       {secret(), placement_version_});
+    locked_ = true;
+  }
+  co_return &*member->connection;
+}
+
+Task<> CatalogChange::before_statement(catalog::Snapshot planned_with) {
+  if (!std::exchange(changed_, true)) {
+    placement_version_ = std::to_string(planned_with->placement_version);
+    participants_.own_catalog = std::move(planned_with);
+  }
+  stale_ = true;
+  co_await home();
+}
+
+void CatalogChange::rolled_back_to_savepoint() {
+  stale_ = changed_;
+  locked_ = false;
+}
+
+Task<> CatalogChange::install_map(bool final) {
+  backend::Connection& connection = *co_await home();
+  const auto map = only_value(
+      co_await connection.query("SELECT shoal.export_map($1, $2)", {secret(), final ? "t" : "f"}));
+  const Group shards = co_await participants_.join_all(participants_.catalog()->all_shards());
+  const auto reports = co_await call_on(shards, "SELECT shoal.install_map($1, $2)", secret(), *map);
+  for (std::size_t i = 1; i < shards.size(); ++i) {
+    co_await connection.query(
+        "SELECT shoal.record_report($1, $2, $3)",
+        {secret(), std::to_string(shards[i]->connection->shard()), reports[i]});
+  }
+  co_await copy_reference_changes(participants_.catalog());
+}
+
+Task<> CatalogChange::load_own_catalog() {
+  const auto json =
+      only_value(co_await (co_await home())->query("SELECT shoal.catalog($1)", {secret()}));
+  auto loaded = participants_.catalog();
+  co_await participants_.cluster().loop().offload(
+      [&] { loaded = catalog::load(*json, loaded->builtins); });
+  participants_.own_catalog = std::move(loaded);
+}
+
+Task<> CatalogChange::refresh() {
+  co_await install_map(false);
+  co_await load_own_catalog();
+  stale_ = false;
+}
+
+Task<> CatalogChange::admit_shards() {
+  backend::Connection& connection = *co_await home();
+  const auto joining =
+      only_value(co_await connection.query("SELECT shoal.joining_shards($1)", {secret()}));
+  if (!joining) co_return;
+  std::string provisioned;
+  auto& cluster = participants_.cluster();
+  co_await cluster.loop().offload([&] { provisioned = cluster.control().provision(*joining); });
+  co_await connection.query("SELECT shoal.admit_shards($1, $2)", {secret(), provisioned});
+  co_await load_own_catalog();
+}
+
+Task<> CatalogChange::before_commit() {
+  return install_map(true);
+}
+
+Task<> CatalogChange::after_commit() {
+  auto& cluster = participants_.cluster();
+  try {
+    co_await cluster.loop().offload([&] { cluster.control().publish(); });
+  } catch (const Error& error) {
+    log::warning(std::string("could not confirm that routers have the new catalog: ") +
+                 error.what());
+  }
+}
+
+Task<> CatalogChange::copy_reference_changes(catalog::Snapshot planned_with) {
+  const auto version =
+      changed_ ? placement_version_ : std::to_string(planned_with->placement_version);
+  backend::Connection& connection = *(co_await participants_.join(kHomeShard))->connection;
+  auto others = planned_with->all_shards();
+  others.erase(others.begin());
+  while (const auto batch = only_value(co_await connection.query(
+             "SELECT shoal.drain_changes($1, $2)", {secret(), version}))) {
+    co_await call_on(co_await participants_.join_all(others), "SELECT shoal.apply_changes($1, $2)",
+                     secret(), *batch);
+  }
+}
+
+}  // namespace shoal::transaction

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "transaction/participants.h"
+
+namespace shoal::transaction {
+
+// Carries a transaction's DDL and administrative calls into the catalog and every shard's guards.
+class CatalogChange {
+ public:
+  explicit CatalogChange(Participants& participants) : participants_(participants) {}
+
+  // Call before each statement that changes the catalog, with the snapshot that planned it.
+  Task<> before_statement(catalog::Snapshot planned_with);
+  // The transaction's own catalog lacks its latest changes.
+  bool stale() const { return stale_; }
+  Task<> refresh();
+  Task<> admit_shards();
+  void rolled_back_to_savepoint();
+
+  bool pending() const { return changed_; }
+  Task<> before_commit();
+  // Once it returns, every router plans by the new catalog.
+  Task<> after_commit();
+  void forget() { changed_ = stale_ = locked_ = false; }
+
+  // Applies to the other shards what the transaction has done to reference tables on the home one.
+  Task<> copy_reference_changes(catalog::Snapshot planned_with);
+
+ private:
+  Task<backend::Connection*> home();
+  Task<> install_map(bool final);
+  Task<> load_own_catalog();
+  const std::string& secret() const { return participants_.cluster().control().secret(); }
+
+  Participants& participants_;
+  std::string placement_version_;  // The committed one, which the shards check.
+  bool changed_ = false, stale_ = false, locked_ = false;
+};
+
+}  // namespace shoal::transaction

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/cluster.h"
+
+namespace shoal::transaction {
+
+// A connection that a session holds, for its transaction or because state on it must last.
+struct Participant {
+  enum class Wrote { no, perhaps, yes };
+
+  backend::Lease connection;
+  bool pinned = false;
+  bool pinned_for_good = false;  // It holds state that cannot be seen to end.
+
+  // Of the running transaction.
+  bool active = false;
+  bool begun = false;
+  bool prepared = false;
+  bool has_snapshot = false;
+  bool pin_may_change = false;
+  Wrote wrote = Wrote::no;
+
+  void may_have_written() { wrote = std::max(wrote, Wrote::perhaps); }
+};
+
+using Group = boost::container::small_vector<Participant*, 8>;
+
+// Reads each one's answer to its end, and returns the first error.
+Task<std::optional<Error>> await_answers(const Group& group, std::string* notices = nullptr);
+// Runs `sql` on all at once, and throws the first error.
+Task<> run_on(const Group& group, std::string_view sql);
+
+// The connections of one session. A shard joins a transaction when a statement first needs it, and
+// is then brought to where the others are.
+class Participants {
+ public:
+  Participants(backend::Account& account, backend::Borrower& borrower)
+      : account_(account), borrower_(borrower) {}
+  Participants(const Participants&) = delete;
+  ~Participants() { close_pinned(); }
+
+  backend::Cluster& cluster() const { return account_.cluster(); }
+  // The transaction's own view, once it has changed the schema.
+  const catalog::Snapshot& catalog() const {
+    return own_catalog ? own_catalog : cluster().catalog();
+  }
+
+  Task<Participant*> join(ShardId shard, bool uses_sequences = false);
+  Task<Group> join_all(ShardSet shards);
+  // The shard for a statement that any could run.
+  ShardId anchor() const;
+  std::map<ShardId, Participant>& held() { return held_; }
+  const std::map<ShardId, Participant>& held() const { return held_; }
+  Group begun(const Participant* except = nullptr);
+
+  // Runs `sql` on the shards in the transaction, and on each that joins later.
+  Task<> run_everywhere(std::string sql, const Participant* except = nullptr);
+  // Call before a statement that may define these settings.
+  void will_define(std::span<const std::string> names);
+
+  // Ends the transaction's use of the connections, and keeps those that are pinned. Says whether
+  // one of those was lost.
+  bool release();
+  void close_pinned();
+  // Passes a client's cancel request on. `until_done` is held until the shards have acted.
+  void cancel(const std::shared_ptr<void>& until_done);
+
+  backend::ProfilePtr profile;  // The settings outside the transaction.
+  catalog::Snapshot own_catalog;
+  std::string begin_sql;             // Empty: statements commit by themselves.
+  std::vector<std::string> journal;  // SET, SAVEPOINT and the like, since BEGIN.
+
+ private:
+  void claim_sequences(backend::Connection& home);
+
+  backend::Account& account_;
+  backend::Borrower& borrower_;
+  std::optional<backend::Gate::Pass> pass_;
+  std::map<ShardId, Participant> held_;
+  std::vector<std::string> defined_;
+  std::uint64_t sequence_user_ = 0;
+};
+
+}  // namespace shoal::transaction

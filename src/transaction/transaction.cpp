@@ -1,0 +1,204 @@
+#include "transaction/transaction.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "transaction/commit.h"
+#include "transaction/pins.h"
+
+namespace shoal::transaction {
+namespace {
+
+// After one shard's error the others usually end at once, and a cancel costs their connections.
+constexpr auto kPatienceAfterError = std::chrono::milliseconds(50);
+
+}  // namespace
+
+Transaction::Transaction(backend::Account& account, backend::Borrower& borrower,
+                         backend::ProfilePtr startup)
+    : participants_(account, borrower),
+      settings_(account, participants_, std::move(startup)),
+      catalog_change_(participants_) {}
+
+char Transaction::status() const {
+  if (block_ != Block::opened) return 'I';
+  return failed_ ? 'E' : 'T';
+}
+
+bool Transaction::untouched() const {
+  return block_ == Block::none && std::ranges::none_of(participants_.held(), [](const auto& held) {
+           return held.second.active || held.second.pinned_for_good;
+         });
+}
+
+void Transaction::open_implicit() {
+  if (block_ != Block::none) return;
+  block_ = Block::implicit;
+  participants_.begin_sql = "BEGIN";
+}
+
+Task<> Transaction::begin(const std::string& modes, const std::string& isolation) {
+  open_implicit();
+  if (!modes.empty()) co_await participants_.run_everywhere("SET TRANSACTION " + modes);
+  block_ = Block::opened;
+  if (!modes.empty()) modes_ += (modes_.empty() ? "" : ", ") + modes;
+  if (!isolation.empty()) isolation_ = isolation;
+}
+
+Task<> Transaction::take_snapshots(const ShardSet& shards, bool is_ddl) {
+  const auto& isolation = isolation_.empty() ? participants_.profile->isolation : isolation_;
+  if (isolation == "serializable" && !is_ddl) {
+    const auto is_elsewhere = [&](const auto& held) {
+      return held.second.has_snapshot && held.first != shards.front();
+    };
+    if (shards.size() > 1 || std::ranges::any_of(participants_.held(), is_elsewhere)) {
+      throw unsupported("a SERIALIZABLE transaction cannot reach a second shard",
+                        "Keep it to one shard key, or use REPEATABLE READ.");
+    }
+  }
+  // A shard that was first reached later would show later commits.
+  if (isolation == "repeatable read" && block_ != Block::none) {
+    Group late;
+    for (Participant* member :
+         co_await participants_.join_all(participants_.catalog()->all_shards())) {
+      if (!std::exchange(member->has_snapshot, true)) late.push_back(member);
+    }
+    co_await run_on(late, "SELECT");
+  }
+}
+
+std::vector<Transaction::Savepoint>::iterator Transaction::find_savepoint(const std::string& name) {
+  const auto found =
+      std::ranges::find(savepoints_.rbegin(), savepoints_.rend(), name, &Savepoint::name);
+  if (found == savepoints_.rend())
+    throw Error("3B001", "savepoint \"" + name + "\" does not exist");
+  return found.base() - 1;
+}
+
+Task<> Transaction::savepoint(const std::string& name) {
+  co_await participants_.run_everywhere("SAVEPOINT " + quote_name(name));
+  savepoints_.push_back({name, participants_.journal.size(), settings_.state()});
+}
+
+Task<> Transaction::release_savepoint(const std::string& name) {
+  const auto found = find_savepoint(name);
+  auto& journal = participants_.journal;
+  const bool holds_only_savepoints = journal.size() - found->journal_size + 1 ==
+                                     static_cast<std::size_t>(savepoints_.end() - found);
+  co_await participants_.run_everywhere("RELEASE " + quote_name(name));
+  if (holds_only_savepoints) journal.resize(found->journal_size - 1);
+  savepoints_.erase(found, savepoints_.end());
+}
+
+Task<> Transaction::rollback_to(const std::string& name) {
+  const auto found = find_savepoint(name);
+  co_await run_on(participants_.begun(), "ROLLBACK TO " + quote_name(name));
+  participants_.journal.resize(found->journal_size);
+  settings_.restore(found->settings);
+  savepoints_.erase(found + 1, savepoints_.end());
+  catalog_change_.rolled_back_to_savepoint();
+  failed_ = false;
+  const auto home = participants_.held().find(kHomeShard);
+  if (home != participants_.held().end() && home->second.pin_may_change) {
+    co_await find_temporary_relations();
+  }
+}
+
+Task<> Transaction::commit_work() {
+  if (catalog_change_.pending()) co_await catalog_change_.before_commit();
+  if (block_ == Block::none) co_return;
+  co_await commit_everywhere(participants_, settings_.before_prepare(), notices);
+}
+
+Task<> Transaction::commit(bool chain) {
+  if (auto failure = co_await failure_of(commit_work())) {
+    co_await rollback();
+    throw std::move(*failure);
+  }
+  // The commit stands whatever happens from here on.
+  if (settings_.changed() && co_await failure_of(settings_.after_commit())) {
+    lost_state_ = true;
+    co_await settle();
+  }
+  co_await release_connections();
+  if (catalog_change_.pending()) co_await catalog_change_.after_commit();
+  end(chain);
+}
+
+Task<> Transaction::settle() {
+  for (auto& [shard, member] : participants_.held()) {
+    co_await member.connection->settle(kPatienceAfterError);
+  }
+}
+
+Task<> Transaction::undo_work() {
+  co_await settle();
+  Group open;
+  for (auto& [shard, member] : participants_.held()) {
+    if (member.begun || member.connection->status() != 'I') open.push_back(&member);
+  }
+  // A connection that cannot roll back is closed, which does the same.
+  co_await failure_of(run_on(open, "ROLLBACK"));
+  settings_.after_rollback();
+  co_await release_connections();
+  catalog_change_.forget();
+}
+
+Task<> Transaction::rollback(bool chain) {
+  co_await undo_work();
+  end(chain);
+}
+
+Task<> Transaction::fail() {
+  if (block_ != Block::opened) co_return co_await rollback();
+  failed_ = true;
+  // With no savepoint to go back to, PostgreSQL drops a failed transaction's locks at once.
+  co_await (savepoints_.empty() ? undo_work() : settle());
+}
+
+Task<> Transaction::release_connections() {
+  for (auto& [shard, member] : participants_.held()) {
+    if (!member.pin_may_change || member.connection->broken()) continue;
+    member.pinned = true;  // Unless it is known not to be.
+    try {
+      auto state = co_await find_held_state(*member.connection);
+      member.pinned = state.any;
+      if (shard == kHomeShard) temporary_relations_ = std::move(state.temporary_relations);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it stays pinned
+    }
+    co_await member.connection->settle(kPatienceAfterError);
+  }
+  if (participants_.release()) lost_state_ = true;
+}
+
+void Transaction::end(bool chain) {
+  ++serial_;
+  catalog_change_.forget();
+  savepoints_.clear();
+  failed_ = false;
+  block_ = chain ? Block::opened : Block::none;
+  if (chain) {
+    participants_.begin_sql = "BEGIN " + modes_;
+    if (!isolation_.empty()) participants_.begin_sql += " ISOLATION LEVEL " + isolation_;
+  } else {
+    modes_.clear();
+    isolation_.clear();
+  }
+}
+
+Task<> Transaction::find_temporary_relations() {
+  Participant* home = co_await participants_.join(kHomeShard);
+  temporary_relations_ = (co_await find_held_state(*home->connection)).temporary_relations;
+}
+
+Task<> Transaction::discard_all() {
+  // Closing alone would let go of locks only some time after the client is answered.
+  for (auto& [shard, member] : participants_.held()) {
+    co_await run_on({&member}, "DISCARD ALL");
+  }
+  participants_.close_pinned();
+  temporary_relations_.clear();
+  settings_.discard_all();
+}
+
+}  // namespace shoal::transaction

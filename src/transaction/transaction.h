@@ -1,0 +1,89 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "transaction/catalog_change.h"
+#include "transaction/participants.h"
+#include "transaction/session_settings.h"
+
+namespace shoal::transaction {
+
+// The transaction that a client sees, over however many shards it reaches. A session has one, and
+// ends each use of it with `commit`, `rollback` or `fail`.
+class Transaction {
+ public:
+  enum class Block {
+    none,      // A lone statement, which its shard commits.
+    implicit,  // Several statements or shards, up to the end of the query string or the Sync.
+    opened,    // By BEGIN.
+  };
+
+  Transaction(backend::Account& account, backend::Borrower& borrower, backend::ProfilePtr startup);
+
+  Participants& participants() { return participants_; }
+  SessionSettings& settings() { return settings_; }
+  CatalogChange& catalog_change() { return catalog_change_; }
+  const backend::ProfilePtr& profile() const { return settings_.state().current; }
+
+  Block block() const { return block_; }
+  bool failed() const { return failed_; }
+  char status() const;
+  // Nothing has happened that a fresh start would not repeat.
+  bool untouched() const;
+  // Rises whenever a transaction ends, and with it its portals.
+  std::uint64_t serial() const { return serial_; }
+
+  void open_implicit();
+  Task<> begin(const std::string& modes, const std::string& isolation);
+  void set_isolation(std::string isolation) { isolation_ = std::move(isolation); }
+  // Call before a statement reads or writes tables on `shards`.
+  Task<> take_snapshots(const ShardSet& shards, bool is_ddl);
+
+  Task<> savepoint(const std::string& name);
+  Task<> release_savepoint(const std::string& name);
+  Task<> rollback_to(const std::string& name);
+  bool has_savepoints() const { return !savepoints_.empty(); }
+
+  // Whatever the outcome, the transaction is over.
+  Task<> commit(bool chain = false);
+  Task<> rollback(bool chain = false);
+  // Call after any error. An opened block stays, failed.
+  Task<> fail();
+
+  const std::vector<std::string>& temporary_relations() const { return temporary_relations_; }
+  Task<> find_temporary_relations();
+  // Closes the pinned connections, and goes back to the start-up settings.
+  Task<> discard_all();
+  // A pinned connection is gone: the session cannot go on as the client believes it to be.
+  bool lost_state() const { return lost_state_; }
+
+  std::string notices;  // Whole messages from the commit, for the client.
+
+ private:
+  struct Savepoint {
+    std::string name;
+    std::size_t journal_size;  // With its own entry.
+    SessionSettings::State settings;
+  };
+
+  std::vector<Savepoint>::iterator find_savepoint(const std::string& name);
+  Task<> commit_work();
+  Task<> undo_work();
+  Task<> settle();
+  Task<> release_connections();
+  void end(bool chain);
+
+  Participants participants_;
+  SessionSettings settings_;
+  CatalogChange catalog_change_;
+  Block block_ = Block::none;
+  bool failed_ = false, lost_state_ = false;
+  std::string modes_;
+  std::string isolation_;  // Empty: the session's default.
+  std::vector<Savepoint> savepoints_;
+  std::vector<std::string> temporary_relations_;
+  std::uint64_t serial_ = 0;
+};
+
+}  // namespace shoal::transaction
