@@ -53,7 +53,10 @@ const std::vector<Expr>& partition_of(const sql::Window& window, const sql::Quer
 
 void Analyzer::statement(const sql::Query& query) {
   top_ = &query;
-  this->query(query, {}, {});
+  const Rowset rows = this->query(query, {}, {});
+  if (rows.groups.empty() && result_.split_target == nullptr) {
+    obstruct("a query whose rows do not come from its sharded tables");
+  }
   if (footprint().effects.changes_settings) obstruct("set_config");
 }
 

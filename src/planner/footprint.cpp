@@ -36,9 +36,8 @@ bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
 // Defaults are judged where a statement uses them, so they are left out here.
 bool writing_needs_home(const catalog::Relation& table, const catalog::Catalog& catalog) {
   return std::ranges::any_of(table.write_code, [&](const std::string& code) {
-    const bool is_default = code.starts_with("nextval(") ||
-                            std::ranges::find(table.columns, code, &catalog::Column::default_sql) !=
-                                table.columns.end();
+    const bool is_default = std::ranges::find(table.columns, code, &catalog::Column::default_sql) !=
+                            table.columns.end();
     return !is_default && catalog::effects_of_code(code, catalog).needs_home;
   });
 }

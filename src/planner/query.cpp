@@ -15,7 +15,7 @@ bool spans_shards(const Analysis& analysis, const Request& request) {
 Plan plan_on_one_shard(const sql::Query& query, std::string_view what, const Request& request,
                        Analysis& analysis) {
   analysis = analyze(query, request.text, request.names);
-  if (!analysis.obstacle) analysis.obstacle = needs_one_shard(what);
+  analysis.obstacle = needs_one_shard(what);
   return plan_of(analysis.footprint, request);
 }
 
