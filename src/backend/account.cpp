@@ -64,7 +64,7 @@ Task<std::unique_ptr<Connection>> Account::take_or_open(Borrower& borrower,
                                                         const catalog::Shard& shard, Pool& pool,
                                                         const Wish& wish) {
   const net::Alarm deadline(borrower.signal, cluster_.limits().pool_timeout);
-  pool.close_oldest_beyond(cluster_.limits().transactions / 2);
+
   for (;;) {
     try {
       co_return co_await open(borrower, shard, pool);

@@ -5,12 +5,13 @@
 namespace shoal::backend {
 namespace {
 
+constexpr std::size_t kSpareConnections = 4;
+constexpr auto kCurrvalGrace = std::chrono::seconds(1);
+
 // An idle server speaks only to say that it is closing the connection.
 bool is_alive(Connection& connection) {
   try {
-    while (connection.poll()) {
-    }
-    return true;
+    return !connection.poll();
   } catch (const Error&) {
     return false;
   }
@@ -25,33 +26,38 @@ bool shows_foreign_setting(const Connection& connection, const Wish& wish) {
 }
 
 // Higher is better; 0 will not do. Those with more custom settings go first, as they suit fewer.
-std::size_t suitability(const Connection& connection, const Wish& wish) {
+std::size_t suitability(const Connection& connection, const Wish& wish, bool spare_currvals) {
   if (!wish.profile) return 1;
   if (shows_foreign_setting(connection, wish)) return 0;
-  const bool has_currval =
-      wish.sequence_user != 0 && connection.sequence_user == wish.sequence_user;
-  return 1 + (connection.profile == wish.profile ? 1 : 0) + 2 * connection.custom_settings.size() +
-         (has_currval ? 1U << 20 : 0);
+  std::size_t score =
+      1 + (connection.profile == wish.profile ? 1 : 0) + 2 * connection.custom_settings.size();
+  if (!wish.sequence_user || connection.sequence_user == 0) return score;
+  if (connection.sequence_user == wish.sequence_user) return SIZE_MAX;
+  // Its last user may be about to ask for currval.
+  return spare_currvals && net::Clock::now() - connection.idle_since < kCurrvalGrace ? 0 : score;
 }
 
 }  // namespace
 
 std::unique_ptr<Connection> Pool::take(const Wish& wish) {
-  const bool any_match_will_do = wish.sequence_user == 0 && wish.will_define.empty();
+  const bool any_match_will_do = !wish.sequence_user && wish.will_define.empty();
   for (;;) {
     std::size_t best = 0, best_score = 0;
     for (std::size_t i = idle_.size(); i-- > 0;) {
-      const std::size_t score = suitability(*idle_[i], wish);
-      if (score <= best_score) continue;
+      const std::size_t score = suitability(*idle_[i], wish, idle_.size() < kSpareConnections);
+      // Of equals the warmest, unless taking it would wipe out a currval.
+      if (score < best_score || (score == best_score && !wish.sequence_user)) continue;
       best = i;
       best_score = score;
-      if (any_match_will_do && idle_[i]->profile == wish.profile) break;
+      if (any_match_will_do && score > 0 && idle_[i]->profile == wish.profile) break;
     }
-    if (best_score == 0) return nullptr;
+    if (best_score == 0) break;
     auto connection = std::move(idle_[best]);
     idle_.erase(idle_.begin() + static_cast<std::ptrdiff_t>(best));
     if (is_alive(*connection)) return connection;
   }
+  if (idle_.size() > kSpareConnections) idle_.erase(idle_.begin());  // A new one takes its place.
+  return nullptr;
 }
 
 void Pool::give_back(std::unique_ptr<Connection> connection) {
@@ -67,10 +73,6 @@ void Pool::close_idle(net::Clock::time_point idle_since) {
   std::erase_if(idle_, [&](const auto& connection) {
     return connection->idle_since <= idle_since || !is_alive(*connection);
   });
-}
-
-void Pool::close_oldest_beyond(std::size_t count) {
-  if (idle_.size() > count) idle_.erase(idle_.begin());
 }
 
 void Pool::retire_all() {

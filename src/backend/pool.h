@@ -13,7 +13,8 @@ namespace shoal::backend {
 struct Wish {
   ProfilePtr profile;                        // Null: a connection that no client has changed.
   std::span<const std::string> will_define;  // Settings that its next statement defines.
-  std::uint64_t sequence_user = 0;           // Prefers the one that holds its currval.
+  // For a statement that may use sequences: prefers the connection that holds this user's currval.
+  std::optional<std::uint64_t> sequence_user;
 };
 
 // One role's idle connections to one shard, on one thread.
@@ -26,8 +27,7 @@ class Pool {
   void give_back(std::unique_ptr<Connection> connection);
 
   void close_idle(net::Clock::time_point idle_since);
-  // Makes room for a new connection when the idle ones do not suit.
-  void close_oldest_beyond(std::size_t count);
+
   // Connections that exist now are closed instead of being used again.
   void retire_all();
   std::uint64_t epoch() const { return epoch_; }

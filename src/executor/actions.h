@@ -13,6 +13,8 @@ Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards);
 // Sends rows from `portal.held_rows`, whose statement ended with `portal.tag`.
 Task<Outcome> send_held_rows(Context& context, Portal& portal);
 Task<Outcome> resume(Context& context, Portal& portal);
+// Binds a read on its shards, and leaves it suspended before its first row.
+Task<> open_on_shards(Context& context, Portal& portal, ShardSet shards);
 
 // sums.cpp
 Task<Outcome> add_up(Context& context, Portal& portal, ShardSet shards);

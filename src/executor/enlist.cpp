@@ -45,8 +45,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     throw unsupported("cannot carry a setting whose name is computed to other shards",
                       "Give set_config its name as a literal or as a parameter.");
   }
-  if ((effects.writes && shards.size() > 1 && !is_ddl) ||
-      (effects.writes_reference && portal.catalog().shards.size() > 1)) {
+  if ((effects.writes && shards.size() > 1 && !is_ddl) || effects.writes_reference) {
     transaction.open_implicit();
   }
   if (plan.takes_snapshot) co_await transaction.take_snapshots(shards, is_ddl);
@@ -97,7 +96,7 @@ Task<> follow_up(Context& context, const Portal& portal, Participant& origin) {
       co_await transaction.find_temporary_relations();
     }
   }
-  if (effects.writes_reference && portal.catalog().shards.size() > 1) {
+  if (effects.writes_reference) {
     co_await transaction.catalog_change().copy_reference_changes(portal.statement->catalog);
   }
 }

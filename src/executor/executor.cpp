@@ -20,6 +20,20 @@ bool stays_outside_blocks(const planner::Plan& plan) {
          std::holds_alternative<planner::DiscardAll>(plan.action);
 }
 
+// Some errors are about the router's arrangements, not about the statement.
+void learn_from(const Error& error, Context& context, Planned& planned) {
+  // DDL has passed the router by: prepare and describe the statement afresh next time.
+  if (error.get('R') == "RevalidateCachedQuery") {
+    planned.id = context.participants().cluster().unique_number();
+    planned.description = nullptr;
+  }
+  if (error.sqlstate() == "55000" && planned.plan.effects.reads_sequence_state &&
+      context.participants().forgot_currvals()) {
+    throw unsupported("cannot recall a sequence value from an earlier transaction",
+                      "Use RETURNING, or call currval in the transaction that drew the value.");
+  }
+}
+
 // A shard's complaint about a stale plan has failed the transaction there. The router's own comes
 // before the statement was sent.
 Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may_retry) {
@@ -62,15 +76,19 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       if (!suspended && !portal.alone) portal.tag = outcome.tag;
       co_return outcome;
     } catch (const Error& error) {
-      // DDL has passed the router by: prepare and describe the statement afresh next time.
-      if (error.get('R') == "RevalidateCachedQuery") {
-        planned->id = context.participants().cluster().unique_number();
-        planned->description = nullptr;
-      }
+      learn_from(error, context, *planned);
       if (error.sqlstate() != kStalePlan) throw;
     }
     co_await plan_again(context, portal, was_untouched, attempt < kMostAttempts);
   }
+}
+
+Task<> open(Context& context, Portal& portal) {
+  const auto* routed = std::get_if<planner::Routed>(&portal.plan().action);
+  if (routed == nullptr || portal.plan().effects.writes || !portal.plan().returns_rows) co_return;
+  auto shards = routed->route->shards(portal.bind.values);
+  if (shards.size() > 1 && routed->adds_up) co_return;
+  co_await open_on_shards(context, portal, std::move(shards));
 }
 
 void close(Context& context, Portal& portal) {
@@ -86,6 +104,18 @@ void close(Context& context, Portal& portal) {
   portal.held_sent = 0;
   portal.state = Portal::State::fresh;
   portal.statement = nullptr;
+}
+
+Task<> describe_cursor(Context& context, std::string_view name) {
+  if (context.transaction.failed()) throw in_failed_transaction();
+  const auto catalog = context.participants().catalog();
+  const ShardId shard = context.statements.shard_of_cursor(name);
+  backend::Connection& connection = *(co_await context.participants().join(shard))->connection;
+  context.client.owes_description = true;
+  connection.send_describe_portal(name);
+  connection.sync();
+  Relay relay(context.client, *catalog, shard);
+  co_await relay.pump(connection);
 }
 
 Task<> call_function(Context& context, std::string_view body) {

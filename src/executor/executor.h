@@ -9,8 +9,15 @@ namespace shoal::executor {
 // ends the transaction when the protocol says so.
 Task<Outcome> execute(Context& context, Portal& portal);
 
+// For a portal whose Execute does not follow at once: a read takes its snapshot now, as it would
+// on one server.
+Task<> open(Context& context, Portal& portal);
+
 // Frees what a suspended portal holds, and makes it fresh.
 void close(Context& context, Portal& portal);
+
+// Answers Describe for a portal that SQL has opened.
+Task<> describe_cursor(Context& context, std::string_view name);
 
 // The protocol's FunctionCall, which large objects use.
 Task<> call_function(Context& context, std::string_view body);

@@ -13,6 +13,25 @@ constexpr std::size_t kScopeWeight = 32 << 20;
 constexpr std::size_t kThreadWeight = 64 << 20;
 constexpr std::size_t kMostScopes = 1024;
 
+class RefusingRoute final : public planner::Route {
+ public:
+  explicit RefusingRoute(Error refusal) : refusal_(std::move(refusal)) {}
+  ShardSet shards(Values) const override { throw Error(refusal_); }
+
+ private:
+  Error refusal_;
+};
+
+// A refusal waits for the Execute: drivers prepare statements only to learn their columns.
+planner::Plan plan_or_refusal(std::string_view sql, const planner::Context& context) {
+  try {
+    return planner::plan_statement(sql, context);
+  } catch (Error& error) {
+    if (error.sqlstate() != "0A000") throw;
+    return {planner::Routed{std::make_shared<RefusingRoute>(std::move(error))}};
+  }
+}
+
 // DDL runs once, and may hold a password.
 bool is_worth_keeping(const planner::Plan& plan) {
   return !std::holds_alternative<planner::Broadcast>(plan.action) &&
@@ -55,7 +74,7 @@ PlannedPtr Scope::find(std::string_view sql, std::span<const Oid> types) {
 
 Task<PlannedPtr> Scope::plan(std::string_view sql, std::span<const Oid> types) {
   planner::Plan plan;
-  const auto work = [&] { plan = planner::plan_statement(sql, context_); };
+  const auto work = [&] { plan = plan_or_refusal(sql, context_); };
   if (sql.size() > kLargestInlineText) {
     co_await cluster_.loop().offload(work);
   } else {

@@ -159,13 +159,21 @@ void Relay::take_row(const wire::Message& row) {
 }
 
 Task<Outcome> Relay::pump(backend::Connection& connection) {
-  while (connection.busy() || connection.broken()) {
-    if (const auto message = connection.poll()) {
-      take(*message);
-      if (client_.congested()) co_await client_.drain();
-    } else {
-      co_await connection.more();
+  try {
+    while (connection.busy() || connection.broken()) {
+      if (const auto message = connection.poll()) {
+        take(*message);
+        if (client_.congested()) co_await client_.drain();
+      } else {
+        co_await connection.more();
+      }
     }
+  } catch (const Error& error) {
+    // Away from home, every sequence is kept at its limit.
+    if (shard_ == kHomeShard || error.sqlstate() != "2200H") throw;
+    throw unsupported(
+        "cannot draw from a sequence on this shard",
+        "Give the column's value, or use INSERT ... VALUES, for which the router draws one.");
   }
   co_return outcome;
 }

@@ -86,7 +86,8 @@ Task<Outcome> fetch(Context& context, Portal& portal) {
 }
 
 // Binds on every shard now, since that is when a portal takes its snapshot.
-Task<Outcome> open_portals(Context& context, Portal& portal, const Group& group) {
+Task<> open_portals(Context& context, Portal& portal, const Group& group, bool fetch_follows) {
+  const bool awaits = group.size() > 1 || !fetch_follows;
   portal.name_on_shards =
       "shoal_" + std::to_string(context.participants().cluster().unique_number());
   auto request = request_for(portal, context.client);
@@ -95,12 +96,10 @@ Task<Outcome> open_portals(Context& context, Portal& portal, const Group& group)
     if (!send_binding(*member->connection, portal.catalog(), request))
       context.client.acknowledge_parse();
     portal.open_on.push_back(member->connection->shard());
-    if (group.size() > 1) member->connection->sync();
+    if (awaits) member->connection->sync();
   }
-  if (group.size() > 1) {
-    for (Participant* member : group) co_await relay_answer(context, portal, *member);
-  }
-  co_return co_await fetch(context, portal);
+  if (!awaits) co_return;
+  for (Participant* member : group) co_await relay_answer(context, portal, *member);
 }
 
 }  // namespace
@@ -129,12 +128,20 @@ Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards) {
     portal.max_rows = max_rows;
     outcome = co_await send_held_rows(context, portal);
   } else if (may_suspend && group.front()->begun) {
-    outcome = co_await open_portals(context, portal, group);
+    co_await open_portals(context, portal, group, true);
+    outcome = co_await fetch(context, portal);
   } else {
     outcome = co_await concatenate(context, portal, group, nullptr);
   }
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
   co_return outcome;
+}
+
+Task<> open_on_shards(Context& context, Portal& portal, ShardSet shards) {
+  context.transaction.open_implicit();
+  co_await open_portals(context, portal, co_await enlist(context, portal, std::move(shards)),
+                        false);
+  portal.state = Portal::State::suspended;
 }
 
 Task<Outcome> send_held_rows(Context& context, Portal& portal) {

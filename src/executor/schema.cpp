@@ -92,7 +92,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& c
                       "Add it in a transaction of its own.");
   }
   context.transaction.open_implicit();
-  co_await change.before_statement(portal.statement->catalog);
+  co_await change.before_statement(portal.statement->catalog, true);
   Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();
   const auto max_rows = std::exchange(portal.max_rows, 0);
   send_portal(*home.connection, portal, context.client);

@@ -71,10 +71,13 @@ Task<> ExtendedQuery::answer() {
   if (client_.owes_parse) co_await describe_statement(context_.statements.find(""));
   client_.acknowledge_parse();
   if (gathered_ == nullptr) co_return;
-  const Portal& portal = *std::exchange(gathered_, nullptr);
+  Portal& portal = *std::exchange(gathered_, nullptr);
   co_await context_.statements.describe(*portal.statement);
   const auto description = portal.statement->description;
-  if (client_.owes_bind) check_count(portal.bind, description->parameters.size());
+  if (client_.owes_bind) {
+    check_count(portal.bind, description->parameters.size());
+    co_await executor::open(context_, portal);
+  }
   client_.describe(description->rows.empty()
                        ? ""
                        : wire::with_formats(description->rows, portal.bind.result_formats));
@@ -145,6 +148,9 @@ Task<> ExtendedQuery::describe(std::string_view body) {
   const char kind = reader.byte();
   const auto name = reader.string();
   reader.expect_end();
+  if (kind == 'P' && !name.empty() && !named_.contains(name)) {
+    co_return co_await executor::describe_cursor(context_, name);
+  }
   if (kind == 'P') {
     gathered_ = &find_portal(name);
     client_.owes_description = true;
@@ -203,6 +209,11 @@ Task<> ExtendedQuery::close(std::string_view body) {
   } else if (const auto found = named_.find(name); found != named_.end()) {
     executor::close(context_, found->second);
     named_.erase(found);
+  } else if (context_.statements.cursors.contains(name)) {
+    auto& holder =
+        *co_await context_.participants().join(context_.statements.shard_of_cursor(name));
+    holder.connection->send_close_portal(name);
+    holder.pin_may_change = true;
   }
   co_return client_.send(server::kCloseComplete);
 }
@@ -225,6 +236,9 @@ Portal& ExtendedQuery::find_portal(std::string_view name) {
   if (!name.empty()) {
     const auto found = named_.find(name);
     portal = found == named_.end() ? nullptr : &found->second;
+  }
+  if (portal == nullptr && context_.statements.cursors.contains(name)) {
+    throw unsupported("cannot send Execute for a cursor", "Use FETCH.");
   }
   if (portal == nullptr || !portal->statement ||
       portal->transaction != context_.transaction.serial()) {

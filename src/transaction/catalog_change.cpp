@@ -34,14 +34,15 @@ Task<backend::Connection*> CatalogChange::home() {
   Participant* member = co_await participants_.join(kHomeShard);
   member->wrote = Participant::Wrote::yes;
   if (changed_ && !locked_) {
-    co_await member->connection->query("SELECT shoal.begin_change($1, $2)",
-                                       {secret(), placement_version_});
+    co_await member->connection->query("SELECT shoal.begin_change($1, $2, $3)",
+                                       {secret(), placement_version_, exclusive_ ? "t" : "f"});
     locked_ = true;
   }
   co_return &*member->connection;
 }
 
-Task<> CatalogChange::before_statement(catalog::Snapshot planned_with) {
+Task<> CatalogChange::before_statement(catalog::Snapshot planned_with, bool changes_placement) {
+  if (changes_placement && !std::exchange(exclusive_, true)) locked_ = false;
   if (!std::exchange(changed_, true)) {
     placement_version_ = std::to_string(planned_with->placement_version);
     participants_.own_catalog = std::move(planned_with);

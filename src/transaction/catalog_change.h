@@ -10,7 +10,7 @@ class CatalogChange {
   explicit CatalogChange(Participants& participants) : participants_(participants) {}
 
   // Call before each statement that changes the catalog, with the snapshot that planned it.
-  Task<> before_statement(catalog::Snapshot planned_with);
+  Task<> before_statement(catalog::Snapshot planned_with, bool changes_placement = false);
   // The transaction's own catalog lacks its latest changes.
   bool stale() const { return stale_; }
   Task<> refresh();
@@ -21,7 +21,7 @@ class CatalogChange {
   Task<> before_commit();
   // Once it returns, every router plans by the new catalog.
   Task<> after_commit();
-  void forget() { changed_ = stale_ = locked_ = false; }
+  void forget() { changed_ = stale_ = locked_ = exclusive_ = false; }
 
   // Applies to the other shards what the transaction has done to reference tables on the home one.
   Task<> copy_reference_changes(catalog::Snapshot planned_with);
@@ -34,7 +34,7 @@ class CatalogChange {
 
   Participants& participants_;
   std::string placement_version_;  // The committed one, which the shards check.
-  bool changed_ = false, stale_ = false, locked_ = false;
+  bool changed_ = false, stale_ = false, locked_ = false, exclusive_ = false;
 };
 
 }  // namespace shoal::transaction

@@ -21,12 +21,14 @@ Task<> run_on(const Group& group, std::string_view sql) {
 }
 
 Task<Participant*> Participants::join(ShardId shard, bool uses_sequences) {
+  uses_sequences = uses_sequences && shard == kHomeShard;
   if (!pass_) pass_.emplace(co_await account_.gate().enter(borrower_));
   auto found = held_.find(shard);
   if (found == held_.end()) {
     const auto snapshot = catalog();
-    auto lease = co_await account_.borrow(borrower_, snapshot->shards.at(shard),
-                                          {profile, defined_, uses_sequences ? sequence_user_ : 0});
+    auto lease = co_await account_.borrow(
+        borrower_, snapshot->shards.at(shard),
+        {profile, defined_, uses_sequences ? std::optional(sequence_user_) : std::nullopt});
     found = held_.emplace(shard, Participant{std::move(lease)}).first;
   }
   Participant& member = found->second;
@@ -41,7 +43,7 @@ Task<Participant*> Participants::join(ShardId shard, bool uses_sequences) {
     connection.send_quietly(begin_sql);
     for (const auto& sql : journal) connection.send_quietly(sql);
   }
-  if (uses_sequences && shard == kHomeShard) claim_sequences(connection);
+  if (uses_sequences) claim_sequences(connection);
   co_return &member;
 }
 
@@ -49,6 +51,7 @@ Task<Participant*> Participants::join(ShardId shard, bool uses_sequences) {
 // another connection.
 void Participants::claim_sequences(backend::Connection& home) {
   if (sequence_user_ != 0 && home.sequence_user == sequence_user_) return;
+  forgot_currvals_ |= sequence_user_ != 0;
   if (home.sequence_user != 0) home.send_quietly("DISCARD SEQUENCES");
   home.sequence_user = sequence_user_ = cluster().unique_number();
 }

@@ -68,6 +68,8 @@ class Participants {
   // one of those was lost.
   bool release();
   void close_pinned();
+  // The session has used sequences on a connection that it no longer has.
+  bool forgot_currvals() const { return forgot_currvals_; }
   // Passes a client's cancel request on. `until_done` is held until the shards have acted.
   void cancel(const std::shared_ptr<void>& until_done);
 
@@ -85,6 +87,7 @@ class Participants {
   std::map<ShardId, Participant> held_;
   std::vector<std::string> defined_;
   std::uint64_t sequence_user_ = 0;
+  bool forgot_currvals_ = false;
 };
 
 }  // namespace shoal::transaction

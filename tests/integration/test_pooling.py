@@ -156,12 +156,25 @@ def test_connections_are_pinned_only_while_state_needs_it(cluster, router):
     assert client_backends(cluster.home, "clerk") <= 6
 
 
-def test_clients_queue_for_a_connection(cluster, accounts):
-    router = cluster.start_router(threads=1, pool_size=1, pool_timeout=1)
-    holder, waiter = wire.Client(router), wire.Client(router)
+def test_open_transactions_do_not_starve_other_clients(cluster, accounts):
+    router = cluster.start_router(threads=1, pool_size=1)
+    clients = [wire.Client(router) for _ in range(6)]
+    for key, client in enumerate(clients, 1):
+        client.ok(f"BEGIN; UPDATE accounts SET balance = 0 WHERE id = {key}")
+    for client in clients:
+        client.ok("COMMIT")
+    assert router.value("SELECT sum(balance) FROM accounts") == 9400
+
+
+def test_clients_queue_while_a_shard_is_full(cluster, accounts):
+    cluster.router.sql(
+        "CREATE ROLE few LOGIN PASSWORD 'few' CONNECTION LIMIT 1; GRANT ALL ON accounts TO few"
+    )
+    router = cluster.start_router(threads=1, pool_timeout=1)
+    holder, waiter = (wire.Client(router, user="few", password="few") for _ in range(2))
     update = "UPDATE accounts SET balance = balance + 1 WHERE id = 1 RETURNING balance"
     holder.ok(f"BEGIN; {update}")
-    assert wire.error(waiter.exchange(wire.query(update)))["C"].startswith("53")
+    assert wire.error(waiter.exchange(wire.query(update)))["C"] == "53300"
     waiter.send(wire.query(update))
     holder.ok("COMMIT")
     assert wire.rows(waiter.read_until()) == [(b"102",)]
