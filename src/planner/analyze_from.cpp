@@ -243,6 +243,7 @@ Source Analyzer::join(const From& from, const Scope& scope, const Scope& lateral
 // partial if a NATURAL join may merge others, so that no column's name can be trusted.
 Fields Analyzer::merge_columns(const From& from, Source& left, Source& right, Pins& pins) {
   std::vector<std::string> names;
+  names.reserve(from.using_columns.size());
   for (const std::string& name : from.using_columns) names.push_back(names_->spelling(name));
   for (const Field& field : left.fields.list) {
     if (from.natural && !field.name.empty() && right.fields.find(field.name) != nullptr) {

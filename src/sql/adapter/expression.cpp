@@ -256,6 +256,7 @@ void Converter::fill_from_children(const void* node, Expr& to) {
 #if PG_VERSION_NUM >= 160000
   const auto walker = collect_child;
 #else
+  // NOLINTNEXTLINE(bugprone-casting-through-void): version 15 declares no parameters for it
   const auto walker = reinterpret_cast<bool (*)()>(reinterpret_cast<void*>(collect_child));
 #endif
   raw_expression_tree_walker(static_cast<Node*>(const_cast<void*>(node)), walker, &children);
