@@ -10,8 +10,7 @@ using namespace std::chrono_literals;
 using transaction::Group;
 using transaction::Participant;
 
-// A read that is this slow when it runs alone keeps its kind off shared connections for a while.
-constexpr auto kSlowRead = 8ms;
+// A read that is slow even alone keeps its kind off shared connections for a while.
 constexpr auto kBanForSlowRead = 1s;
 
 bool may_share(Context& context, const Portal& portal) {
@@ -38,10 +37,12 @@ Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
     for (std::string_view rest = read.answer; !rest.empty();) relay.take(wire::pop(rest));
     co_return std::move(relay.outcome);
   }
+  co_await context.participants().join(shard);  // Connecting is not the read's time.
   const auto start = net::Clock::now();
   auto outcome = co_await run_on_shards(context, portal, {shard});
-  if (const auto now = net::Clock::now(); now - start > kSlowRead)
+  if (const auto now = net::Clock::now(); now - start > context.shared_reads.stall_time(shard)) {
     planned.slow_until = now + kBanForSlowRead;
+  }
   co_return outcome;
 }
 

@@ -13,8 +13,10 @@ constexpr std::size_t kBatchesPerQueue = 2;
 constexpr std::size_t kConnectionsPerShard = 8;
 constexpr std::size_t kLargestBatch = 128;
 constexpr std::size_t kLargestAnswer = 256 * 1024;
-// After this long, a batch is taken to hold a slow read or to wait for a lock.
-constexpr auto kStall = 10ms;
+// A batch is taken to hold a slow read, or to wait for a lock, once it takes this many times the
+// usual. On a busy machine a fixed time would call every batch stalled.
+constexpr int kStallFactor = 8;
+constexpr net::Clock::duration kShortestStall = 10ms, kLongestStall = 100ms;
 // A stalled batch may finish unheard, which spares its connection.
 constexpr auto kGrace = 200ms;
 constexpr auto kBanForLargeAnswer = 10s;
@@ -52,8 +54,9 @@ class SharedReads::Batch {
   }
 
   // Returns at the end of the exchange, or once the remaining reads are better off alone.
-  Task<> receive(backend::Connection& connection, net::Signal& signal) {
-    const net::Alarm stall(signal, kStall);
+  Task<> receive(backend::Connection& connection, net::Signal& signal,
+                 net::Clock::duration patience) {
+    const net::Alarm stall(signal, patience);
     while (connection.busy()) {
       if (const auto message = connection.poll()) {
         if (answered_ < reads_.size() && !take(*message)) co_return;
@@ -90,7 +93,7 @@ class SharedReads::Batch {
 
 Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr& profile,
                             ShardId shard, Read& read) {
-  if (connections_.size() <= shard) connections_.resize(shard + 1);
+  if (shards_.size() <= shard) shards_.resize(shard + 1);
   auto found = queues_.find({profile.get(), shard});
   if (found == queues_.end()) {
     found = queues_.emplace(std::pair(profile.get(), shard), Queue{account, profile, shard}).first;
@@ -98,20 +101,22 @@ Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr
   Queue& queue = found->second;
   read.answer.clear();
   queue.waiting.push_back(&read);
+  ++readers_;
   start_batch(queue);
   while (read.state == State::queued || read.state == State::sent) {
     if (read.state == State::queued && (read.borrower.cancelled || read.borrower.evicted)) {
       std::erase(queue.waiting, &read);
-      co_return false;
+      break;
     }
     co_await read.borrower.signal.wait();
   }
+  --readers_;
   co_return read.state == State::answered;
 }
 
 void SharedReads::start_batch(Queue& queue) {
   if (queue.waiting.empty() || queue.gathering || queue.batches >= kBatchesPerQueue) return;
-  if (connections_[queue.shard] < kConnectionsPerShard) {
+  if (shards_[queue.shard].connections < kConnectionsPerShard) {
     cluster_.loop().spawn(run_batch(queue));
   } else if (queue.batches == 0) {
     for (Read* read : queue.waiting) conclude(*read, State::declined);
@@ -121,10 +126,15 @@ void SharedReads::start_batch(Queue& queue) {
 
 Task<> SharedReads::run_batch(Queue& queue) {
   const ShardId shard = queue.shard;
-  ++connections_[shard];
+  ++shards_[shard].connections;
   ++queue.batches;
   queue.gathering = true;
-  co_await cluster_.loop().end_of_turn();
+  // Under load, fewer and larger batches are worth a moment's wait. A lone client gains nothing.
+  if (readers_ > 1) {
+    co_await cluster_.loop().lull();
+  } else {
+    co_await cluster_.loop().end_of_turn();
+  }
 
   backend::Borrower borrower(cluster_.loop());
   std::optional<backend::Lease> lease;
@@ -140,21 +150,28 @@ Task<> SharedReads::run_batch(Queue& queue) {
   if (lease) {
     batch.send(**lease, *cluster_.catalog());
     start_batch(queue);
-    co_await failure_of(batch.receive(**lease, borrower.signal));
+    const auto start = net::Clock::now();
+    co_await failure_of(batch.receive(**lease, borrower.signal, stall_time(shard)));
+    auto& usual = shards_[shard].usual_time;
+    usual += (net::Clock::now() - start - usual) / 16;
   }
   batch.decline_rest();
 
   const bool unfinished = lease && (*lease)->busy();
   if (!unfinished) {
     lease.reset();
-    --connections_[shard];
+    --shards_[shard].connections;
   }
   --queue.batches;
   start_batch(queue);
   if (unfinished) {
     co_await (*lease)->settle(kGrace);
-    --connections_[shard];
+    --shards_[shard].connections;
   }
+}
+
+net::Clock::duration SharedReads::stall_time(ShardId shard) const {
+  return std::clamp(kStallFactor * shards_[shard].usual_time, kShortestStall, kLongestStall);
 }
 
 void SharedReads::forget_idle_queues() {

@@ -27,6 +27,8 @@ class SharedReads {
   // False if the session must run the read itself.
   Task<bool> run(backend::Account& account, const backend::ProfilePtr& profile, ShardId shard,
                  Read& read);
+  // How long a read may take before it is holding others up.
+  net::Clock::duration stall_time(ShardId shard) const;
   // Call now and then.
   void forget_idle_queues();
 
@@ -40,6 +42,10 @@ class SharedReads {
     std::size_t batches = 0;
     bool gathering = false;  // A batch has yet to take `waiting`.
   };
+  struct Load {
+    std::size_t connections = 0;
+    net::Clock::duration usual_time{};  // Of a batch.
+  };
   class Batch;
 
   void start_batch(Queue& queue);
@@ -47,7 +53,8 @@ class SharedReads {
 
   backend::Cluster& cluster_;
   std::map<std::pair<const backend::Profile*, ShardId>, Queue> queues_;
-  std::vector<std::size_t> connections_;  // In use, by shard.
+  std::vector<Load> shards_;
+  std::size_t readers_ = 0;
 };
 
 }  // namespace shoal::executor

@@ -1,10 +1,13 @@
 #include "net/loop.h"
 
+#include <sys/timerfd.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <mutex>
+#include <thread>
 
 #include "net/stream.h"
 
@@ -13,6 +16,7 @@ namespace {
 
 // Enough that a few calls stuck on a dead server do not hold up logins.
 constexpr std::size_t kBlockingThreads = 16;
+constexpr auto kLongestWaitForLull = std::chrono::milliseconds(1);
 
 struct Detached {
   struct promise_type {
@@ -40,8 +44,11 @@ Loop& owner(Handle* handle) {
 struct Loop::Handles {
   uv_loop_t loop;
   uv_prepare_t before_poll;
+  uv_idle_t stay_awake;
   uv_async_t wake;
-  uv_timer_t timer;
+  // Not libuv's timer, which sets and withdraws a kernel timer at every wait.
+  Socket clock{timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
+  uv_poll_t timer;
   std::mutex mutex;
   std::vector<std::function<void()>> posted;
 };
@@ -53,13 +60,17 @@ Loop::Loop() : handles_(std::make_unique<Handles>()) {
   native()->data = this;
   uv_prepare_init(native(), &handles_->before_poll);
   uv_prepare_start(&handles_->before_poll, [](uv_prepare_t* hook) { owner(hook).finish_turn(); });
+  uv_idle_init(native(), &handles_->stay_awake);
   uv_async_init(native(), &handles_->wake, [](uv_async_t* wake) { owner(wake).run_posted(); });
-  uv_timer_init(native(), &handles_->timer);
+  uv_poll_init(native(), &handles_->timer, handles_->clock.descriptor());
+  uv_poll_start(&handles_->timer, UV_READABLE,
+                [](uv_poll_t* timer, int, int) { owner(timer).ring_alarms(); });
 }
 
 Loop::~Loop() {
   const std::lock_guard last_post_has_returned(handles_->mutex);
   uv_close(reinterpret_cast<uv_handle_t*>(&handles_->before_poll), nullptr);
+  uv_close(reinterpret_cast<uv_handle_t*>(&handles_->stay_awake), nullptr);
   uv_close(reinterpret_cast<uv_handle_t*>(&handles_->wake), nullptr);
   uv_close(reinterpret_cast<uv_handle_t*>(&handles_->timer), nullptr);
   uv_run(native(), UV_RUN_DEFAULT);
@@ -110,6 +121,11 @@ Task<> Loop::offload(std::function<void()> work) {
 }
 
 void Loop::finish_turn() {
+  if (!awaiting_lull_.empty() && (ready_.empty() || Clock::now() > lull_deadline_)) {
+    last_.insert(last_.end(), awaiting_lull_.begin(), awaiting_lull_.end());
+    awaiting_lull_.clear();
+    uv_idle_stop(&handles_->stay_awake);
+  }
   do {
     while (!ready_.empty() || !last_.empty()) {
       running_.swap(ready_.empty() ? last_ : ready_);
@@ -119,10 +135,22 @@ void Loop::finish_turn() {
     for (Stream* stream : unflushed_) stream->flush_turn();
     unflushed_.clear();
   } while (!ready_.empty());
+  // On a busy machine, clients that share this core get to send what they have.
+  if (!awaiting_lull_.empty()) std::this_thread::yield();
   if (stopping_ && tasks_ == 0) uv_stop(native());
 }
 
+void Loop::await_lull(std::coroutine_handle<> task) {
+  if (awaiting_lull_.empty()) {
+    lull_deadline_ = Clock::now() + kLongestWaitForLull;
+    uv_idle_start(&handles_->stay_awake, [](uv_idle_t*) {});
+  }
+  awaiting_lull_.push_back(task);
+}
+
 void Loop::ring_alarms() {
+  std::uint64_t expirations = 0;
+  if (read(handles_->clock.descriptor(), &expirations, sizeof expirations) < 0) return;
   const auto now = Clock::now();
   while (!alarms_.empty() && alarms_.begin()->first <= now) {
     Alarm* alarm = alarms_.begin()->second;
@@ -138,10 +166,10 @@ void Loop::ring_alarms() {
 void Loop::arm_timer() {
   if (alarms_.empty() || alarms_.begin()->first >= armed_for_) return;
   armed_for_ = alarms_.begin()->first;
-  const auto delay = std::chrono::ceil<std::chrono::milliseconds>(armed_for_ - Clock::now());
-  uv_timer_start(
-      &handles_->timer, [](uv_timer_t* timer) { owner(timer).ring_alarms(); },
-      std::max<std::int64_t>(delay.count(), 1), 0);
+  const auto [seconds, nanoseconds] =
+      std::lldiv(std::chrono::nanoseconds(armed_for_.time_since_epoch()).count(), std::nano::den);
+  const itimerspec when{.it_value = {seconds, nanoseconds}};
+  timerfd_settime(handles_->clock.descriptor(), TFD_TIMER_ABSTIME, &when, nullptr);
 }
 
 Alarm::Alarm(Signal& signal, Clock::duration delay)

@@ -49,6 +49,15 @@ class Loop {
     return Awaiter{{}, *this};
   }
 
+  // Resumes after a poll that finds nothing to do, or after a millisecond.
+  auto lull() {
+    struct Awaiter : std::suspend_always {
+      Loop& loop;
+      void await_suspend(std::coroutine_handle<> task) const { loop.await_lull(task); }
+    };
+    return Awaiter{{}, *this};
+  }
+
  private:
   friend class Alarm;
   friend class Signal;
@@ -58,12 +67,14 @@ class Loop {
 
   uv_loop_s* native();
   void finish_turn();
+  void await_lull(std::coroutine_handle<> task);
   void run_posted();
   void ring_alarms();
   void arm_timer();
 
   std::unique_ptr<Handles> handles_;
-  std::vector<std::coroutine_handle<>> ready_, last_, running_;
+  std::vector<std::coroutine_handle<>> ready_, last_, running_, awaiting_lull_;
+  Clock::time_point lull_deadline_;
   std::vector<Stream*> unflushed_;
   Alarms alarms_;
   Clock::time_point armed_for_ = Clock::time_point::max();
