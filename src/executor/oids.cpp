@@ -1,11 +1,12 @@
 #include "executor/oids.h"
 
 #include "base/bytes.h"
+#include "base/oids.h"
 
 namespace shoal::executor {
 namespace {
 
-constexpr Oid kRecord = 2249, kRecordArray = 2287;
+using oid::kRecord, oid::kRecordArray;
 constexpr int kDeepest = 200;
 
 Oid mapped(const catalog::OidMap& map, Oid oid) {

@@ -5,14 +5,13 @@
 #include <limits>
 
 #include "base/bytes.h"
+#include "base/oids.h"
 #include "sql/shape.h"
 #include "types/number.h"
-#include "types/oids.h"
 
 namespace shoal::planner {
 namespace {
 
-namespace oid = types::oid;
 using sql::ExprKind;
 using types::KeyFamily;
 using Source = Constant::Source;

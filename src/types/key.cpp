@@ -4,8 +4,8 @@
 #include <charconv>
 #include <limits>
 
+#include "base/oids.h"
 #include "types/number.h"
-#include "types/oids.h"
 
 extern "C" {
 #include <postgres_fe.h>

@@ -2,10 +2,10 @@
 #include <array>
 
 #include "base/bytes.h"
+#include "base/oids.h"
 #include "base/text.h"
 #include "types/key.h"
 #include "types/number.h"
-#include "types/oids.h"
 
 namespace shoal::types {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/bytes.h"
-#include "types/oids.h"
+#include "base/oids.h"
 
 namespace shoal::types {
 namespace {

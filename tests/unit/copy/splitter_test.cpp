@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "types/oids.h"
+#include "base/oids.h"
 
 namespace shoal::copy {
 namespace {
@@ -16,8 +16,8 @@ using namespace std::string_literals;
 using Key = std::optional<std::string>;
 using Streams = std::array<std::string, 3>;
 
-constexpr types::KeyType kTextKey{types::KeyFamily::text, types::oid::kText};
-constexpr types::KeyType kIntegerKey{types::KeyFamily::integer, types::oid::kInt4};
+constexpr types::KeyType kTextKey{types::KeyFamily::text, oid::kText};
+constexpr types::KeyType kIntegerKey{types::KeyFamily::integer, oid::kInt4};
 const Layout kText{.key = kIntegerKey};
 const Layout kCsv{.format = Format::csv, .delimiter = ',', .null = "", .key = kIntegerKey};
 const Layout kBinary{.format = Format::binary, .key = kIntegerKey};

@@ -1,11 +1,10 @@
 #include "planner/fixture.h"
 
-#include "types/oids.h"
+#include "base/oids.h"
 
 namespace shoal::planner::test {
 namespace {
 
-namespace oid = types::oid;
 using catalog::Column;
 using catalog::Distribution;
 using catalog::Relation;

@@ -1,15 +1,14 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "base/oids.h"
 #include "planner/fixture.h"
 #include "sql/parser.h"
-#include "types/oids.h"
 
 namespace shoal::planner::test {
 namespace {
 
 using namespace std::string_view_literals;
-namespace oid = types::oid;
 
 std::string outcome(std::string_view text, const std::vector<Value>& parameters = {},
                     const Context& context = shop()) {

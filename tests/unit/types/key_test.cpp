@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "base/bytes.h"
-#include "types/oids.h"
+#include "base/oids.h"
 
 namespace shoal::types {
 namespace {

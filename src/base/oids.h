@@ -3,7 +3,7 @@
 #include "base/values.h"
 
 // Built-in types, whose OIDs are the same on every server.
-namespace shoal::types::oid {
+namespace shoal::oid {
 
 constexpr Oid kName = 19;
 constexpr Oid kInt8 = 20;
@@ -13,6 +13,7 @@ constexpr Oid kText = 25;
 constexpr Oid kUnknown = 705;
 constexpr Oid kVarchar = 1043;
 constexpr Oid kNumeric = 1700;
+constexpr Oid kRecord = 2249;
 constexpr Oid kUuid = 2950;
 
 constexpr Oid kNameArray = 1003;
@@ -22,6 +23,10 @@ constexpr Oid kTextArray = 1009;
 constexpr Oid kVarcharArray = 1015;
 constexpr Oid kInt8Array = 1016;
 constexpr Oid kNumericArray = 1231;
+constexpr Oid kRecordArray = 2287;
 constexpr Oid kUuidArray = 2951;
 
-}  // namespace shoal::types::oid
+// Objects that users make are numbered from here.
+constexpr Oid kFirstUserOid = 16384;
+
+}  // namespace shoal::oid
