@@ -14,10 +14,19 @@ namespace {
 // Bounds how often a node of the graph below can change.
 constexpr std::size_t kMaxSettings = 16;
 
+// A keyspace, and the name of a column that holds its keys.
+using Key = std::pair<std::size_t, std::string>;
+
 // Some code, or a name that stands for several pieces of it.
 struct Node {
   Effects effects;
   bool strays = false;  // May need rows of a sharded table that its own shard lacks.
+  // The fields of its own row by which it finds sharded rows. The table that runs it judges them.
+  std::set<Key> key_fields;
+  // The keyspaces whose rows it finds by a variable, and all the fields that one could hold.
+  std::set<std::size_t> variable_keys;
+  std::set<std::string> fields;
+  const Relation* table = nullptr;
   bool queued = false;
   std::vector<Node*> users;
 };
@@ -26,8 +35,17 @@ struct Node {
 struct Target {
   Node node;
   bool exists = false;
-  std::set<std::string> keys;  // The key columns of those that are sharded.
+  // Of those that are sharded.
+  std::set<Key> keys;
+  std::set<std::string> sequence_columns;
 };
+
+// A field that the table lacks belongs to another, which a cascade reaches.
+bool leads_elsewhere(const Key& field, const Relation& table) {
+  const auto column = std::ranges::find(table.columns, field.second, &Column::name);
+  if (table.distribution != Distribution::sharded || column == table.columns.end()) return false;
+  return field != Key(table.keyspace, table.columns[table.key[0]].name);
+}
 
 // Effects flow along this graph from what is used to its users.
 class Graph {
@@ -43,6 +61,7 @@ class Graph {
 
   void add_usage(Node& node, const Usage& usage) {
     node.effects.add(usage.effects);
+    node.fields.insert(usage.trigger_fields.begin(), usage.trigger_fields.end());
     for (const TableUse& use : usage.tables) add_table(node, use);
     for (const QualifiedName& call : usage.calls) add_call(node, call);
     for (const std::string& symbol : usage.operators) add_operator(node, symbol);
@@ -60,8 +79,20 @@ class Graph {
     if (!table.exists && use.guessed) return;
     if (!table.exists) node.effects.needs_home = true;  // Perhaps a temporary table.
     table.node.users.push_back(&node);
-    if (use.access == Access::insert) return;
-    for (const std::string& key : table.keys) node.strays |= !use.mentions->contains(key);
+    if (use.access != Access::insert) {
+      for (const Key& key : table.keys) add_lookup(node, use, key);
+      return;
+    }
+    for (const std::string& column : table.sequence_columns) {
+      node.effects.needs_home |= !use.mentions->contains(column);
+    }
+  }
+
+  bool has_uneven_rows(const QualifiedName& name) {
+    return std::ranges::any_of(candidates(name), [](const Relation* relation) {
+      return relation->distribution != Distribution::reference &&
+             relation->schema != "pg_catalog" && relation->schema != "information_schema";
+    });
   }
 
   // Spreads effects until nothing changes.
@@ -76,6 +107,7 @@ class Graph {
       Node& used = *queue.front();
       Effects& effects = used.effects;
       used.queued = false;
+      if (used.table != nullptr) judge_fields(used);
       effects.unshareable |= effects.writes || effects.holds_state || effects.changes_settings;
       for (Node* user : used.users) {
         if (user != &used && absorb(*user, used)) enqueue(*user);
@@ -84,11 +116,66 @@ class Graph {
   }
 
  private:
+  void judge_fields(Node& node) {
+    for (const Key& field : node.key_fields) node.strays |= leads_elsewhere(field, *node.table);
+    for (const std::size_t keyspace : node.variable_keys) {
+      const auto holds_key = [&](const std::string& name) {
+        return all_keys().contains({keyspace, name}) &&
+               !leads_elsewhere({keyspace, name}, *node.table);
+      };
+      node.strays |= !node.fields.empty() && std::ranges::none_of(node.fields, holds_key);
+    }
+  }
+
   static bool absorb(Node& user, const Node& used) {
-    const std::pair before(user.effects, user.strays);
+    const auto state = [&user] {
+      return std::tuple(user.effects, user.strays,
+                        user.key_fields.size() + user.variable_keys.size() + user.fields.size());
+    };
+    const auto before = state();
     user.effects.add(used.effects);
     user.strays |= used.strays;
-    return before.first != user.effects || before.second != user.strays;
+    if (used.table == nullptr) {
+      user.key_fields.insert(used.key_fields.begin(), used.key_fields.end());
+      user.variable_keys.insert(used.variable_keys.begin(), used.variable_keys.end());
+      user.fields.insert(used.fields.begin(), used.fields.end());
+    }
+    return before != state();
+  }
+
+  // Rows are on the code's own shard if their key equals the row's, or another table's key.
+  // A variable must be able to hold the row's key. A call is taken on trust.
+  void add_lookup(Node& node, const TableUse& use, const Key& key) {
+    if (!use.equalities) {
+      node.strays |= !use.mentions->contains(key.second);
+      return;
+    }
+    bool found = false;
+    for (auto [at, end] = use.equalities->equal_range(key.second); at != end; ++at) {
+      const auto& [qualifier, other] = at->second;
+      if (!qualifier.empty() && qualifier != use.alias && qualifier != use.table.name) continue;
+      if (other.qualifier.empty() && !other.name.empty()) node.variable_keys.insert(key.first);
+      const bool of_own_row = other.is_trigger_field() ||
+                              (node.table != nullptr && other.qualifier == node.table->name);
+      if (of_own_row) node.key_fields.insert({key.first, other.name});
+      found |= other.qualifier.empty()
+                   ? !other.literal
+                   : other.is_trigger_field() || all_keys().contains({key.first, other.name});
+    }
+    node.strays |= !found;
+  }
+
+  const std::set<Key>& all_keys() {
+    if (!all_keys_.empty()) return all_keys_;
+    for (const auto& [schema_name, schema] : catalog_.schemas) {
+      for (const auto& [name, relation] : schema.relations) add_keys(relation, all_keys_);
+    }
+    return all_keys_;
+  }
+
+  static void add_keys(const Relation& relation, std::set<Key>& to) {
+    for (const std::size_t key : relation.key)
+      to.emplace(relation.keyspace, relation.columns[key].name);
   }
 
   void add_call(Node& node, const QualifiedName& call) {
@@ -141,7 +228,10 @@ class Graph {
     Effects& effects = table.node.effects;
     if (relation.distribution == Distribution::sharded) {
       effects.uses_sharded = true;
-      for (const std::size_t key : relation.key) table.keys.insert(relation.columns[key].name);
+      add_keys(relation, table.keys);
+      for (const Column& column : relation.columns) {
+        if (column.uses_sequence) table.sequence_columns.insert(column.name);
+      }
     } else if (relation.distribution == Distribution::reference) {
       effects.writes_reference |= written;
       effects.needs_home |= written;
@@ -158,6 +248,7 @@ class Graph {
   std::map<std::tuple<std::string, std::string, bool>, Target> targets_;
   StringMap<Node*> operators_;
   StringMap<std::vector<const Relation*>> by_name_;
+  std::set<Key> all_keys_;
 };
 
 void add_function(Graph& graph, const Catalog& catalog, const std::string& name,
@@ -185,6 +276,7 @@ void add_view_query(Graph& graph, const Relation& view) {
 }
 
 void add_relation_code(Graph& graph, const Relation& relation) {
+  graph.node_of(relation.on_read).table = graph.node_of(relation.on_write).table = &relation;
   for (const std::string& code : relation.read_code) {
     graph.add_usage(graph.node_of(relation.on_read), scan_sql(code));
   }
@@ -233,6 +325,14 @@ Effects effects_of_code(std::string_view body, const Catalog& catalog) {
   graph.add_usage(node, scan_body(body));
   graph.settle();
   return node.effects;
+}
+
+bool reads_uneven_rows(std::string_view body, const Catalog& catalog) {
+  Graph graph(catalog);
+  const Usage usage = scan_body(body);
+  return std::ranges::any_of(usage.tables, [&graph](const TableUse& use) {
+    return use.for_rows && use.access == Access::read && graph.has_uneven_rows(use.table);
+  });
 }
 
 void derive_effects(Catalog& catalog) {

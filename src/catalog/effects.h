@@ -18,7 +18,7 @@ struct Effects {
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
   bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, home tables.
   bool holds_state = false;       // May take or drop something that pins a connection.
-  bool reads_sequence_state = false;  // currval, lastval.
+  bool reads_sequence_state = false;  // currval, lastval, setseed: state that no query shows.
   bool changes_settings = false;      // SET or set_config, of the names in `settings`...
   bool unnamed_settings = false;      // ...or of names that the text does not show.
   std::vector<std::string> settings;  // Lower case.
@@ -40,9 +40,13 @@ void derive_builtin_effects(Functions& builtins);
 // The effects of a DO block's or a function's body.
 Effects effects_of_code(std::string_view body, const Catalog& catalog);
 
+// True if the body queries a home or a sharded table, and so could decide otherwise on each shard.
+bool reads_uneven_rows(std::string_view body, const Catalog& catalog);
+
 // Fills in every function's and relation's effects. The last step of loading a catalog.
 // A sharded table's own code runs on the row's shard. So it has `uses_sharded` only for a statement
-// that reads, updates or deletes a sharded table without naming its key, and never `dynamic_sql`.
+// that reads, updates or deletes a sharded table without equating its key with the row's own, and
+// never `dynamic_sql`.
 void derive_effects(Catalog& catalog);
 
 }  // namespace shoal::catalog

@@ -57,14 +57,15 @@ bool runs_sql(std::string_view name) {
 }
 
 bool writes(std::string_view name) {
-  return matches(name, {"lo_creat*", "lo_from_bytea", "lo_import", "lo_put", "lo_truncate*",
-                        "lo_unlink", "lowrite", "pg_notify", "pg_logical_emit_message"});
+  return matches(name,
+                 {"lo_creat*", "lo_from_bytea", "lo_import", "lo_put", "lo_truncate*", "lo_unlink",
+                  "lowrite", "pg_notify", "pg_logical_emit_message", "nextval", "setval"});
 }
 
 bool holds_state(std::string_view name) {
   return matches(name, {"pg_advisory_lock*", "pg_advisory_unlock*", "pg_try_advisory_lock*",
                         "pg_backup_*", "pg_create_*_replication_slot", "pg_copy_*_replication_slot",
-                        "pg_replication_origin_session_*", "setseed"});
+                        "pg_replication_origin_session_*"});
 }
 
 }  // namespace
@@ -77,7 +78,7 @@ void derive_builtin_effects(Functions& builtins) {
                         .dynamic_sql = runs_sql(name),
                         .needs_home = needs_home(name),
                         .holds_state = holds_state(name),
-                        .reads_sequence_state = name == "currval" || name == "lastval",
+                        .reads_sequence_state = matches(name, {"currval", "lastval", "setseed"}),
                         .changes_settings = name == "set_config"};
   }
 }

@@ -51,6 +51,8 @@ class ReferenceScanner {
   void read_verb() {
     const Word& verb = words_[0];
     ddl_ = verb.is_any({"create", "alter", "drop", "comment", "grant", "revoke"});
+    const bool fills = words_[words_.skip(1, {"unlogged"})].is_any({"table", "materialized"});
+    for_rows_ = ddl_ ? fills : !verb.is_any({"lock", "analyze", "analyse", "cluster", "reindex"});
     level().from_is_argument = verb.is_any({"fetch", "move", "revoke", "copy", "set"});
     if (verb.is_any({"truncate", "refresh"}) || (verb.is("copy") && !after().is("("))) {
       expect_list(verb.is("copy") && words_.contains("to") ? Access::read : Access::modify);
@@ -197,6 +199,7 @@ class ReferenceScanner {
   void read_name() {
     const bool is_alias = before().is("as");
     QualifiedName name = words_.take_name(at_);
+    if (name.schema == "new" || name.schema == "old") usage_.trigger_fields.insert(name.name);
     const std::optional<Access> access = std::exchange(expected_, std::nullopt);
     // After a command's own table, brackets hold columns.
     const bool is_call =
@@ -209,7 +212,10 @@ class ReferenceScanner {
       usage_.tables.push_back({.table = std::move(name),
                                .access = *access,
                                .outermost = levels_.size() == 1,
-                               .mentions = mentions()});
+                               .mentions = mentions(),
+                               .equalities = equalities(),
+                               .alias = words_[words_.skip(at_, {"as"})].text,
+                               .for_rows = for_rows_});
     }
   }
 
@@ -235,14 +241,21 @@ class ReferenceScanner {
     return mentions_;
   }
 
+  std::shared_ptr<const Equalities> equalities() {
+    if (!equalities_) equalities_ = std::make_shared<Equalities>(find_equalities(words_));
+    return equalities_;
+  }
+
   Phrase words_;
   Usage& usage_;
   std::size_t at_ = 0;
   bool ddl_ = false;
+  bool for_rows_ = true;
   std::optional<Access> expected_;  // Set where the next name is a table's.
   std::vector<Level> levels_{1};
   std::multiset<std::string> ctes_;
   std::shared_ptr<std::set<std::string>> mentions_;
+  std::shared_ptr<const Equalities> equalities_;
 };
 
 }  // namespace

@@ -50,6 +50,8 @@ Word to_word(const sql::Token& token) {
     case sql::TokenKind::string:
     case sql::TokenKind::special_string:
       return {Kind::string, unquoted(token.text)};
+    case sql::TokenKind::number:
+      return {Kind::number};
     default:
       return {};
   }

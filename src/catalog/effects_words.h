@@ -12,7 +12,7 @@
 namespace shoal::catalog {
 
 struct Word {
-  enum class Kind { bare, quoted, string, symbol, other };
+  enum class Kind { bare, quoted, string, number, symbol, other };
   Kind kind = Kind::other;
   std::string text;  // Without quotes. Bare words are in lower case.
 

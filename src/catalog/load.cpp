@@ -320,6 +320,7 @@ class Loader {
       function.builtin = false;
       add_overload(function, row);
       for (const Json& body : row[4]) function.bodies.push_back(body);
+      function.effects.writes |= row[5].get<bool>();  // Volatile, and with no text to read.
     }
     for (const Json& row : rows("operators")) {
       catalog_.operators[row[0].get<std::string>()].push_back(row[1]);

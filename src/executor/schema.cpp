@@ -19,6 +19,10 @@ void send_rewritten(Context& context, const Portal& portal, Participant& member,
   send_request(*member.connection, portal.catalog(), request, context.client);
 }
 
+void prepare_shard(const Participant& member, const planner::Broadcast& ddl) {
+  if (!ddl.preparation_sql.empty()) member.connection->send_quietly(ddl.preparation_sql);
+}
+
 // The home shard goes first: its locks put concurrent DDL in one order everywhere, and its notices
 // and errors are the ones that the client sees.
 Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner::Broadcast& ddl) {
@@ -33,6 +37,7 @@ Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner
   Participant& home = *others.front();
   others.erase(others.begin());
 
+  prepare_shard(home, ddl);
   send_rewritten(context, portal, home, ddl.home_sql);
   auto outcome = co_await relay_answer(context, portal, home);
   if (outside_block && outcome.tag == "LOCK TABLE") {
@@ -40,6 +45,7 @@ Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner
   }
   for (Participant* member : others) {
     member->connection->send_quietly("SET LOCAL shoal.broadcast = on");
+    prepare_shard(*member, ddl);
     send_rewritten(context, portal, *member, ddl.shard_sql);
   }
   if (auto failure = co_await await_answers(others)) throw std::move(*failure);
@@ -80,9 +86,15 @@ Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& ddl) {
   // In a block, the home shard refuses what needs to be outside one.
-  const bool outside = !ddl.transactional && context.transaction.block() == Block::none;
-  return outside ? run_outside_transaction(context, portal, ddl)
-                 : run_in_transaction(context, portal, ddl);
+  if (!ddl.transactional && context.transaction.block() == Block::none) {
+    co_return co_await run_outside_transaction(context, portal, ddl);
+  }
+  try {
+    co_return co_await run_in_transaction(context, portal, ddl);
+  } catch (const Error& error) {
+    if (error.sqlstate() == "23503" && ddl.unenforceable_key) throw Error(*ddl.unenforceable_key);
+    throw;
+  }
 }
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& call) {
@@ -96,7 +108,12 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& c
   Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();
   const auto max_rows = std::exchange(portal.max_rows, 0);
   send_portal(*home.connection, portal, context.client);
-  portal.tag = (co_await relay_answer(context, portal, home, &portal.held_rows)).tag;
+  try {
+    portal.tag = (co_await relay_answer(context, portal, home, &portal.held_rows)).tag;
+  } catch (Error& error) {
+    if (error.get('W').starts_with("PL/pgSQL function shoal.")) error.erase('W');
+    throw;
+  }
   portal.max_rows = max_rows;
   if (call.adds_shard) co_await change.admit_shards();
   // Now rather than at the next statement, so that a refusal is this call's error.

@@ -45,9 +45,10 @@ struct Analysis {
   bool exact_strings = true;          // See to_constant.
   std::optional<std::string> cursor;  // WHERE CURRENT OF.
 
-  // Set if the query is INSERT ... VALUES into a sharded table, and `may_split` was given.
+  // Set if the query is an INSERT whose rows can be split by key, and `may_split` was given.
   const catalog::Relation* split_target = nullptr;
-  std::vector<ItemTraits> items;  // Row by row.
+  std::vector<ItemTraits> items;  // Those of VALUES, row by row.
+  std::size_t source_width = 0;   // The columns of a SELECT in their place.
 };
 
 struct AnalysisOptions {
@@ -64,7 +65,7 @@ Analysis analyze(const sql::Query& query, std::string_view text, const Names& na
 // True if every table is reached through an index by equality or a short IN.
 bool reaches_by_index(const Analysis& analysis);
 
-// Consumes the facts. A split INSERT's own rows are left out.
+// Consumes the facts. The rows of a split INSERT ... VALUES are left out.
 KeyRoute::Parts route_parts(Analysis& analysis, const Names& names);
 
 }  // namespace shoal::planner

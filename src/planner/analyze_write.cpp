@@ -2,6 +2,7 @@
 
 #include "planner/analyzer.h"
 #include "planner/refusal.h"
+#include "planner/statements.h"
 
 namespace shoal::planner {
 namespace {
@@ -130,10 +131,12 @@ Rowset Analyzer::store(const catalog::Relation& table, const Fields& given, cons
     facts_.attach(key, value->var, stored.groups[0], facts_.next_group());
   }
   if (facts_.root(stored.groups[0]) == stored.groups[0]) {
-    obstruct(unsupported("cannot insert a query's rows into " + quoted(table.name) +
-                             " unless each stays on its shard",
-                         "Take the shard key from a table that is sharded alike, give all rows one "
-                         "shard key value, or use INSERT ... VALUES or COPY."));
+    obstruct(unsupported(
+        "cannot insert a query's rows into " + quoted(table.name) +
+            " unless each stays on its shard",
+        "Take the shard key from a table that is sharded alike, give all rows one "
+        "shard key value, or use INSERT ... VALUES or COPY. A query without tables works "
+        "if the INSERT lists its columns and the keys are not volatile."));
   }
   return stored;
 }
@@ -170,10 +173,19 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
   walk(query.subscripts, scope);
   const Resolved resolved = names_->find(query.target->table);
   const bool sharded = resolved.is(Distribution::sharded);
-  const bool split = sharded && &query == top_ && options_.may_split && is_split(query);
+  const bool may_split = sharded && &query == top_ && options_.may_split;
+  bool split = may_split && is_split(query);
   Rowset rows;
   if (!query.inputs.empty()) {
     rows = split ? split_values(query.inputs[0], scope) : subquery(query.inputs[0], scope, {});
+  }
+  if (may_split && !split && result_.tables.empty()) {
+    const std::size_t width = rows.fields.partial ? query.columns.size() : rows.fields.list.size();
+    split = can_filter_source(query, *resolved.relation, width, *names_);
+    if (split) {
+      result_.source_width = width;
+      result_.obstacle.reset();
+    }
   }
 
   Target into;

@@ -46,7 +46,9 @@ copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, co
   layout.key_force_not_null = names_key("force_not_null");
   layout.key = table.key_type;
   layout.encodings = names.encodings();
-  if (const auto name = option_value(copy, "encoding")) {
+  // Binary text is in the client's encoding, whatever the option says.
+  if (const auto name = option_value(copy, "encoding");
+      name && layout.format != copy::Format::binary) {
     layout.encodings.client = types::canonical_encoding(*name).value_or(layout.encodings.client);
   }
   if (layout.encodings.client != names.encodings().client && !types::is_plain_ascii(layout.null)) {

@@ -61,19 +61,95 @@ Targets classify(const sql::Definition& definition, const Names& names) {
   return targets;
 }
 
+bool calls_functions(const sql::Query& fills) {
+  return std::ranges::any_of(
+      fills.outputs, [](const sql::Target& fill) { return !to_constant(fill.value, true); });
+}
+
+bool is_key(const catalog::Relation& table, const std::string& column, const Names& names) {
+  return names.spelling(column) == table.columns[table.key[0]].name;
+}
+
 void check_sharded_table(const sql::Definition& definition, const catalog::Relation& table,
-                         const Request& request) {
+                         const catalog::Effects& fills, const Names& names) {
   const std::string& key = table.columns[table.key[0]].name;
-  const auto is_key = [&](const std::string& name) { return request.names.spelling(name) == key; };
-  if (definition.concurrent_unique && std::ranges::none_of(*definition.concurrent_unique, is_key)) {
+  const auto names_key = [&](const std::string& name) { return is_key(table, name, names); };
+  if (definition.concurrent_unique &&
+      std::ranges::none_of(*definition.concurrent_unique, names_key)) {
     throw unsupported("cannot enforce a unique index on " + quoted(table.name) + " across shards",
                       "Include the shard key " + quoted(key) + " in the index.");
   }
-  if (analyze(definition.fills, request.text, request.names).footprint.effects.needs_home) {
+  if (fills.needs_home) {
     throw unsupported("cannot fill the rows of sharded table " + quoted(table.name) +
                           " with values that only the home shard can compute",
                       "Add the column without a default, then set its default.");
   }
+}
+
+bool pairs_shard_keys(const sql::ForeignKey& key, const catalog::Relation& child,
+                      const catalog::Relation& parent, const Names& names) {
+  std::size_t at = 0;
+  while (at < key.columns.size() && !is_key(child, key.columns[at], names)) ++at;
+  if (at == key.columns.size() || child.keyspace != parent.keyspace) return false;
+  if (at < key.parent_columns.size()) return is_key(parent, key.parent_columns[at], names);
+  return std::ranges::any_of(parent.indexes, [&](const catalog::Index& index) {
+    return index.unique && index.columns.size() == key.columns.size() &&
+           index.columns[at] == parent.key[0];
+  });
+}
+
+// Foreign keys are judged at commit, when all tables are placed. Validation cannot wait so long.
+std::optional<Error> find_unenforceable_key(const sql::Definition& definition, Resolved child,
+                                            const Names& names) {
+  if (child.relation == nullptr || !names.has_several_shards()) return std::nullopt;
+  for (const sql::ForeignKey& key : definition.foreign_keys) {
+    const Resolved parent = names.find(key.parent);
+    if (parent.relation == nullptr || parent.is(Distribution::reference) ||
+        (parent.is(Distribution::home) && child.is(Distribution::home)) ||
+        (parent.is(Distribution::sharded) && child.is(Distribution::sharded) &&
+         pairs_shard_keys(key, *child.relation, *parent.relation, names))) {
+      continue;
+    }
+    return unsupported("cannot enforce a foreign key from " + quoted(child.relation->name) +
+                           " to " + quoted(parent.relation->name) + " across shards",
+                       "Replicate the referenced table first, or distribute both tables in one "
+                       "keyspace, by columns that the foreign key pairs.");
+  }
+  return std::nullopt;
+}
+
+// A guard's condition names the key, and so would stop its type from changing. Installing the map
+// brings the guard back, and checks the new type and the rows.
+std::string drop_key_guards(const sql::Definition& definition, const catalog::Relation& table,
+                            const Names& names) {
+  const bool retypes_key = std::ranges::any_of(
+      definition.retyped_columns, [&](const auto& column) { return is_key(table, column, names); });
+  if (!retypes_key) return "";
+  const std::string name = quote_name(table.schema) + "." + quote_name(table.name);
+  return names.client_text("SELECT shoal.drop_key_guards(" + quote_literal(name) + ")");
+}
+
+Broadcast plan_change(const sql::Definition& definition, const Request& request) {
+  const Names& names = request.names;
+  const Resolved table =
+      definition.relations.empty() ? Resolved{} : names.find(definition.relations[0]);
+  Broadcast action{
+      .changes_catalog = definition.kind != Kind::lock && definition.kind != Kind::maintenance,
+      .transactional = definition.transactional,
+      .needs_fresh_catalog = !definition.foreign_keys.empty() ||
+                             !definition.retyped_columns.empty() ||
+                             calls_functions(definition.fills),
+      .unenforceable_key = find_unenforceable_key(definition, table, names)};
+  const Plan fills = plan_of(analyze(definition.fills, request.text, names).footprint, request);
+  if (table.is(Distribution::sharded)) {
+    if (names.has_several_shards())
+      check_sharded_table(definition, *table.relation, fills.effects, names);
+    action.preparation_sql = drop_key_guards(definition, *table.relation, names);
+  }
+  // The other shards' idle copies may stand outside the new bounds.
+  if (definition.bounds_sequence)
+    action.shard_sql = std::string(request.text.substr(0, request.end())) + " RESTART";
+  return action;
 }
 
 // The router does not know what a temporary view or function holds when it is used.
@@ -82,7 +158,8 @@ void check_temporary_code(const sql::Definition& definition, const Footprint& vi
   bool uses_sharded = view.effects.uses_sharded;
   if (const sql::Option* body = sql::find_option(definition.options, "as")) {
     for (const std::string& code : body->list) {
-      const catalog::Effects effects = catalog::effects_of_code(code, names.catalog());
+      const catalog::Effects effects =
+          catalog::effects_of_code(names.catalog_text(code), names.catalog());
       uses_sharded |= effects.uses_sharded || effects.writes_reference;
     }
   }
@@ -242,13 +319,7 @@ Plan plan_definition(const sql::Definition& definition, const Request& request) 
     const std::optional<std::string> text = with_hashed_password(definition, request);
     plan = broadcast({text, text});
   } else {
-    const Resolved table =
-        definition.relations.empty() ? Resolved{} : names.find(definition.relations[0]);
-    if (table.is(Distribution::sharded) && names.has_several_shards()) {
-      check_sharded_table(definition, *table.relation, request);
-    }
-    const bool changes = definition.kind != Kind::lock && definition.kind != Kind::maintenance;
-    plan = broadcast({.changes_catalog = changes, .transactional = definition.transactional});
+    plan = broadcast(plan_change(definition, request));
     plan.effects.holds_state = targets.temporary;
   }
   plan.takes_snapshot = definition.kind != Kind::lock;
@@ -276,22 +347,29 @@ Plan plan_create_as(const sql::CreateAs& create, const Request& request) {
   }
   Plan plan = plan_of(footprint, request);
   if (schema == "pg_temp") return temporary(std::move(plan));
-  Broadcast action;
+  Broadcast action{.needs_fresh_catalog = true};
   if (!create.no_data) action.shard_sql = without_data(create, request);
   return broadcast(std::move(action), std::move(plan));
 }
 
 Plan plan_do(const sql::Do& block, const Request& request) {
   const Names& names = request.names;
-  catalog::Effects effects = catalog::effects_of_code(block.body, names.catalog());
+  const std::string body = names.catalog_text(block.body);
+  catalog::Effects effects = catalog::effects_of_code(body, names.catalog());
   BlockWords words;
-  words.scan(block.body, names);
+  words.scan(body, names);
   Footprint& footprint = words.footprint;
   const bool defines = std::exchange(effects.changes_schema, false);
   if (defines && (words.writes_rows || footprint.administers || effects.holds_state)) {
     footprint.refuse(
         unsupported("cannot run a DO block that both changes the schema and writes rows",
                     "Use one block for the DDL, and another for the rest."));
+  }
+  if (defines && catalog::reads_uneven_rows(body, names.catalog())) {
+    footprint.refuse(
+        unsupported("cannot run a DO block that both changes the schema and reads rows that only "
+                    "some shards have",
+                    "Run the query first, and then the DDL as a statement of its own."));
   }
   if (defines && words.sets_password) {
     footprint.refuse(unsupported("cannot set a password in a DO block",
@@ -305,7 +383,8 @@ Plan plan_do(const sql::Do& block, const Request& request) {
     plan.action = Administer{footprint.adds_shard};
     return plan;
   }
-  return defines ? broadcast({}, std::move(plan)) : on_home(std::move(plan));
+  return defines ? broadcast({.needs_fresh_catalog = true}, std::move(plan))
+                 : on_home(std::move(plan));
 }
 
 }  // namespace shoal::planner

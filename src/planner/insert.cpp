@@ -67,17 +67,13 @@ class InsertPlanner {
     return true;
   }
 
-  bool evaluates_default(const catalog::Column& column) const {
-    return (is_key(column) && !column.default_sql.empty()) ||
-           default_needs_home(column, names_.catalog());
-  }
-
   // Without a column list, those in between are given as DEFAULT.
   void add_omitted_columns() {
     const std::size_t given = columns_.size();
     for (std::size_t i = 0; i < table_.columns.size(); ++i) {
       const catalog::Column& column = table_.columns[i];
-      if (std::ranges::count(columns_, &column) > 0 || !evaluates_default(column)) continue;
+      if (std::ranges::count(columns_, &column) > 0 || !evaluates_default(table_, column, names_))
+        continue;
       while (query_.columns.empty() && columns_.size() < i) {
         columns_.push_back(&table_.columns[columns_.size()]);
       }
@@ -86,31 +82,14 @@ class InsertPlanner {
     if (given == 0 && columns_.empty()) columns_.push_back(table_.columns.data());
   }
 
-  // The catalog's text goes into a statement that is in the client's encoding.
-  std::string for_client(std::string text) const {
-    const types::Encodings& encodings = names_.encodings();
-    if (encodings.client != encodings.server && !types::is_plain_ascii(text)) {
-      throw unsupported("cannot fill a default with a non-ASCII name in this client encoding",
-                        "Set client_encoding to " + encodings.server + ".");
-    }
-    return text;
-  }
-
-  std::string default_sql(const catalog::Column& column) const {
-    if (column.identity == 0) return for_client(column.default_sql);
-    const std::string table = quote_name(table_.schema) + "." + quote_name(table_.name);
-    return for_client("shoal.next_identity(" + quote_literal(table) + ", " +
-                      quote_literal(column.name) + ")");
-  }
-
   void fill_slot(std::size_t slot, Parts& parts) const {
     const catalog::Column& column = *columns_[slot];
-    const bool has_default = evaluates_default(column);
+    const bool has_default = evaluates_default(table_, column, names_);
     const bool ignored = column.identity != 0 && query_.overriding == Overriding::user_value;
     SplitInsert::Slot& place = parts.slots[slot];
     if (is_key(column)) parts.key_slot = slot;
     if (slot >= parts.width && !query_.columns.empty()) {
-      place.name_sql = for_client(quote_name(column.name));
+      place.name_sql = names_.client_text(quote_name(column.name));
     }
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       Cell& cell = parts.cells[row * columns_.size() + slot];
@@ -128,7 +107,7 @@ class InsertPlanner {
       place.evaluated = true;
       if (is_key(column)) parts.keys[row].reset();
       if (cell != Cell::defaulted || !place.default_sql.empty()) continue;
-      place.default_sql = default_sql(column);
+      place.default_sql = default_sql(table_, column, names_);
       parts.overrides_identity |= column.identity == 'a' || ignored;
     }
   }
@@ -163,6 +142,15 @@ bool may_skip_rows(const sql::Query& query, const catalog::Relation& table) {
 
 }  // namespace
 
+void obstruct_reading_insert(Analysis& analysis) {
+  const auto is_sharded = [](const TableUse& use) {
+    return Resolved{use.relation}.is(catalog::Distribution::sharded);
+  };
+  if (!analysis.obstacle && std::ranges::count_if(analysis.tables, is_sharded) > 1) {
+    analysis.obstacle = needs_one_shard("an INSERT that reads sharded tables");
+  }
+}
+
 Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request) {
   InsertPlanner planner(query, analysis, request);
   if (!planner.match_columns()) return Routed{home_route()};
@@ -175,12 +163,7 @@ Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& r
     parts.order = may_skip_rows(query, table) ? Parts::Order::in_runs : Parts::Order::by_row;
   }
 
-  const auto is_sharded = [](const TableUse& use) {
-    return Resolved{use.relation}.is(catalog::Distribution::sharded);
-  };
-  if (!analysis.obstacle && std::ranges::count_if(analysis.tables, is_sharded) > 1) {
-    analysis.obstacle = needs_one_shard("an INSERT that reads sharded tables");
-  }
+  obstruct_reading_insert(analysis);
   if (analysis.obstacle || !analysis.key_assignments.empty()) {
     parts.others.emplace(route_parts(analysis, request.names));
   }

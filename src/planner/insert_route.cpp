@@ -19,18 +19,6 @@ std::string literal(const std::optional<std::string>& value) {
   return fmt::format("{0}${1}{0}$", tag, *value);
 }
 
-// Wider than the column, so that the INSERT itself reports a value that does not fit.
-std::string_view key_cast(const types::KeyType& key) {
-  switch (key.family) {
-    case types::KeyFamily::integer:
-      return "::pg_catalog.int8";
-    case types::KeyFamily::uuid:
-      return "::pg_catalog.uuid";
-    default:
-      return "::pg_catalog.text";
-  }
-}
-
 std::uint64_t parse_hash(const std::optional<std::string>& text) {
   std::int64_t hash = 0;
   if (text) std::from_chars(text->data(), text->data() + text->size(), hash);
@@ -80,9 +68,7 @@ std::optional<Piece> SplitInsert::evaluation(Values parameters) const {
     query.add(fmt::format("column{}::pg_catalog.text, ", i + 1));
     if (evaluated_slots_[i] == parts_.key_slot) key = fmt::format("column{}", i + 1);
   }
-  if (const int length = parts_.table->key_type.max_length; length >= 0 && parts_.key_slot) {
-    key += fmt::format("::pg_catalog.varchar({})::pg_catalog.text", length);
-  }
+  if (parts_.key_slot) key += storing_cast(parts_.table->key_type);
   query.add("shoal.key_hash(").add(key).add(") FROM (VALUES ");
   for (std::size_t row = 0; row < rows(); ++row) {
     query.add(row == 0 ? "(" : ", (");

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/text.h"
+
 namespace shoal::planner {
 namespace {
 
@@ -25,20 +27,48 @@ void find_parameters(sql::Lexer lexer, InsertText& result) {
   }
 }
 
+// `token` is the query's first. ON CONFLICT and RETURNING are all that can follow it.
+std::size_t end_of_query(Token token, sql::Lexer lexer) {
+  std::size_t end = token.begin;
+  for (Token previous; token.kind != TokenKind::end && !token.is(';');
+       previous = std::exchange(token, lexer.next())) {
+    const bool is_name = previous.is('.') || previous.is("as");
+    sql::Lexer ahead = lexer;
+    if (!is_name && (token.is("returning") || (token.is("on") && ahead.next().is("conflict"))))
+      break;
+    end = token.is('(') ? sql::read_list(lexer).end : token.end();
+  }
+  return end;
+}
+
+std::size_t find_verb(sql::Lexer lexer, std::size_t target) {
+  std::size_t verb = 0;
+  for (Token token = lexer.next(); token.begin < target; token = lexer.next()) {
+    if (token.is("insert")) verb = token.begin;
+  }
+  return verb;
+}
+
+bool follows_target(const Token& token) {
+  return token.is('(') || token.is("values") || token.is("overriding") || token.is("default") ||
+         token.is("select") || token.is("with");
+}
+
 }  // namespace
 
 InsertText locate_insert(const sql::Query& insert, const Request& request) {
   InsertText result{std::string(request.text)};
   find_parameters(request.lexer(), result);
+  const auto target = static_cast<std::size_t>(insert.target->table.location);
+  result.verb = find_verb(request.lexer(), target);
 
   // VALUES and OVERRIDING can be names too, but only after a dot or AS, or inside the list.
-  sql::Lexer lexer = request.lexer(static_cast<std::size_t>(insert.target->table.location));
+  sql::Lexer lexer = request.lexer(target);
   Token previous = lexer.next();
   Token token = lexer.next();
   const auto advance = [&] { previous = std::exchange(token, lexer.next()); };
-  while (token.kind != TokenKind::end && (previous.is('.') || previous.is("as") ||
-                                          !(token.is('(') || token.is("values") ||
-                                            token.is("overriding") || token.is("default")))) {
+  while (token.kind != TokenKind::end &&
+         (previous.is('.') || previous.is("as") || !follows_target(token))) {
     advance();
   }
   if (!insert.columns.empty()) {
@@ -51,6 +81,10 @@ InsertText locate_insert(const sql::Query& insert, const Request& request) {
     while (!previous.is("value")) advance();
   }
   result.overriding.end = token.begin;
+  if (!insert.inputs.empty() && !insert.inputs[0].is_bare_values()) {
+    result.values = {token.begin, end_of_query(token, lexer)};
+    return result;
+  }
   std::size_t wrappers = 0;
   for (; token.is('('); advance()) ++wrappers;
   result.values.begin = result.overriding.end;
@@ -65,6 +99,36 @@ InsertText locate_insert(const sql::Query& insert, const Request& request) {
   }
   for (; wrappers > 0; --wrappers) result.values.end = lexer.next().end();
   return result;
+}
+
+bool evaluates_default(const catalog::Relation& table, const catalog::Column& column,
+                       const Names& names) {
+  const bool is_key = &column == &table.columns[table.key[0]];
+  return (is_key && !column.default_sql.empty()) || default_needs_home(column, names.catalog());
+}
+
+std::string default_sql(const catalog::Relation& table, const catalog::Column& column,
+                        const Names& names) {
+  if (column.identity == 0) return names.client_text(column.default_sql);
+  const std::string name = quote_name(table.schema) + "." + quote_name(table.name);
+  return names.client_text("shoal.next_identity(" + quote_literal(name) + ", " +
+                           quote_literal(column.name) + ")");
+}
+
+std::string_view key_cast(const types::KeyType& key) {
+  switch (key.family) {
+    case types::KeyFamily::integer:
+      return "::pg_catalog.int8";
+    case types::KeyFamily::uuid:
+      return "::pg_catalog.uuid";
+    default:
+      return "::pg_catalog.text";
+  }
+}
+
+std::string storing_cast(const types::KeyType& key) {
+  if (key.max_length < 0) return "";
+  return "::pg_catalog.varchar(" + std::to_string(key.max_length) + ")::pg_catalog.text";
 }
 
 PieceBuilder& PieceBuilder::copy(sql::Span span) {

@@ -8,12 +8,13 @@
 
 namespace shoal::planner {
 
-// Where the parts of INSERT ... VALUES lie in its text.
+// Where the parts of an INSERT lie in its text.
 struct InsertText {
   std::string text;
+  std::size_t verb = 0;                    // INSERT, after any WITH clause.
   std::optional<std::size_t> columns_end;  // The column list's closing parenthesis.
-  sql::Span overriding;                    // From that clause, if there is one, up to VALUES.
-  sql::Span values;                        // From VALUES or DEFAULT VALUES to the last row's end.
+  sql::Span overriding;                    // From that clause, if there is one, up to `values`.
+  sql::Span values;                        // All of VALUES, DEFAULT VALUES or the query.
   std::vector<sql::Span> items;            // Row by row.
   // The offset and the number, from 0, of each parameter.
   std::vector<std::pair<std::size_t, std::size_t>> parameters;
@@ -21,6 +22,18 @@ struct InsertText {
 };
 
 InsertText locate_insert(const sql::Query& insert, const Request& request);
+
+// True if the home shard must compute the column's default before the row can be sent.
+bool evaluates_default(const catalog::Relation& table, const catalog::Column& column,
+                       const Names& names);
+// That default, in the client's encoding.
+std::string default_sql(const catalog::Relation& table, const catalog::Column& column,
+                        const Names& names);
+
+// Wider than the column, so that the INSERT itself reports a value that does not fit.
+std::string_view key_cast(const types::KeyType& key);
+// What follows that cast, to give the key as it will be stored.
+std::string storing_cast(const types::KeyType& key);
 
 // Builds a Piece, and notes the parameters in what it copies.
 class PieceBuilder {

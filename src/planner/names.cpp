@@ -10,10 +10,21 @@ namespace {
 
 constexpr std::size_t kMaxNameBytes = 63;
 
-std::string truncated(std::string name, std::string_view encoding) {
-  if (name.size() <= kMaxNameBytes) return name;
+constexpr std::size_t kMaxCharacterBytes = 4;
+constexpr const char* kCatalogEncoding = "UTF8";
+
+Error cannot_convert(const types::Encodings& encodings) {
+  return unsupported("cannot resolve a non-ASCII name in client encoding " + encodings.client,
+                     "Set client_encoding to UTF8.");
+}
+
+// In another encoding than UTF-8, the server counts other bytes than the catalog has.
+std::string truncated(std::string name, std::string_view server_encoding) {
+  if (name.size() <= kMaxNameBytes ||
+      (server_encoding != kCatalogEncoding && !types::is_plain_ascii(name)))
+    return name;
   std::size_t size = kMaxNameBytes;
-  while (encoding == "UTF8" && size > 0 && (name[size] & 0xC0) == 0x80) --size;
+  while (size > 0 && (name[size] & 0xC0) == 0x80) --size;
   name.resize(size);
   return name;
 }
@@ -50,7 +61,9 @@ Names::Names(const Context& context)
       encodings_{context.client_encoding, context.catalog->encoding},
       standard_strings_(context.standard_conforming_strings) {
   const auto stored = [this](const std::string& name) {
-    return truncated(types::to_server_encoding(name, encodings_).value_or(name), encodings_.server);
+    return truncated(
+        types::to_server_encoding(name, {client_bytes(), kCatalogEncoding}).value_or(name),
+        encodings_.server);
   };
   const std::string role = stored(context.role);
   for (const std::string& listed : split_path(context.search_path)) {
@@ -61,24 +74,44 @@ Names::Names(const Context& context)
 
 Names Names::for_catalog_text() const {
   Names names = *this;
-  names.encodings_.client = encodings_.server;
+  names.encodings_.client = kCatalogEncoding;
   names.standard_strings_ = true;
   names.path_ = {"pg_catalog", "pg_temp"};
   return names;
 }
 
+// The encoding that the statement's bytes are really in. With SQL_ASCII, nothing is converted.
+std::string Names::client_bytes() const {
+  const bool unconverted = encodings_.client == "SQL_ASCII" || encodings_.server == "SQL_ASCII";
+  return unconverted ? encodings_.server : encodings_.client;
+}
+
+std::string Names::catalog_text(std::string_view text) const {
+  if (types::is_plain_ascii(text)) return std::string(text);
+  if (!types::embeds_ascii(encodings_.client)) {
+    auto converted = types::to_server_encoding(text, {client_bytes(), kCatalogEncoding});
+    if (converted) return std::move(*converted);
+  }
+  if (has_several_shards()) throw cannot_convert(encodings_);
+  return std::string(text);
+}
+
+std::string Names::client_text(std::string_view text) const {
+  auto converted = types::to_server_encoding(text, {kCatalogEncoding, client_bytes()});
+  if (!converted) throw cannot_convert(encodings_);
+  return std::move(*converted);
+}
+
 std::string Names::spelling(std::string_view name) const {
   if (types::is_plain_ascii(name)) return std::string(name);
-  if (!types::embeds_ascii(encodings_.client)) {
-    if (auto stored = types::to_server_encoding(name, encodings_)) {
-      return truncated(std::move(*stored), encodings_.server);
-    }
+  const bool may_be_cut = name.size() + kMaxCharacterBytes > kMaxNameBytes + 1;
+  if (may_be_cut && encodings_.server != kCatalogEncoding && client_bytes() != encodings_.server &&
+      has_several_shards()) {
+    throw unsupported(
+        "cannot resolve a long non-ASCII name in client encoding " + encodings_.client,
+        "Use a shorter name, or set client_encoding to " + encodings_.server + ".");
   }
-  if (!has_several_shards()) {
-    return std::string(name);
-  }
-  throw unsupported("cannot resolve a non-ASCII name in client encoding " + encodings_.client,
-                    "Set client_encoding to " + encodings_.server + ".");
+  return truncated(catalog_text(name), encodings_.server);
 }
 
 bool Names::searches(std::string_view schema) const {

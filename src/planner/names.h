@@ -23,7 +23,7 @@ struct Resolved {
 class Names {
  public:
   explicit Names(const Context& context);
-  // For SQL from the catalog, which is schema-qualified and in the server's encoding.
+  // For SQL from the catalog, which is schema-qualified and in UTF-8.
   Names for_catalog_text() const;
 
   const catalog::Catalog& catalog() const { return *context_->catalog; }
@@ -32,14 +32,18 @@ class Names {
   sql::Dialect dialect() const { return {encodings_.client, standard_strings_}; }
   bool has_several_shards() const { return catalog().shards.size() > 1; }
 
-  // A name from the statement, as the catalog spells it. Throws 0A000 if that cannot be told.
+  // These convert text between the statement and the catalog, or throw 0A000. A name is also cut
+  // short as the server cuts it.
   std::string spelling(std::string_view name) const;
+  std::string catalog_text(std::string_view text) const;
+  std::string client_text(std::string_view text) const;
   Resolved find(const sql::Name& name) const;
   // The schema in which a new object of this name would be made.
   std::string creation_schema(const sql::Name& name) const;
   bool searches(std::string_view schema) const;
 
  private:
+  std::string client_bytes() const;
   Resolved find_in(std::string_view schema, const std::string& name) const;
 
   const Context* context_;

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
 #include "base/values.h"
 #include "catalog/effects.h"
 #include "copy/splitter.h"
@@ -32,12 +33,12 @@ struct Piece {
   std::vector<std::pair<std::size_t, std::size_t>> origins;
 };
 
-// Splits INSERT ... VALUES into a sharded table.
+// Splits the rows of an INSERT into a sharded table.
 class InsertRoute {
  public:
   struct Split {
     std::vector<std::pair<ShardId, Piece>> pieces;  // To be run in this order.
-    // For each row of VALUES, its piece. Empty if RETURNING's rows may simply be concatenated.
+    // For each row, its piece. Empty if RETURNING's rows may simply be concatenated.
     std::vector<std::size_t> row_pieces;
   };
 
@@ -82,7 +83,11 @@ struct Broadcast {
   std::optional<std::string> home_sql;  // Absent: the client's text.
   std::optional<std::string> shard_sql;
   bool changes_catalog = true;
-  bool transactional = true;  // False if PostgreSQL refuses it in a transaction block.
+  bool transactional = true;         // False if PostgreSQL may refuse it in a transaction block.
+  bool needs_fresh_catalog = false;  // The transaction's earlier DDL could change this plan.
+  // Takes the place of a foreign key violation, which one shard's rows are not enough to show.
+  std::optional<Error> unenforceable_key;
+  std::string preparation_sql;  // For each shard to run first, if not empty.
 };
 
 // A statement for the home shard that calls distribute, replicate or add_shard.

@@ -65,6 +65,8 @@ Plan plan_query(const sql::Query& query, const Request& request) {
                         "Name the row by its key instead.");
     }
     plan.action = UseCursor{*analysis.cursor};
+  } else if (analysis.source_width > 0) {
+    plan.action = plan_insert_select(query, analysis, request);
   } else if (analysis.split_target != nullptr) {
     plan.action = plan_insert(query, analysis, request);
   } else {

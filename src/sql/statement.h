@@ -40,6 +40,12 @@ struct CreateAs {
   bool no_data = false;
 };
 
+struct ForeignKey {
+  std::vector<std::string> columns;
+  Name parent;
+  std::vector<std::string> parent_columns;  // Empty for its primary key.
+};
+
 struct Definition {
   enum class Kind {
     other,
@@ -55,12 +61,15 @@ struct Definition {
   std::vector<Name> objects;    // Functions, types and the like; a schema has no `name`.
   bool transactional = true;
   bool restarts_sequences = false;
+  bool bounds_sequence = false;  // ALTER SEQUENCE with MINVALUE or MAXVALUE, and no RESTART.
+  std::vector<std::string> retyped_columns;
   std::optional<Query> view;
   std::vector<Option> options;  // A role's or a function's.
   // The plain columns of a unique index that is built CONCURRENTLY.
   std::optional<std::vector<std::string>> concurrent_unique;
   // A SELECT of what ALTER TABLE computes for existing rows. A serial or an identity is nextval().
   Query fills;
+  std::vector<ForeignKey> foreign_keys;  // That ALTER TABLE adds and validates.
 };
 
 struct Do {

@@ -1,9 +1,12 @@
 """Where rows are stored: distribute, replicate, add_shard, the guards, and several routers."""
 
+import struct
+
 import psycopg
 import pytest
 
 from harness.observe import assert_placed, stored_rows
+from harness.postgres import Server
 
 
 def test_rows_spread_over_all_shards(cluster, accounts):
@@ -141,6 +144,64 @@ def test_a_new_shard_gets_roles_schema_and_copies(new_cluster):
     clerk.execute("INSERT INTO t VALUES " + ", ".join(f"({k}, 'glad')" for k in range(20)))
     assert all(stored_rows(cluster, "TABLE t"))
     assert db.execute("SELECT count(*) FROM t JOIN moods USING (m)").fetchone() == (20,)
+
+
+def test_a_seed_belongs_to_its_session(cluster, db, plain):
+    expected = plain.connect()
+    for connection in db, expected:
+        connection.execute("SELECT setseed(0.5)")
+    for _ in range(5):
+        cluster.router.sql("SELECT random()")
+        draws = [connection.execute("SELECT random()").fetchone() for connection in (db, expected)]
+        assert draws[0] == draws[1]
+
+
+def test_arrays_as_parameters_are_split(cluster, db, accounts):
+    ids = list(range(200, 240))
+    returned = db.execute(
+        "INSERT INTO accounts SELECT unnest(%b::bigint[]), %s, %s RETURNING id", [ids, "5", "new"]
+    )
+    assert [key for (key,) in returned] == ids
+    assert_placed(cluster, "accounts", "id")
+
+
+def check_non_ascii_names(cluster, client_encoding):
+    db = cluster.router.connect(client_encoding=client_encoding)
+    db.execute('CREATE TABLE café (clé text, "nº" serial)')
+    db.execute("SELECT shoal.distribute('café', 'clé')")
+    db.execute("CREATE VIEW thé AS SELECT * FROM café WHERE clé = 'é3'")
+    keys = [f"é{n}" for n in range(20)]
+    db.execute("INSERT INTO café (clé) VALUES " + ", ".join(f"('{key}')" for key in keys[:10]))
+    with db.cursor().copy("COPY café FROM STDIN (FORMAT binary, ENCODING 'UTF8')") as copy:
+        copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8))
+        for key in (key.encode(client_encoding) for key in keys[10:]):
+            copy.write(struct.pack(f"!hi{len(key)}sii", 2, len(key), key, 4, 0))
+    for key in keys:
+        assert db.execute("SELECT clé FROM café WHERE clé = %s", [key]).fetchall() == [(key,)]
+    assert db.execute("SELECT count(*) FROM café").fetchone() == (20,)
+    assert db.execute("TABLE thé").fetchall() == [("é3", 4)]
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        db.execute("DO $$ BEGIN DELETE FROM café; END $$")
+    db.execute("DROP TABLE café CASCADE")
+
+
+def test_a_latin1_client(cluster):
+    check_non_ascii_names(cluster, "latin1")
+
+
+def test_a_latin1_database(monkeypatch, new_cluster):
+    start = Server.start
+
+    def start_in_latin1(server):
+        start(server)
+        with server.connect(dbname="template1") as connection:
+            connection.execute("DROP DATABASE postgres")
+            connection.execute("CREATE DATABASE postgres TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'")
+
+    monkeypatch.setattr(Server, "start", start_in_latin1)
+    cluster = new_cluster(2)
+    check_non_ascii_names(cluster, "latin1")
+    check_non_ascii_names(cluster, "utf8")
 
 
 def test_servers_that_cannot_be_shards(cluster, db, new_server):

@@ -27,6 +27,18 @@ REINDEX TABLE orders;
 ALTER TABLE clients ADD CONSTRAINT modest CHECK (credit < 400);
 UPDATE clients SET credit = 1000;
 
+BEGIN;
+CREATE TABLE visits (customer_id bigint);
+ALTER TABLE visits ADD FOREIGN KEY (customer_id) REFERENCES clients;
+-- @cluster
+SELECT shoal.distribute('visits', 'customer_id');
+INSERT INTO visits VALUES (42);
+COMMIT;
+-- @error 23503
+ALTER TABLE visits ADD FOREIGN KEY (customer_id) REFERENCES clients NOT VALID, ADD n int DEFAULT 999,
+  ADD FOREIGN KEY (customer_id, n) REFERENCES orders;
+DROP TABLE visits;
+
 -- A migration: DDL and DML in one transaction, with a lock held across it.
 SELECT pg_advisory_lock(7);
 BEGIN;

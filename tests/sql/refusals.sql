@@ -16,6 +16,10 @@ CREATE UNIQUE INDEX ON customers (name);
 -- @refused
 ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES customers;
 -- @refused
+ALTER TABLE notes ADD FOREIGN KEY (id) REFERENCES customers;
+-- @refused
+ALTER TABLE orders ADD COLUMN note int DEFAULT 1 REFERENCES notes;
+-- @refused
 UPDATE customers SET id = id + 1000;
 -- @refused
 UPDATE orders o SET customer_id = c.credit FROM customers c WHERE c.id = o.customer_id;
@@ -39,7 +43,6 @@ INSERT INTO notes SELECT id + 100, name FROM customers WHERE id < 100;
 CREATE TABLE snapshot AS SELECT * FROM customers;
 -- @refusable
 INSERT INTO customers SELECT id + 100, name FROM customers;
--- @refusable
 INSERT INTO customers SELECT * FROM unnest(ARRAY[201, 202, 203, 204], ARRAY['a', 'b', 'c', 'd']);
 -- @refusable
 UPDATE countries SET name = (SELECT max(name) FROM customers);

@@ -11,7 +11,7 @@ DECLARE
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
-                                  key_condition, sees_latest_commits}';
+                                  key_condition, sees_latest_commits, drop_key_guards}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles}';

@@ -114,7 +114,8 @@ BEGIN
             (SELECT 'SELECT ' || string_agg(shoal.call_text(support), ', ')
              FROM pg_aggregate, unnest(ARRAY[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn,
                                              aggminvtransfn, aggmfinalfn]) support
-             WHERE aggfnoid = p.oid)], NULL) END))
+             WHERE aggfnoid = p.oid)], NULL) END,
+          provolatile = 'v' AND lanname IN ('c', 'internal')))
         FROM pg_proc p
         JOIN pg_language l ON l.oid = p.prolang
         LEFT JOIN definition d ON d.class = 'pg_proc'::regclass AND d.object = p.oid

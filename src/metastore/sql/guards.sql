@@ -1,4 +1,5 @@
 -- What the guards do when they fire. They stop accidents: a table's owner can remove them.
+-- They raise their own errors, as shoal.fail would put the text of its call in the context.
 
 CREATE FUNCTION shoal.is_broadcast() RETURNS boolean LANGUAGE sql STABLE
 RETURN current_setting('shoal.broadcast', true) IS NOT DISTINCT FROM 'on';
@@ -9,19 +10,19 @@ RETURN (SELECT name FROM shoal.shard WHERE id = shoal.this_shard());
 CREATE FUNCTION shoal.guard_owned() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM shoal.fail('0A000',
-    format('a row of %s does not belong on shard %s', TG_RELID::regclass, shoal.this_shard_name()),
+  RAISE 'a row of % does not belong on shard %', TG_RELID::regclass, shoal.this_shard_name()
+  USING ERRCODE = '0A000', HINT =
     'Insert rows through a router. To change a shard key, delete the row and insert it again. '
-    'A trigger or function may write only rows whose keys live on its own shard.');
-  RETURN NULL;
+    'A trigger or function may write only rows whose keys live on its own shard.';
 END $$;
 
-CREATE FUNCTION shoal.refuse_shell(shell regclass) RETURNS void LANGUAGE sql
-RETURN shoal.fail('0A000',
-  format('%s lives on the home shard, and cannot be used on shard %s',
-         shell, shoal.this_shard_name()),
-  'Use it in a statement of its own. If code that runs on every shard only reads it, make it a '
-  'reference table with shoal.replicate.');
+CREATE FUNCTION shoal.refuse_shell(shell regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE '% lives on the home shard, and cannot be used on shard %', shell, shoal.this_shard_name()
+  USING ERRCODE = '0A000', HINT =
+    'Use it in a statement of its own. If code that runs on every shard only reads it, make it a '
+    'reference table with shoal.replicate.';
+END $$;
 
 CREATE FUNCTION shoal.guard_shell_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -44,10 +45,11 @@ BEGIN
   RETURN true;
 END $$;
 
-CREATE FUNCTION shoal.refuse_lone_write(target regclass) RETURNS void LANGUAGE sql
-RETURN shoal.fail('0A000',
-  format('cannot change only one copy of reference table %s', target),
-  'Change it through a router, in a statement of its own.');
+CREATE FUNCTION shoal.refuse_lone_write(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE 'cannot change only one copy of reference table %', target
+  USING ERRCODE = '0A000', HINT = 'Change it through a router, in a statement of its own.';
+END $$;
 
 CREATE FUNCTION shoal.guard_copy() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -42,6 +42,21 @@ SELECT t.oid, t.tgrelid::regclass AS relation, t.tgname::text AS name, t.tgargs,
 FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
 WHERE f.pronamespace = 'shoal'::regnamespace AND t.tgrelid <> 'shoal.change'::regclass;
 
+-- Runs as the client, before DDL that changes the type of a shard key.
+CREATE FUNCTION shoal.drop_key_guards(target regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  member regclass;
+BEGIN
+  FOR member IN
+    SELECT tgrelid FROM pg_trigger
+    WHERE tgname = 'A_shoal_owned'
+      AND (tgrelid = target OR tgrelid IN (SELECT relid FROM pg_partition_tree(target)))
+  LOOP
+    EXECUTE format('DROP TRIGGER "A_shoal_owned" ON %s', member);
+  END LOOP;
+END $$;
+
 -- The caller holds a lock that keeps writers out.
 CREATE FUNCTION shoal.require_owned_rows(target regclass, unowned text, slots int8multirange)
 RETURNS void LANGUAGE plpgsql AS $$

@@ -56,12 +56,20 @@ void add_altered(ObjectType type, const Alter& node, Definition& to) {
   add_object(type, node.object, to);
 }
 
+void add_foreign_key(const Constraint& constraint, std::vector<std::string> columns,
+                     Definition& to) {
+  if (constraint.contype != CONSTR_FOREIGN || constraint.skip_validation) return;
+  to.foreign_keys.push_back(
+      {std::move(columns), relation_name(*constraint.pktable), strings(constraint.pk_attrs)});
+}
+
 void add_new_column(const ColumnDef& column, Definition& to) {
   const std::string type = qualified_name(strings(column.typeName->names)).name;
   bool sequence = type == "serial" || type == "bigserial" || type == "smallserial" ||
                   type == "serial2" || type == "serial4" || type == "serial8";
   for (const auto* constraint : items<Constraint>(column.constraints)) {
     sequence |= constraint->contype == CONSTR_IDENTITY;
+    add_foreign_key(*constraint, {column.colname}, to);
     if (constraint->contype == CONSTR_DEFAULT) {
       to.fills.outputs.push_back({"", Converter().expr(constraint->raw_expr)});
     }
@@ -76,6 +84,11 @@ void add_alter_table(const AlterTableStmt& node, Definition& to) {
   add_relation(node.relation, to);
   for (const auto* step : items<AlterTableCmd>(node.cmds)) {
     if (step->subtype == AT_AddColumn) add_new_column(as<ColumnDef>(step->def), to);
+    if (step->subtype == AT_AlterColumnType) to.retyped_columns.emplace_back(step->name);
+    if (step->subtype == AT_AddConstraint) {
+      const auto& constraint = as<Constraint>(step->def);
+      add_foreign_key(constraint, strings(constraint.fk_attrs), to);
+    }
     if (step->subtype == AT_AlterColumnType && as<ColumnDef>(step->def).raw_default != nullptr) {
       to.fills.outputs.push_back({"", Converter().expr(as<ColumnDef>(step->def).raw_default)});
     }
@@ -83,6 +96,17 @@ void add_alter_table(const AlterTableStmt& node, Definition& to) {
       to.transactional = false;
     }
   }
+}
+
+void add_alter_sequence(const AlterSeqStmt& node, Definition& to) {
+  add_relation(node.sequence, to);
+  bool restarts = false;
+  for (const auto* option : items<DefElem>(node.options)) {
+    const std::string_view name = option->defname;
+    to.bounds_sequence |= name == "minvalue" || name == "maxvalue";
+    restarts |= name == "restart";
+  }
+  to.bounds_sequence &= !restarts;
 }
 
 void add_index(const IndexStmt& node, Definition& to) {
@@ -148,7 +172,7 @@ bool add_change(const void* node, Definition& to) {
       add_alter_table(as<AlterTableStmt>(node), to);
       break;
     case T_AlterSeqStmt:
-      add_relation(as<AlterSeqStmt>(node).sequence, to);
+      add_alter_sequence(as<AlterSeqStmt>(node), to);
       break;
     case T_AlterPolicyStmt:
       add_relation(as<AlterPolicyStmt>(node).table, to);
@@ -202,12 +226,12 @@ bool add_maintenance(const void* node, Definition& to) {
       break;
     case T_ClusterStmt:
       add_relation(as<ClusterStmt>(node).relation, to);
-      to.transactional = !to.relations.empty();
+      to.transactional = false;  // As for REINDEX, the table may be partitioned.
+
       break;
     case T_ReindexStmt:
       add_relation(as<ReindexStmt>(node).relation, to);
-      to.transactional = !to.relations.empty() &&
-                         !is_enabled(convert_options(as<ReindexStmt>(node).params), "concurrently");
+      to.transactional = false;
       break;
     case T_CheckPointStmt:
       break;

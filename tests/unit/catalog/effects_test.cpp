@@ -95,12 +95,12 @@ class EffectsTest : public testing::Test {
 };
 
 TEST_F(EffectsTest, ClassifiesBuiltins) {
-  for (const auto& [name, expected] : Cases{{"nextval", "home"},
+  for (const auto& [name, expected] : Cases{{"nextval", "writes home"},
                                             {"currval", "home currval"},
                                             {"set_config", "set"},
                                             {"random", ""},
                                             {"pg_notify", "writes"},
-                                            {"setseed", "home state"},
+                                            {"setseed", "home currval"},
                                             {"pg_advisory_lock", "home state"},
                                             {"pg_try_advisory_lock_shared", "home state"},
                                             {"pg_advisory_xact_lock", "home"},
@@ -299,7 +299,7 @@ TEST_F(EffectsTest, JudgesFunctionsInCByVolatility) {
   derive_effects(catalog);
   EXPECT_EQ(of("changing"), (Effects{.unshareable = true, .writes = true}));
   EXPECT_EQ(of("steady"), Effects());
-  EXPECT_EQ(describe(of("nextval")), "home");
+  EXPECT_EQ(describe(of("nextval")), "writes home");
 }
 
 TEST_F(EffectsTest, LetsAShardedTablesCodeWorkByKey) {
@@ -320,6 +320,12 @@ TEST_F(EffectsTest, LetsAShardedTablesCodeWorkByKey) {
     EXPECT_EQ(relation("orders").on_read, Effects());
     EXPECT_EQ(relation("audit").on_write, of("inner"));
   }
+}
+
+TEST_F(EffectsTest, SeesWhichRowsOnlySomeShardsHave) {
+  EXPECT_TRUE(reads_uneven_rows("BEGIN PERFORM FROM audit; END", catalog));
+  EXPECT_TRUE(reads_uneven_rows("BEGIN CREATE TABLE t AS TABLE orders; END", catalog));
+  EXPECT_FALSE(reads_uneven_rows("BEGIN PERFORM FROM countries; LOCK orders; END", catalog));
 }
 
 TEST_F(EffectsTest, NoJumbleOfWordsHidesTheNextStatement) {

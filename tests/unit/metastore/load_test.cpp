@@ -22,7 +22,7 @@ constexpr std::string_view kDocument = R"json({
   "placed": [[101, "text", [3]]],
   "code": [[102, "write", "public.audit()"], [201, "domain", "(VALUE > '')"]],
   "reaches": [[101, 102]],
-  "functions": [["sum", "f", false, "s", ["SELECT 1"]]],
+  "functions": [["sum", "f", false, "s", ["SELECT 1"], false], ["sum", "f", false, "s", [], true]],
   "operators": null})json";
 
 Snapshot sample() {
@@ -60,6 +60,7 @@ TEST(Load, AUsersOverloadKeepsTheTraitsOfTheBuiltin) {
   EXPECT_TRUE(sum.aggregate);
   EXPECT_FALSE(sum.builtin);
   EXPECT_EQ(sum.volatility, 's');
+  EXPECT_TRUE(sum.effects.writes);  // One overload is written in C.
   EXPECT_TRUE(catalog->find_function("abs")->builtin);
 }
 
