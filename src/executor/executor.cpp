@@ -1,12 +1,13 @@
 #include "executor/executor.h"
 
+#include "base/oids.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
 
 namespace shoal::executor {
 namespace {
 
-constexpr Oid kFirstUserOid = 16384;
+using oid::kFirstUserOid;
 constexpr int kMostAttempts = 3;
 
 Task<Outcome> run(Context&, Portal&, const planner::Empty&) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/oids.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
 
@@ -12,7 +13,7 @@ namespace {
 using planner::Piece;
 using transaction::Participant;
 
-constexpr Oid kText = 25;
+using oid::kText;
 
 // Points an error at the client's text instead of the piece's.
 void restore_position(Error& error, const Piece& piece, std::string_view text,

@@ -24,7 +24,7 @@ bool is_any(const planner::Plan& plan) {
 // from loading the catalog after each of its statements.
 bool ignores_catalog(const Planned& planned) {
   if (const auto* ddl = std::get_if<planner::Broadcast>(&planned.plan.action)) {
-    return ddl->changes_catalog && !ddl->shard_sql && !lowercase(planned.sql).starts_with("do");
+    return ddl->changes_catalog && !ddl->needs_fresh_catalog;
   }
   return is_any<planner::Empty, planner::TransactionControl, planner::Set>(planned.plan);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/oids.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 using namespace wire::from_server;
 
-constexpr Oid kInt8 = 20;
+using oid::kInt8;
 
 // Each shard's one row, in binary: text can lose digits.
 struct Partials {

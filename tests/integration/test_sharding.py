@@ -196,7 +196,9 @@ def test_a_latin1_database(monkeypatch, new_cluster):
         start(server)
         with server.connect(dbname="template1") as connection:
             connection.execute("DROP DATABASE postgres")
-            connection.execute("CREATE DATABASE postgres TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'")
+            connection.execute(
+                "CREATE DATABASE postgres TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'"
+            )
 
     monkeypatch.setattr(Server, "start", start_in_latin1)
     cluster = new_cluster(2)
