@@ -141,6 +141,9 @@ void Account::close_idle(net::Clock::time_point idle_since, std::optional<ShardI
   for (std::size_t shard = 0; shard < pools_.size(); ++shard) {
     if (pools_[shard] && only.value_or(shard) == shard) pools_[shard]->close_idle(idle_since);
   }
+  // A reload of the home shard's configuration may have changed the defaults.
+  std::erase_if(greetings_,
+                [&](const auto& entry) { return !only && entry.second->read_at <= idle_since; });
   std::erase_if(profiles_, [](const auto& entry) { return entry.second.expired(); });
 }
 

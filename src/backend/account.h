@@ -18,6 +18,7 @@ struct Greeting {
   ProfilePtr profile;
   // The parameters that the home shard reports. Those in `profile` take their values from there.
   std::map<std::string, std::string> parameters;
+  net::Clock::time_point read_at = net::Clock::now();
 };
 
 // All that the sessions of one login role share on one thread.

@@ -255,8 +255,13 @@ Task<> Connection::settle(net::Clock::duration patience) {
       broken_ = true;
       co_return;
     }
-    if (overdue.rung() && !std::exchange(asked, true)) cancel();
-    co_await more();
+    if (overdue.rung() && !std::exchange(asked, true)) {
+      // Awaited, or it could hit the session's next statement instead.
+      cancelled_ = true;
+      co_await send_cancel(loop_, link_.address, link_.cancel_key, nullptr);
+    } else {
+      co_await more();
+    }
   }
 }
 

@@ -81,6 +81,7 @@ class Connection {
   std::vector<std::string> custom_settings;  // All that were ever defined here, sorted.
   std::string notifications;                 // Whole messages that await the client.
   std::uint64_t sequence_user = 0;           // Whose values currval would return.
+  bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
   std::uint64_t epoch = 0;
   net::Clock::time_point idle_since;
 

@@ -40,6 +40,7 @@ class Handshake {
   }
 
   Task<Link> log_in(const Target& target, const std::string& role, const auth::ScramKeys& keys) {
+    link_.role = role;
     wire::Writer(stream().output(), 0)
         .int32(wire::kVersion3)
         .string("user")

@@ -23,6 +23,7 @@ struct Target {
 struct Link {
   std::unique_ptr<net::Stream> stream;
   net::Address address;
+  std::string role;
   std::string cancel_key;
   std::map<std::string, std::string> parameters;  // As the server reported them at login.
 };

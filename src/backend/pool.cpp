@@ -25,10 +25,16 @@ bool shows_foreign_setting(const Connection& connection, const Wish& wish) {
   });
 }
 
+bool refuses_temp_buffers(const Connection& connection, const Wish& wish) {
+  return connection.used_temporary_tables &&
+         (wish.profile->settings.contains(kTempBuffers) ||
+          std::ranges::find(wish.will_define, kTempBuffers) != wish.will_define.end());
+}
+
 // Higher is better; 0 will not do. Those with more custom settings go first, as they suit fewer.
 std::size_t suitability(const Connection& connection, const Wish& wish, bool spare_currvals) {
-  if (!wish.profile) return 1;
-  if (shows_foreign_setting(connection, wish)) return 0;
+  if (!wish.profile) return connection.used_temporary_tables ? 0 : 1;
+  if (shows_foreign_setting(connection, wish) || refuses_temp_buffers(connection, wish)) return 0;
   std::size_t score =
       1 + (connection.profile == wish.profile ? 1 : 0) + 2 * connection.custom_settings.size();
   if (!wish.sequence_user || connection.sequence_user == 0) return score;

@@ -7,8 +7,8 @@
 namespace shoal::backend {
 namespace {
 
-// What must change to get from `from` to `to`; nothing if the roles differ, since a role may lack
-// the right to make the changes.
+// What must change to get from `from` to `to`; nothing if the roles differ, or the encodings in
+// which the values are written.
 std::optional<Settings> difference(const Settings& from, const Settings& to) {
   Settings changes;
   for (const auto& [name, value] : from) {
@@ -18,7 +18,9 @@ std::optional<Settings> difference(const Settings& from, const Settings& to) {
     const auto old = from.find(name);
     if (old == from.end() || old->second != value) changes[name] = value;
   }
-  if (changes.contains("role") || changes.contains("session_authorization")) return std::nullopt;
+  for (const auto* name : {"role", "session_authorization", "client_encoding"}) {
+    if (changes.contains(name)) return std::nullopt;
+  }
   return changes;
 }
 
@@ -66,7 +68,9 @@ std::string set_config_sql(const Settings& settings, bool local) {
 
 Task<> apply_settings(Connection& connection, const Settings& settings) {
   const auto known = std::exchange(connection.profile, nullptr);
-  const auto changes = known ? difference(known->settings, settings) : std::nullopt;
+  // Another role may lack the right to make the changes.
+  const bool is_own_role = known && known->current_user == connection.link().role;
+  const auto changes = is_own_role ? difference(known->settings, settings) : std::nullopt;
   if (!changes) {
     for (const auto* reset : {"RESET SESSION AUTHORIZATION", "RESET ROLE", "RESET ALL"}) {
       connection.send_quietly(reset);

@@ -32,6 +32,8 @@ struct Profile {
 };
 using ProfilePtr = std::shared_ptr<const Profile>;
 
+constexpr std::string_view kTempBuffers = "temp_buffers";
+
 inline bool is_custom_setting(std::string_view name) {
   return name.find('.') != std::string_view::npos;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "executor/client.h"
+#include "executor/portal.h"
 #include "executor/shared_reads.h"
 #include "executor/statements.h"
 #include "transaction/transaction.h"
@@ -26,9 +27,8 @@ struct Context {
   SharedReads& shared_reads;
   transaction::Transaction transaction;
   Statements statements;
+  std::map<std::string, Portal, std::less<>> portals;  // The named ones.
   std::string shared_answer;
-  // Code has set something by a name that the router cannot know, so only home has it.
-  bool has_unknown_settings = false;
 };
 
 }  // namespace shoal::executor

@@ -45,13 +45,14 @@ class CopyIn {
       co_await await_start(client_, *member->connection, kCopyIn, member == group_.front());
     }
     client_.flush();
+    std::optional<Error> failure;
     try {
       co_await feed();
       co_return co_await finish();
     } catch (Error& error) {
-      restore_line_number(error);
-      throw;
+      failure = std::move(error);
     }
+    throw co_await earliest_failure(std::move(*failure));
   }
 
  private:
@@ -145,18 +146,39 @@ class CopyIn {
     co_return Outcome{fmt::format("COPY {}", total)};
   }
 
+  // One server stops at the first bad line, which may have gone to a shard that has yet to speak.
+  Task<Error> earliest_failure(Error failure) {
+    auto line = restore_line_number(failure);
+    if (!line) co_return failure;
+    send_rows(1);
+    const ShardId failed = speaking_;
+    for (const Participant* member : group_) {
+      speaking_ = member->connection->shard();
+      if (speaking_ == failed || !member->connection->busy()) continue;
+      send(*member, from_client::kCopyFail, std::string_view("", 1));
+      auto other = co_await failure_of(member->connection->result());
+      if (!other || other->sqlstate() == "57014") continue;
+      if (const auto other_line = restore_line_number(*other); other_line && other_line < line) {
+        line = other_line;
+        failure = std::move(*other);
+      }
+    }
+    co_return failure;
+  }
+
   // The context reads "COPY table, line 12..." and counts the lines that one shard was sent.
-  void restore_line_number(Error& error) const {
+  std::optional<std::uint64_t> restore_line_number(Error& error) const {
     constexpr std::string_view kLine = ", line ";
     std::string where(error.get('W'));
     const auto line = where.find(kLine, where.starts_with("COPY ") ? 0 : where.find("\nCOPY "));
-    if (!splitter_ || line == std::string::npos) return;
+    if (!splitter_ || line == std::string::npos) return std::nullopt;
     const auto begin = line + kLine.size();
     const auto size = std::min(where.find_first_not_of("0123456789", begin), where.size()) - begin;
-    if (size == 0 || size > 18) return;
+    if (size == 0 || size > 18) return std::nullopt;
     const auto original = splitter_->client_line(speaking_, std::stoull(where.substr(begin, size)));
     error.set('W', original ? where.replace(begin, size, std::to_string(*original))
                             : where.erase(line, kLine.size() + size));
+    return original;
   }
 
   Context& context_;

@@ -1,6 +1,7 @@
 #include "executor/enlist.h"
 
 #include "base/text.h"
+#include "sql/lexer.h"
 
 namespace shoal::executor {
 namespace {
@@ -23,11 +24,24 @@ bool takes_names_from_pg_settings(const Portal& portal) {
   return portal.text().find("pg_settings") != std::string_view::npos;
 }
 
+// No rollback undoes a draw from a sequence, so it need not bring home into a two-phase commit.
+std::string without_draws(std::string_view text) {
+  std::string rest;
+  std::size_t copied = 0;
+  sql::Lexer lexer(text);
+  for (auto token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
+    if (!token.is("nextval") && !token.is("next_identity")) continue;
+    rest += text.substr(copied, token.begin - copied);
+    copied = token.end();
+  }
+  return rest.append(text.substr(copied));
+}
+
 void before_changing_settings(Context& context, const Portal& portal) {
   context.participants().will_define(setting_names(portal));
   if (!portal.plan().only_local_settings) context.transaction.settings().will_change();
   if (portal.plan().effects.unnamed_settings && !takes_names_from_pg_settings(portal)) {
-    context.has_unknown_settings = true;
+    context.participants().has_unknown_settings = true;
   }
 }
 
@@ -40,8 +54,9 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   const bool is_ddl = std::holds_alternative<planner::Broadcast>(plan.action);
   if (shards.empty()) shards.push_back(context.participants().anchor());
   if (effects.changes_settings) before_changing_settings(context, portal);
-  if (context.has_unknown_settings && shards.back() != kHomeShard) {
-    context.has_unknown_settings = context.participants().held().contains(kHomeShard);
+  if (context.participants().has_unknown_settings && shards.back() != kHomeShard) {
+    context.participants().has_unknown_settings =
+        context.participants().held().contains(kHomeShard);
     throw unsupported("cannot carry a setting whose name is computed to other shards",
                       "Give set_config its name as a literal or as a parameter.");
   }
@@ -58,7 +73,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     if (effects.writes) member.may_have_written();
     member.has_snapshot |= plan.takes_snapshot;
     member.pin_may_change |= effects.holds_state;
-    member.pinned_for_good |= effects.reads_sequence_state || context.has_unknown_settings;
+    member.pinned_for_good |= shard == kHomeShard && (effects.reads_sequence_state ||
+                                                      context.participants().has_unknown_settings);
     group.push_back(&member);
   }
   context.borrower.throw_if_interrupted();
@@ -66,6 +82,25 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     throw Error(kStalePlan, "the placement of tables has changed");
   }
   co_return group;
+}
+
+Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
+                                      std::string_view sql) {
+  const auto effects = catalog::effects_of_code(without_draws(sql), portal.catalog());
+  if (effects.changes_settings || effects.writes_reference || effects.uses_sharded ||
+      effects.changes_schema) {
+    throw unsupported(
+        "cannot compute a key or an argument with a function that changes settings or uses "
+        "distributed tables",
+        "Compute the value in a statement of its own.");
+  }
+  if (effects.writes) context.transaction.open_implicit();
+  Participant* home =
+      co_await context.participants().join(kHomeShard, portal.catalog().has_sequences);
+  if (effects.writes) home->may_have_written();
+  home->pin_may_change |= effects.holds_state;
+  home->pinned_for_good |= effects.reads_sequence_state;
+  co_return home;
 }
 
 void note_writes(Participant& member, std::string_view tag) {

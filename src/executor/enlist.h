@@ -11,6 +11,10 @@ constexpr std::string_view kStalePlan = "SH001";
 // Brings `shards` into the transaction and gets them ready for the portal's statement.
 Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet shards);
 
+// Likewise for home, where the query `sql` is to compute values for the portal's statement.
+Task<transaction::Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
+                                                   std::string_view sql);
+
 // Notes that the command tag proves a write, which spares a question at the commit.
 void note_writes(transaction::Participant& member, std::string_view tag);
 

@@ -46,8 +46,7 @@ Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may
   co_await context.participants().cluster().refresh();
   const bool can_start_over = was_untouched && transaction.catalog_change().pending();
   if (!may_retry || (came_from_shard && !can_start_over)) {
-    throw Error("40001", "could not go on: shards or the placement of tables have just changed")
-        .hint("Run the transaction again.");
+    throw placement_changed();
   }
   if (came_from_shard) {
     co_await transaction.rollback();
@@ -61,6 +60,11 @@ Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may
 }
 
 }  // namespace
+
+Error placement_changed() {
+  return Error("40001", "could not go on: shards or the placement of tables have just changed")
+      .hint("Run the transaction again.");
+}
 
 Task<Outcome> execute(Context& context, Portal& portal) {
   check_runnable(portal.plan(), context.transaction);

@@ -22,6 +22,9 @@ Task<> describe_cursor(Context& context, std::string_view name);
 // The protocol's FunctionCall, which large objects use.
 Task<> call_function(Context& context, std::string_view body);
 
+// What a client is told instead of kStalePlan.
+Error placement_changed();
+
 // Moves an error's position past `before`, the text that stood ahead of its statement.
 void shift_position(Error& error, std::string_view before, const Context& context);
 

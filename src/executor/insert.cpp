@@ -63,6 +63,9 @@ class PieceRunner {
 
  private:
   void send(const Piece& piece, Participant& member, Request request) {
+    const auto required = std::max(piece.uses_parameter.size(), portal_.statement->types.size());
+    if (portal_.bind.values.size() != required) context_.client.acknowledge_parse();
+    check_count(portal_.bind, required);
     std::vector<Value> values = portal_.bind.values;
     std::vector<Oid> types;
     for (std::size_t i = 0; i < values.size(); ++i) {
@@ -108,8 +111,7 @@ Task<Outcome> run_split(Context& context, Portal& portal, const planner::InsertR
   Rows evaluated;
   if (route.evaluation(portal.bind.values)) co_await resolve_types(context, portal);
   if (const auto evaluation = route.evaluation(portal.bind.values)) {
-    Participant& home =
-        *co_await context.participants().join(kHomeShard, portal.catalog().has_sequences);
+    Participant& home = *co_await enlist_to_evaluate(context, portal, evaluation->sql);
     evaluated = co_await runner.evaluate(*evaluation, home);
   }
   const auto split = route.split(portal.bind.values, evaluated);

@@ -4,6 +4,7 @@
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "sql/lexer.h"
 
 namespace shoal::executor {
 namespace {
@@ -25,6 +26,23 @@ Task<Outcome> run_utility(Context& context, Portal& portal, ShardSet shards) {
   co_return outcome;
 }
 
+// FETCH or MOVE on a portal that Bind made, which has another name on its shard.
+Task<Outcome> use_portal(Context& context, Portal& portal, const Portal& target) {
+  sql::Lexer lexer(portal.text());
+  const sql::Token verb = lexer.next();
+  sql::Token name;
+  for (auto token = verb; token.kind != sql::TokenKind::end; token = lexer.next()) {
+    if (!token.is(';')) name = token;
+  }
+  if (target.open_on.size() != 1 || !portal.simple || !(verb.is("move") || verb.is("fetch"))) {
+    throw unsupported("cannot use this portal as a cursor", "Read its rows with Execute messages.");
+  }
+  Participant& member = *(co_await enlist(context, portal, target.open_on)).front();
+  member.connection->send_query(std::string(portal.text().substr(0, name.begin)) + " " +
+                                target.name_on_shards);
+  co_return co_await relay_answer(context, portal, member);
+}
+
 }  // namespace
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set) {
@@ -38,12 +56,9 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set) {
   auto outcome = co_await relay_answer(context, portal, origin);
   co_await participants.run_everywhere(std::string(portal.text()), &origin);
 
-  const std::vector<std::string> isolation{"transaction_isolation"};
-  if (origin.begun && std::ranges::count(set.names, isolation.front()) != 0) {
-    backend::Settings shown;
-    co_await show_settings(*origin.connection, isolation, shown);
-    transaction.set_isolation(*shown.at(isolation.front()));
-  }
+  const auto is_mode = [](const std::string& name) { return name.starts_with("transaction_"); };
+  if (origin.begun && std::ranges::any_of(set.names, is_mode))
+    co_await transaction.read_modes(origin);
   if (set.local && !origin.begun) co_return outcome;
   if (set.to_default) {
     co_await transaction.settings().after_reset(set.names, set.local);
@@ -61,7 +76,6 @@ Task<Outcome> run(Context& context, Portal&, const planner::DiscardAll&) {
   co_await context.transaction.discard_all();
   context.statements.remove_named();
   context.statements.cursors.clear();
-  context.has_unknown_settings = false;
   co_return Outcome{"DISCARD ALL"};
 }
 
@@ -85,6 +99,11 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::DeclareCursor
 }
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::UseCursor& use) {
+  if (const auto bound = context.portals.find(use.name);
+      bound != context.portals.end() && bound->second.statement &&
+      bound->second.transaction == context.transaction.serial()) {
+    co_return co_await use_portal(context, portal, bound->second);
+  }
   portal.named_statement = false;  // Its columns are the cursor's, whichever that now is.
   auto outcome =
       co_await run_on_shards(context, portal, {context.statements.shard_of_cursor(use.name)});
@@ -100,7 +119,9 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Listen&) {
 Task<Outcome> run(Context& context, Portal& portal, const planner::Release&) {
   ShardSet shards;
   for (const auto& [shard, member] : context.participants().held()) shards.push_back(shard);
-  return run_utility(context, portal, std::move(shards));
+  auto outcome = co_await run_utility(context, portal, std::move(shards));
+  if (outcome.tag == "DISCARD SEQUENCES") context.participants().discard_sequences();
+  co_return outcome;
 }
 
 }  // namespace shoal::executor

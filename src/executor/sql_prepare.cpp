@@ -29,8 +29,7 @@ Task<std::string> evaluate_arguments(Context& context, const Portal& portal,
   std::string sql = "SELECT $1";
   for (std::size_t i = 2; i <= types.size(); ++i) sql += fmt::format(", ${}", i);
   const auto echo = co_await context.statements.plan(sql, types);
-  auto& home = *co_await context.participants().join(kHomeShard, portal.catalog().has_sequences);
-  if (portal.plan().effects.writes) home.may_have_written();
+  auto& home = *co_await enlist_to_evaluate(context, portal, "SELECT " + execute.arguments_sql);
   backend::Connection& connection = *home.connection;
   connection.send_parse({echo->sql, echo->types, echo->id});
   connection.send_parse({"EXECUTE " + backend::statement_name(echo->id) + execute.arguments_sql});
@@ -42,7 +41,6 @@ Task<std::string> evaluate_arguments(Context& context, const Portal& portal,
     const auto message = co_await connection.next();
     if (message.type() == wire::from_server::kDataRow) row = message.body();
   }
-  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, home);
   co_return row;
 }
 

@@ -65,6 +65,14 @@ Error in_failed_transaction() {
           "current transaction is aborted, commands ignored until end of transaction block"};
 }
 
+void check_count(const wire::Bind& bind, std::size_t required) {
+  if (bind.values.size() == required) return;
+  throw Error(
+      "08P01",
+      fmt::format("bind message supplies {} parameters, but prepared statement \"{}\" requires {}",
+                  bind.values.size(), bind.statement, required));
+}
+
 void check_runnable(const planner::Plan& plan, const transaction::Transaction& transaction) {
   if (!transaction.failed() || is_any<planner::Empty>(plan)) return;
   const auto* control = std::get_if<planner::TransactionControl>(&plan.action);

@@ -6,6 +6,7 @@
 
 #include "executor/plan_cache.h"
 #include "transaction/transaction.h"
+#include "wire/protocol.h"
 
 namespace shoal::executor {
 
@@ -62,6 +63,7 @@ class Statements {
 };
 
 Error in_failed_transaction();
+void check_count(const wire::Bind& bind, std::size_t required);
 // Throws unless the plan may run in the transaction's present state.
 void check_runnable(const planner::Plan& plan, const transaction::Transaction& transaction);
 

@@ -28,14 +28,6 @@ bool has_unreadable_value(const wire::Bind& bind) {
                              [](const Value& value) { return value.binary && value.type == 0; });
 }
 
-void check_count(const wire::Bind& bind, std::size_t required) {
-  if (bind.values.size() == required) return;
-  throw Error(
-      "08P01",
-      fmt::format("bind message supplies {} parameters, but prepared statement \"{}\" requires {}",
-                  bind.values.size(), bind.statement, required));
-}
-
 }  // namespace
 
 Task<> ExtendedQuery::handle(wire::Message message) {
@@ -75,7 +67,7 @@ Task<> ExtendedQuery::answer() {
   co_await context_.statements.describe(*portal.statement);
   const auto description = portal.statement->description;
   if (client_.owes_bind) {
-    check_count(portal.bind, description->parameters.size());
+    executor::check_count(portal.bind, description->parameters.size());
     co_await executor::open(context_, portal);
   }
   client_.describe(description->rows.empty()
@@ -132,7 +124,7 @@ Task<> ExtendedQuery::bind(std::string_view body) {
     client_.acknowledge_parse();
   }
   if (statement.description) {
-    check_count(portal.bind, statement.description->parameters.size());
+    executor::check_count(portal.bind, statement.description->parameters.size());
     assign_types(portal.bind, statement.description->parameters);
   }
   portal.statement = statement.planned;
@@ -148,7 +140,7 @@ Task<> ExtendedQuery::describe(std::string_view body) {
   const char kind = reader.byte();
   const auto name = reader.string();
   reader.expect_end();
-  if (kind == 'P' && !name.empty() && !named_.contains(name)) {
+  if (kind == 'P' && !name.empty() && !context_.portals.contains(name)) {
     co_return co_await executor::describe_cursor(context_, name);
   }
   if (kind == 'P') {
@@ -206,9 +198,9 @@ Task<> ExtendedQuery::close(std::string_view body) {
     throw Error("08P01", fmt::format("invalid CLOSE message subtype {}", int{kind}));
   } else if (name.empty()) {
     executor::close(context_, unnamed_);
-  } else if (const auto found = named_.find(name); found != named_.end()) {
+  } else if (const auto found = context_.portals.find(name); found != context_.portals.end()) {
     executor::close(context_, found->second);
-    named_.erase(found);
+    context_.portals.erase(found);
   } else if (context_.statements.cursors.contains(name)) {
     auto& holder =
         *co_await context_.participants().join(context_.statements.shard_of_cursor(name));
@@ -219,10 +211,10 @@ Task<> ExtendedQuery::close(std::string_view body) {
 }
 
 Portal& ExtendedQuery::new_portal(std::string_view name) {
-  if (!name.empty() && named_.size() >= kMostPortals) {
+  if (!name.empty() && context_.portals.size() >= kMostPortals) {
     throw Error("54000", fmt::format("cannot keep more than {} portals open", kMostPortals));
   }
-  Portal& portal = name.empty() ? unnamed_ : named_[std::string(name)];
+  Portal& portal = name.empty() ? unnamed_ : context_.portals[std::string(name)];
   if (!name.empty() && portal.statement && portal.transaction == context_.transaction.serial()) {
     client_.acknowledge_parse();
     throw Error("42P03", fmt::format("cursor \"{}\" already exists", name));
@@ -234,8 +226,8 @@ Portal& ExtendedQuery::new_portal(std::string_view name) {
 Portal& ExtendedQuery::find_portal(std::string_view name) {
   Portal* portal = &unnamed_;
   if (!name.empty()) {
-    const auto found = named_.find(name);
-    portal = found == named_.end() ? nullptr : &found->second;
+    const auto found = context_.portals.find(name);
+    portal = found == context_.portals.end() ? nullptr : &found->second;
   }
   if (portal == nullptr && context_.statements.cursors.contains(name)) {
     throw unsupported("cannot send Execute for a cursor", "Use FETCH.");
@@ -253,7 +245,7 @@ void ExtendedQuery::drop_unnamed() {
 }
 
 void ExtendedQuery::drop_portals() {
-  named_.clear();
+  context_.portals.clear();
   executor::close(context_, unnamed_);
   if (unnamed_.message.capacity() > 1024) std::string().swap(unnamed_.message);
 }

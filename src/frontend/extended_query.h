@@ -1,7 +1,6 @@
 #pragma once
 
-#include <map>
-#include <string>
+#include <string_view>
 
 #include "executor/context.h"
 
@@ -39,7 +38,6 @@ class ExtendedQuery {
   executor::Context& context_;
   executor::Client& client_;
   executor::Portal unnamed_;
-  std::map<std::string, executor::Portal, std::less<>> named_;
   executor::Portal* gathered_ = nullptr;  // The portal that the answers owed are about.
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "executor/enlist.h"
 #include "executor/executor.h"
 
 namespace shoal::frontend {
@@ -11,6 +12,9 @@ namespace {
 using namespace wire::from_client;
 namespace server = wire::from_server;
 using Block = transaction::Transaction::Block;
+
+// Past this, notifications that await the end of a transaction stay in the shard's queue.
+constexpr std::size_t kMostHeldNotifications = 128 * 1024;
 
 bool ends_with_ready(char type) {
   return type == kQuery || type == kSync || type == kFunctionCall;
@@ -107,6 +111,7 @@ Task<> Session::handle(wire::Message message) {
 
 Task<> Session::recover(Error error) {
   if (error.is_fatal()) throw std::move(error);
+  if (error.sqlstate() == executor::kStalePlan) error = executor::placement_changed();
   context_.borrower.cancelled = false;
   extended_.abandon();
   co_await context_.transaction.fail();
@@ -120,12 +125,22 @@ Task<> Session::recover(Error error) {
 void Session::while_idle() {
   idle_ = true;
   context_.borrower.cancelled = false;
+  const bool delivers = context_.transaction.block() == Block::none;
+  if (delivers) send_notifications();
   for (auto& [shard, member] : context_.participants().held()) {
-    while (!member.connection->broken() && member.connection->poll()) {
+    auto& connection = *member.connection;
+    while (!connection.broken() && connection.notifications.size() < kMostHeldNotifications &&
+           connection.poll()) {
     }
   }
-  if (context_.transaction.block() == Block::none) send_notifications();
+  if (delivers) send_notifications();
   client_.stream().release_memory();
+}
+
+void Session::release_memory() {
+  if (!idle_) return;
+  client_.stream().release_memory();
+  std::string().swap(context_.shared_answer);
 }
 
 void Session::send_parameters() {

@@ -18,6 +18,8 @@ class Session {
   // Throws the fatal error, if any, that ended the session.
   Task<> run(CancelKey key);
   void cancel(const std::shared_ptr<void>& until_done);
+  // Call now and then: an idle session gives up the buffers of its last answer.
+  void release_memory();
 
  private:
   Task<> serve();

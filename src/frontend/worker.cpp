@@ -60,6 +60,9 @@ Task<> Worker::tidy_up() {
     shared_reads_.forget_idle_queues();
     cluster_.close_expired();
     plans_.trim();
+    for (auto& [process, visitor] : visitors_) {
+      if (visitor.session != nullptr) visitor.session->release_memory();
+    }
   }
 }
 

@@ -33,9 +33,8 @@ Task<Participant*> Participants::join(ShardId shard, bool uses_sequences) {
   }
   Participant& member = found->second;
   backend::Connection& connection = *member.connection;
-  // One that is pinned for good runs every SET itself, and has settings that a reset would lose.
   if (!std::exchange(member.active, true) && connection.profile != profile &&
-      !(member.pinned_for_good && shard == kHomeShard)) {
+      !(has_unknown_settings && member.pinned_for_good && shard == kHomeShard)) {
     co_await apply_settings(connection, profile->settings);
     connection.profile = profile;
   }
@@ -54,6 +53,11 @@ void Participants::claim_sequences(backend::Connection& home) {
   forgot_currvals_ |= sequence_user_ != 0;
   if (home.sequence_user != 0) home.send_quietly("DISCARD SEQUENCES");
   home.sequence_user = sequence_user_ = cluster().unique_number();
+}
+
+void Participants::discard_sequences() {
+  sequence_user_ = 0;
+  forgot_currvals_ = false;
 }
 
 Task<Group> Participants::join_all(ShardSet shards) {
@@ -85,7 +89,8 @@ Task<> Participants::run_everywhere(std::string sql, const Participant* except) 
 
 void Participants::will_define(std::span<const std::string> names) {
   for (const auto& name : names) {
-    if (backend::is_custom_setting(name) && std::ranges::find(defined_, name) == defined_.end()) {
+    if ((backend::is_custom_setting(name) || name == backend::kTempBuffers) &&
+        std::ranges::find(defined_, name) == defined_.end()) {
       defined_.push_back(name);
     }
   }

@@ -70,10 +70,14 @@ class Participants {
   void close_pinned();
   // The session has used sequences on a connection that it no longer has.
   bool forgot_currvals() const { return forgot_currvals_; }
+  void discard_sequences();
   // Passes a client's cancel request on. `until_done` is held until the shards have acted.
   void cancel(const std::shared_ptr<void>& until_done);
 
   backend::ProfilePtr profile;  // The settings outside the transaction.
+  // Code has set something by a name that the router cannot know. Only the pinned connection to
+  // home has it, so that one runs every SET itself and is never reset.
+  bool has_unknown_settings = false;
   catalog::Snapshot own_catalog;
   std::string begin_sql;             // Empty: statements commit by themselves.
   std::vector<std::string> journal;  // SET, SAVEPOINT and the like, since BEGIN.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "types/encoding.h"
 
 namespace shoal::transaction {
 namespace {
@@ -21,11 +22,6 @@ void drop_transient(std::vector<std::string>& names) {
     return name == "transaction_isolation" || name == "transaction_read_only" ||
            name == "transaction_deferrable" || name == "seed";
   });
-}
-
-void add_dependants(std::vector<std::string>& names) {
-  if (std::ranges::none_of(names, names_a_role)) return;
-  names.insert(names.end(), {"role", "is_superuser"});
 }
 
 // Leaves out names that are not defined: the code did not take the branch that sets them.
@@ -55,6 +51,15 @@ void SessionSettings::discard_all() {
   participants_.profile = startup_;
 }
 
+// Adds the settings that read differently once those named have changed.
+void SessionSettings::add_dependants(std::vector<std::string>& names) const {
+  if (std::ranges::any_of(names, names_a_role)) names.insert(names.end(), {"role", "is_superuser"});
+  if (std::ranges::count(names, "client_encoding") == 0) return;
+  for (const auto& [name, value] : state_.current->settings) {
+    if (value && !types::is_plain_ascii(*value)) names.push_back(name);
+  }
+}
+
 void SessionSettings::update(const Settings& values, bool current, bool lasting) {
   const auto updated = [&](const backend::ProfilePtr& profile, bool takes_values) {
     Settings settings = profile->settings;
@@ -69,7 +74,7 @@ void SessionSettings::update(const Settings& values, bool current, bool lasting)
     }
     return settings == profile->settings ? profile : account_.intern(std::move(settings));
   };
-  state_ = {updated(state_.current, current), updated(state_.lasting, lasting)};
+  state_ = {updated(state_.current, current), updated(state_.lasting, lasting), state_.uncertain};
 }
 
 Task<> SessionSettings::after_set(Participant& origin, std::vector<std::string> names, bool local) {
@@ -105,18 +110,23 @@ Task<> SessionSettings::after_reset(std::vector<std::string> names, bool local) 
     co_await origin.connection->query(sql);
     co_await participants_.run_everywhere(sql, &origin);
   }
-  if (std::ranges::any_of(names, names_a_role)) {
-    co_await show_settings(*origin.connection, std::vector<std::string>{"is_superuser"}, values);
-  }
+  add_dependants(names);
+  std::erase_if(names, [&](const std::string& name) { return values.contains(name); });
+  co_await show_settings(*origin.connection, names, values);
   update(values, true, !local);
 }
 
 Task<> SessionSettings::after_code(Participant& origin, std::vector<std::string> names,
                                    bool only_local) {
+  if (origin.begun && std::ranges::count(names, "transaction_read_only") != 0) {
+    const std::vector<std::string> mode{"transaction_read_only"};
+    const Settings value = co_await read_settings(*origin.connection, mode);
+    co_await participants_.run_everywhere(set_config_sql(value, true), &origin);
+  }
   drop_transient(names);
   add_dependants(names);
   if (!only_local) {
-    for (const auto& name : names) uncertain_[name] = origin.connection->shard();
+    for (const auto& name : names) state_.uncertain[name] = origin.connection->shard();
   }
   if (names.empty() || !origin.begun) co_return;
   const Settings values = co_await read_settings(*origin.connection, names);
@@ -138,20 +148,19 @@ std::string SessionSettings::before_prepare() const {
 }
 
 Task<> SessionSettings::after_commit() {
-  const bool exact = uncertain_.empty();
+  const auto uncertain = std::exchange(state_.uncertain, {});
   for (auto& [shard, member] : participants_.held()) {
     std::vector<std::string> names;
-    for (const auto& [name, origin] : uncertain_) {
+    for (const auto& [name, origin] : uncertain) {
       if (origin == shard) names.push_back(name);
     }
     if (member.active) member.connection->profile = nullptr;
     if (!names.empty()) update(co_await read_settings(*member.connection, names), true, true);
   }
   for (auto& [shard, member] : participants_.held()) {
-    if (member.active && exact) member.connection->profile = state_.lasting;
+    if (member.active && uncertain.empty()) member.connection->profile = state_.lasting;
   }
   participants_.profile = state_.current = state_.lasting;
-  uncertain_.clear();
   disturbed_ = false;
 }
 
@@ -161,7 +170,6 @@ void SessionSettings::after_rollback() {
     if (member.active && disturbed_) member.connection->profile = nullptr;
   }
   state_ = {participants_.profile, participants_.profile};
-  uncertain_.clear();
   disturbed_ = false;
 }
 

@@ -16,6 +16,8 @@ class SessionSettings {
   struct State {
     backend::ProfilePtr current;
     backend::ProfilePtr lasting;  // What a commit would leave: `current` without SET LOCAL.
+    // Code may have changed these for good or for the transaction: ask its shard after the commit.
+    std::map<std::string, ShardId> uncertain;
   };
 
   SessionSettings(backend::Account& account, Participants& participants,
@@ -44,6 +46,7 @@ class SessionSettings {
   void after_rollback();
 
  private:
+  void add_dependants(std::vector<std::string>& names) const;
   // `values` without a value go back to their defaults.
   void update(const backend::Settings& values, bool current, bool lasting);
 
@@ -51,8 +54,6 @@ class SessionSettings {
   Participants& participants_;
   backend::ProfilePtr startup_;
   State state_;
-  // Code may have changed these for good or for the transaction: ask its shard after the commit.
-  std::map<std::string, ShardId> uncertain_;
   bool disturbed_ = false;
 };
 

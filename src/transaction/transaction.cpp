@@ -45,6 +45,17 @@ Task<> Transaction::begin(const std::string& modes, const std::string& isolation
   if (!isolation.empty()) isolation_ = isolation;
 }
 
+Task<> Transaction::read_modes(Participant& origin) {
+  if (has_savepoints()) co_return;  // Such a change ends with its savepoint.
+  const std::vector<std::string> names{"transaction_isolation", "transaction_read_only",
+                                       "transaction_deferrable"};
+  backend::Settings shown;
+  co_await show_settings(*origin.connection, names, shown);
+  isolation_ = shown.at(names[0]).value_or("");
+  modes_ = shown.at(names[1]) == "on" ? "READ ONLY, " : "READ WRITE, ";
+  modes_ += shown.at(names[2]) == "on" ? "DEFERRABLE" : "NOT DEFERRABLE";
+}
+
 Task<> Transaction::take_snapshots(const ShardSet& shards, bool is_ddl) {
   const auto& isolation = isolation_.empty() ? participants_.profile->isolation : isolation_;
   if (isolation == "serializable" && !is_ddl) {
@@ -159,6 +170,7 @@ Task<> Transaction::fail() {
 Task<> Transaction::release_connections() {
   for (auto& [shard, member] : participants_.held()) {
     if (!member.pin_may_change || member.connection->broken()) continue;
+    member.connection->used_temporary_tables |= member.wrote != Participant::Wrote::no;
     member.pinned = true;  // Unless it is known not to be.
     try {
       auto state = co_await find_held_state(*member.connection);
@@ -197,6 +209,8 @@ Task<> Transaction::discard_all() {
     co_await run_on({&member}, "DISCARD ALL");
   }
   participants_.close_pinned();
+  participants_.discard_sequences();
+  participants_.has_unknown_settings = false;
   temporary_relations_.clear();
   settings_.discard_all();
 }

@@ -36,7 +36,8 @@ class Transaction {
 
   void open_implicit();
   Task<> begin(const std::string& modes, const std::string& isolation);
-  void set_isolation(std::string isolation) { isolation_ = std::move(isolation); }
+  // Call once `origin` has run SET TRANSACTION.
+  Task<> read_modes(Participant& origin);
   // Call before a statement reads or writes tables on `shards`.
   Task<> take_snapshots(const ShardSet& shards, bool is_ddl);
 

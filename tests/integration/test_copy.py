@@ -56,6 +56,8 @@ GOOD = {
 
 BAD = {
     "bad value": ("FROM STDIN", lines("{n}\t{k}\tv\n") + b"x\tkey5\tv\n"),
+    "every line bad": ("FROM STDIN", lines("x{n}\t{k}\tv\n")),
+    "bad from the second line": ("FROM STDIN", lines("x{n}\t{k}\tv\n").replace(b"x0", b"0")),
     "missing key": ("FROM STDIN", lines("{n}\t{k}\tv\n") + b"1\n"),
     "extra column": ("FROM STDIN", lines("{n}\t{k}\tv\n") + b"1\ta\tb\tc\n"),
     "bad encoding": ("(k) FROM STDIN", lines("{k}\n") + b"\xff\n"),

@@ -127,3 +127,26 @@ def test_a_lost_connection_fails_the_commit(cluster, accounts):
     )
     assert wire.error(client.exchange(wire.query("COMMIT")))
     assert cluster.router.value("SELECT sum(balance) FROM accounts") == 10000
+
+
+@pytest.mark.parametrize(
+    "insert", ["INSERT INTO customers VALUES (noted(1), 'x')", "EXECUTE add(noted(1))"]
+)
+def test_a_function_that_computes_a_key_fails_with_its_statement(shop, insert):
+    shop.ok(
+        "CREATE FUNCTION noted(int) RETURNS int LANGUAGE plpgsql"
+        " AS $$ BEGIN DELETE FROM notes; RETURN $1; END $$;"
+        "PREPARE add(int) AS INSERT INTO customers VALUES ($1, 'x')"
+    )
+    assert wire.error(shop.same(wire.query(insert)))["C"] == "23505"
+    assert len(shop.ok("TABLE notes")) == 2
+
+
+def test_drawing_ids_needs_no_two_phase_commit(cluster, db):
+    db.execute("CREATE TABLE drawn (k int, a serial, b int GENERATED ALWAYS AS IDENTITY)")
+    db.execute("SELECT shoal.distribute('drawn', 'k')")
+    insert = f"INSERT INTO drawn VALUES ({cluster.keys('drawn')[2]}) RETURNING a, b"
+    with cluster.home.connect(autocommit=False) as blocker:
+        blocker.execute("LOCK shoal.decision IN SHARE MODE")
+        db.execute("SET lock_timeout = '1s'")
+        assert db.execute(insert).fetchone() == (1, 1)

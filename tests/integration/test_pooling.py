@@ -185,3 +185,60 @@ def test_idle_connections_close(cluster, router):
     assert value(client, "SELECT count(*) FROM accounts") == 100
     wait_for(lambda: client_backends(cluster.shards[1], "clerk") == 0, "the pool to empty")
     assert value(client, "SELECT count(*) FROM accounts") == 100
+
+
+SETTINGS = (
+    "SELECT current_setting('work_mem'), current_setting('app.tenant', true), current_user,"
+    " current_setting('transaction_read_only') FROM customers"
+)
+SET_AWAY_FROM_HOME = "SELECT set_config('work_mem', '9MB', false) FROM customers WHERE id = {key}"
+
+# Each line is a query. SETTINGS follows the last.
+SCRIPTS = {
+    "pinned by currval": f"SELECT nextval('ids'), currval('ids')\n{SET_AWAY_FROM_HOME}",
+    "set_config undone by a savepoint": f"""BEGIN; {SET_AWAY_FROM_HOME}; SAVEPOINT a
+        SELECT set_config('work_mem', '7MB', false); ROLLBACK TO a; COMMIT""",
+    "another encoding": f"""SET app.tenant = 'é'; SET client_encoding = latin1
+        {SETTINGS}
+        RESET client_encoding""",
+    "a setting that the role may not change": f"""SET session_replication_role = replica
+        SET ROLE clerk; {SETTINGS}
+        RESET ROLE; RESET session_replication_role; SET ROLE clerk""",
+    "chained modes": "BEGIN; SET TRANSACTION READ ONLY; COMMIT AND CHAIN",
+    "read only by set_config": "BEGIN; SELECT set_config('transaction_read_only', 'on', true)",
+    "discarded sequences": "SELECT nextval('ids')\nDISCARD ALL\nSELECT lastval()",
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_session_state_is_as_on_one_server(cluster, shop, script):
+    shop.ok("CREATE SEQUENCE ids; CREATE ROLE clerk; GRANT SELECT ON customers TO clerk")
+    for sql in SCRIPTS[script].format(key=cluster.keys("customers")[2]).splitlines():
+        shop.same(wire.query(sql))
+    shop.ok(SETTINGS)
+
+
+def test_temp_buffers_can_be_set_after_another_client_had_temporary_tables(router):
+    first, second = router.connect(), router.connect()
+    first.execute("CREATE TEMP TABLE mine AS SELECT 1; DROP TABLE mine")
+    second.execute("SET temp_buffers = '16MB'")
+    assert value(second, "SHOW temp_buffers") == "16MB"
+
+
+def test_an_argument_of_execute_leaks_no_setting(router):
+    first, second = router.connect(), router.connect()
+    fresh = states(second)
+    first.execute("PREPARE echo(text) AS SELECT $1")
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        first.execute("EXECUTE echo(set_config('work_mem', '9MB', false))")
+    assert states(second) == fresh
+
+
+def test_many_notifications_wait_for_the_end_of_a_transaction(router):
+    listener, other = wire.Client(router), wire.Client(router)
+    listener.ok("LISTEN news")
+    listener.ok("BEGIN")
+    other.ok("SELECT count(pg_notify('news', lpad(n::text, 4000))) FROM generate_series(1, 500) n")
+    listener.send(wire.query("COMMIT"))
+    received = [int(listener.read_until("A")[-1][1][9:-1]) for _ in range(500)]
+    assert received == list(range(1, 501))

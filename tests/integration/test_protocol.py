@@ -116,6 +116,20 @@ CASES = {
         )
         + SYNC,
     ),
+    "too many values for a split insert": (
+        "1EZ",
+        extended(ADD + ", ($2, 'b'), ($3, 'c'), ($4, 'd')", range(100, 105)) + SYNC,
+    ),
+    "sql moves through a portal": (
+        "CZ12ZCZDCZ",
+        query("BEGIN")
+        + parse(ORDERS)
+        + bind(portal="p")
+        + SYNC
+        + query("MOVE FORWARD 2 p")
+        + execute("p")
+        + SYNC,
+    ),
     "function call": ("VZ", wire.function_call(177, [40, 2])),  # int4pl
     "unknown function call": ("EZ", wire.function_call(1, [])),
     "stray copy messages": ("Z", wire.message("d", b"x") + wire.COPY_DONE + SYNC),
