@@ -20,6 +20,8 @@ constexpr net::Clock::duration kShortestStall = 10ms, kLongestStall = 100ms;
 // A stalled batch may finish unheard, which spares its connection.
 constexpr auto kGrace = 200ms;
 constexpr auto kBanForLargeAnswer = 10s;
+// When a lone read is answered this soon, waking from sleep would be a good part of its time.
+constexpr auto kWorthPolling = 300us;
 
 void conclude(SharedReads::Read& read, State state) {
   read.state = state;
@@ -150,6 +152,8 @@ Task<> SharedReads::run_batch(Queue& queue) {
   if (lease) {
     batch.send(**lease, *cluster_.catalog());
     start_batch(queue);
+    if (readers_ == 1 && shards_[shard].usual_time < kWorthPolling)
+      cluster_.loop().stay_awake(kWorthPolling);
     const auto start = net::Clock::now();
     co_await failure_of(batch.receive(**lease, borrower.signal, stall_time(shard)));
     auto& usual = shards_[shard].usual_time;

@@ -121,10 +121,11 @@ Task<> Loop::offload(std::function<void()> work) {
 }
 
 void Loop::finish_turn() {
-  if (!awaiting_lull_.empty() && (ready_.empty() || Clock::now() > lull_deadline_)) {
+  const bool quiet = ready_.empty();
+  if (!quiet) awake_until_ = {};
+  if (!awaiting_lull_.empty() && (quiet || Clock::now() > lull_deadline_)) {
     last_.insert(last_.end(), awaiting_lull_.begin(), awaiting_lull_.end());
     awaiting_lull_.clear();
-    uv_idle_stop(&handles_->stay_awake);
   }
   do {
     while (!ready_.empty() || !last_.empty()) {
@@ -135,16 +136,18 @@ void Loop::finish_turn() {
     for (Stream* stream : unflushed_) stream->flush_turn();
     unflushed_.clear();
   } while (!ready_.empty());
-  // On a busy machine, clients that share this core get to send what they have.
-  if (!awaiting_lull_.empty()) std::this_thread::yield();
+  if (awaiting_lull_.empty() && Clock::now() >= awake_until_) {
+    uv_idle_stop(&handles_->stay_awake);
+  } else {
+    uv_idle_start(&handles_->stay_awake, [](uv_idle_t*) {});
+    // Whatever shares this core may be what the loop is waiting for.
+    std::this_thread::yield();
+  }
   if (stopping_ && tasks_ == 0) uv_stop(native());
 }
 
 void Loop::await_lull(std::coroutine_handle<> task) {
-  if (awaiting_lull_.empty()) {
-    lull_deadline_ = Clock::now() + kLongestWaitForLull;
-    uv_idle_start(&handles_->stay_awake, [](uv_idle_t*) {});
-  }
+  if (awaiting_lull_.empty()) lull_deadline_ = Clock::now() + kLongestWaitForLull;
   awaiting_lull_.push_back(task);
 }
 

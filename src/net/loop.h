@@ -49,6 +49,9 @@ class Loop {
     return Awaiter{{}, *this};
   }
 
+  // Polls instead of sleeping, until there is work or `time` has passed.
+  void stay_awake(Clock::duration time) { awake_until_ = Clock::now() + time; }
+
   // Resumes after a poll that finds nothing to do, or after a millisecond.
   auto lull() {
     struct Awaiter : std::suspend_always {
@@ -74,7 +77,7 @@ class Loop {
 
   std::unique_ptr<Handles> handles_;
   std::vector<std::coroutine_handle<>> ready_, last_, running_, awaiting_lull_;
-  Clock::time_point lull_deadline_;
+  Clock::time_point lull_deadline_, awake_until_;
   std::vector<Stream*> unflushed_;
   Alarms alarms_;
   Clock::time_point armed_for_ = Clock::time_point::max();
