@@ -66,7 +66,8 @@ install_build_tools() {
 }
 
 install_test_tools() {
-  install_packages openssl python3-asyncpg python3-psycopg python3-pytest libpostgresql-jdbc-java
+  install_packages openssl python3-asyncpg python3-psycopg python3-pytest python3-pytest-xdist \
+    libpostgresql-jdbc-java
   install_program javac default-jdk-headless
   install_program node nodejs
   install_program npm npm
