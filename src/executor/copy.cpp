@@ -155,7 +155,7 @@ class CopyIn {
     for (const Participant* member : group_) {
       speaking_ = member->connection->shard();
       if (speaking_ == failed || !member->connection->busy()) continue;
-      send(*member, from_client::kCopyFail, std::string_view("", 1));
+      send(*member, from_client::kCopyFail, std::string(1, '\0'));
       auto other = co_await failure_of(member->connection->result());
       if (!other || other->sqlstate() == "57014") continue;
       if (const auto other_line = restore_line_number(*other); other_line && other_line < line) {

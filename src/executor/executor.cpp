@@ -8,6 +8,7 @@ namespace shoal::executor {
 namespace {
 
 using oid::kFirstUserOid;
+constexpr Oid kSetConfig = 2078;
 constexpr int kMostAttempts = 3;
 
 Task<Outcome> run(Context&, Portal&, const planner::Empty&) {
@@ -126,8 +127,9 @@ Task<> describe_cursor(Context& context, std::string_view name) {
 Task<> call_function(Context& context, std::string_view body) {
   if (context.transaction.failed()) throw in_failed_transaction();
   const auto catalog = context.participants().catalog();
-  if (wire::Reader(body).int32() >= kFirstUserOid && catalog->shards.size() > 1) {
-    throw unsupported("cannot call a user's function by its OID", "Call it with SELECT.");
+  const Oid function = wire::Reader(body).int32();
+  if (function == kSetConfig || (function >= kFirstUserOid && catalog->shards.size() > 1)) {
+    throw unsupported("cannot call this function by its OID", "Call it with SELECT.");
   }
   auto& home = *co_await context.participants().join(kHomeShard, catalog->has_sequences);
   // There is no text to tell what it does.

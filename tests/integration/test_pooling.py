@@ -242,3 +242,8 @@ def test_many_notifications_wait_for_the_end_of_a_transaction(router):
     listener.send(wire.query("COMMIT"))
     received = [int(listener.read_until("A")[-1][1][9:-1]) for _ in range(500)]
     assert received == list(range(1, 501))
+
+
+def test_set_config_cannot_pass_unseen_as_a_function_call(router):
+    call = wire.function_call(2078, ["work_mem", "9MB", "f"])
+    assert wire.error(wire.Client(router).exchange(call))["C"] == "0A000"
