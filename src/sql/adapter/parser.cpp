@@ -38,15 +38,24 @@ std::size_t error_position(const std::string& text, int reported, std::string_vi
   return position;
 }
 
+PgQueryInternalParsetreeAndError raw_parse(const std::string& text, bool standard_strings) {
+#if PG_VERSION_NUM >= 160000
+  const int strings = standard_strings ? 0 : PG_QUERY_DISABLE_STANDARD_CONFORMING_STRINGS;
+  return pg_query_raw_parse(text.c_str(), strings | PG_QUERY_DISABLE_ESCAPE_STRING_WARNING);
+#else
+  standard_conforming_strings = standard_strings;
+  escape_string_warning = false;
+  return pg_query_raw_parse(text.c_str());
+#endif
+}
+
 // Owns the raw tree of a query string.
 class RawTree {
  public:
   RawTree(std::string_view text, const Dialect& dialect)
       : memory_(pg_query_enter_memory_context(), pg_query_exit_memory_context) {
     const std::string masked = mask_embedded_ascii(text, dialect.encoding);
-    standard_conforming_strings = dialect.standard_strings;
-    escape_string_warning = false;
-    const PgQueryInternalParsetreeAndError result = pg_query_raw_parse(masked.c_str());
+    const auto result = raw_parse(masked, dialect.standard_strings);
     free(result.stderr_buffer);
     list_ = result.tree;
     if (result.error == nullptr) return;
