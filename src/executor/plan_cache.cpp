@@ -15,20 +15,20 @@ constexpr std::size_t kMostScopes = 1024;
 
 class RefusingRoute final : public planner::Route {
  public:
-  explicit RefusingRoute(Error refusal) : refusal_(std::move(refusal)) {}
+  explicit RefusingRoute(const Error& refusal) : refusal_(refusal.fields()) {}
   ShardSet shards(Values) const override { throw Error(refusal_); }
 
  private:
-  Error refusal_;
+  Error::Fields refusal_;
 };
 
 // A refusal waits for the Execute: drivers prepare statements only to learn their columns.
 planner::Plan plan_or_refusal(std::string_view sql, const planner::Context& context) {
   try {
     return planner::plan_statement(sql, context);
-  } catch (Error& error) {
+  } catch (const Error& error) {
     if (error.sqlstate() != "0A000") throw;
-    return {planner::Routed{std::make_shared<RefusingRoute>(std::move(error))}};
+    return {planner::Routed{std::make_shared<RefusingRoute>(error)}};
   }
 }
 

@@ -17,9 +17,10 @@ std::vector<std::string> split_words(std::string_view options) {
   for (std::size_t i = 0; i < options.size(); ++i) {
     if (std::isspace(static_cast<unsigned char>(options[i])) != 0) {
       words.emplace_back();
-    } else if (options[i] != '\\' || ++i < options.size()) {
-      words.back() += options[i];
+      continue;
     }
+    if (options[i] == '\\') ++i;
+    words.back() += options.substr(i, 1);
   }
   std::erase(words, "");
   return words;
