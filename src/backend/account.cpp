@@ -116,7 +116,8 @@ Task<std::shared_ptr<const Greeting>> Account::greet(Borrower& borrower, Setting
   home->profile = nullptr;
   co_await apply_settings(*home, requested);
 
-  std::vector<std::string> names{"role", "search_path", "default_transaction_isolation"};
+  std::vector<std::string> names{"role", "search_path", "default_transaction_isolation",
+                                 "lock_timeout"};
   for (const auto& [name, value] : requested) names.push_back(name);
   for (const auto& [name, value] : home->link().parameters) {
     if (!is_server_fact(name)) names.push_back(lowercase(name));

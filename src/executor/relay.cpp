@@ -168,7 +168,8 @@ Task<Outcome> Relay::pump(backend::Connection& connection) {
         co_await connection.more();
       }
     }
-  } catch (const Error& error) {
+  } catch (Error& error) {
+    if (error.get('W').starts_with("PL/pgSQL function shoal.")) error.erase('W');
     // Away from home, every sequence is kept at its limit.
     if (shard_ == kHomeShard || error.sqlstate() != "2200H") throw;
     throw unsupported(

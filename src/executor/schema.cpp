@@ -1,5 +1,7 @@
 // DDL, maintenance commands and administrative calls.
 
+#include <fmt/core.h>
+
 #include "executor/actions.h"
 #include "executor/enlist.h"
 
@@ -9,6 +11,8 @@ namespace {
 using transaction::Group;
 using transaction::Participant;
 using Block = transaction::Transaction::Block;
+
+constexpr int kLongestLockSeconds = 32;
 
 void send_rewritten(Context& context, const Portal& portal, Participant& member,
                     const std::optional<std::string>& sql) {
@@ -23,8 +27,62 @@ void prepare_shard(const Participant& member, const planner::Broadcast& ddl) {
   if (!ddl.preparation_sql.empty()) member.connection->send_quietly(ddl.preparation_sql);
 }
 
+Task<std::optional<Error>> run_on_others(Context& context, const Portal& portal,
+                                         const planner::Broadcast& ddl, const Group& others,
+                                         std::optional<int> lock_seconds) {
+  for (Participant* member : others) {
+    member->connection->send_quietly("SET LOCAL shoal.broadcast = on");
+    if (lock_seconds)
+      member->connection->send_quietly(
+          fmt::format("SET LOCAL lock_timeout = '{}s'", *lock_seconds));
+    prepare_shard(*member, ddl);
+    send_rewritten(context, portal, *member, ddl.shard_sql);
+  }
+  auto failure = co_await await_answers(others);
+  if (failure) co_return failure;
+  for (const Participant* member : others) {
+    member->connection->send_quietly("SET LOCAL shoal.broadcast = off");
+    if (lock_seconds) member->connection->send_quietly("SET LOCAL lock_timeout = 0");
+  }
+  co_return std::nullopt;
+}
+
+// As opposed to NOWAIT's error, which has the same SQLSTATE.
+bool is_lock_timeout(const Error& error) {
+  return error.sqlstate() == "55P03" && error.get('R') == "ProcessInterrupts";
+}
+
 // The home shard goes first: its locks put concurrent DDL in one order everywhere, and its notices
-// and errors are the ones that the client sees.
+// and errors are the ones that the client sees. But a transaction that holds the table elsewhere
+// may come to need it on home, a deadlock that no shard can see. So unless the client limits its
+// own waits, the statement lets go of everything after a while, and begins again.
+Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadcast& ddl,
+                         const Group& all) {
+  Participant& home = *all.front();
+  const Group others(all.begin() + 1, all.end());
+  const auto queue_on_all = [&all](std::string_view sql) {
+    for (const Participant* member : all) member->connection->send_quietly(sql);
+  };
+  std::optional<int> lock_seconds;
+  if (!others.empty() && context.transaction.profile()->get("lock_timeout") == "0")
+    lock_seconds = 1;
+  if (lock_seconds) queue_on_all("SAVEPOINT shoal_ddl");
+  for (;;) {
+    prepare_shard(home, ddl);
+    send_rewritten(context, portal, home, ddl.home_sql);
+    auto outcome = co_await relay_answer(context, portal, home);
+    auto failure = co_await run_on_others(context, portal, ddl, others, lock_seconds);
+    if (!failure) {
+      if (lock_seconds) queue_on_all("RELEASE shoal_ddl");
+      co_return outcome;
+    }
+    if (!lock_seconds || !is_lock_timeout(*failure)) throw std::move(*failure);
+    co_await run_on(all, "ROLLBACK TO shoal_ddl");
+    context.borrower.throw_if_interrupted();
+    lock_seconds = std::min(2 * *lock_seconds, kLongestLockSeconds);
+  }
+}
+
 Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner::Broadcast& ddl) {
   const bool outside_block = context.transaction.block() == Block::none ||
                              (context.transaction.block() == Block::implicit && !portal.simple);
@@ -32,26 +90,13 @@ Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner
   if (ddl.changes_catalog) {
     co_await context.transaction.catalog_change().before_statement(portal.statement->catalog);
   }
-  Group others = co_await enlist(context, portal, portal.catalog().all_shards());
-  for (Participant* member : others) member->may_have_written();
-  Participant& home = *others.front();
-  others.erase(others.begin());
-
-  prepare_shard(home, ddl);
-  send_rewritten(context, portal, home, ddl.home_sql);
-  auto outcome = co_await relay_answer(context, portal, home);
+  const Group all = co_await enlist(context, portal, portal.catalog().all_shards());
+  for (Participant* member : all) member->may_have_written();
+  auto outcome = co_await run_on_all(context, portal, ddl, all);
   if (outside_block && outcome.tag == "LOCK TABLE") {
     throw Error("25P01", "LOCK TABLE can only be used in transaction blocks");
   }
-  for (Participant* member : others) {
-    member->connection->send_quietly("SET LOCAL shoal.broadcast = on");
-    prepare_shard(*member, ddl);
-    send_rewritten(context, portal, *member, ddl.shard_sql);
-  }
-  if (auto failure = co_await await_answers(others)) throw std::move(*failure);
-  for (const Participant* member : others)
-    member->connection->send_quietly("SET LOCAL shoal.broadcast = off");
-  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, home);
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *all.front());
   co_return outcome;
 }
 
@@ -108,12 +153,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& c
   Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();
   const auto max_rows = std::exchange(portal.max_rows, 0);
   send_portal(*home.connection, portal, context.client);
-  try {
-    portal.tag = (co_await relay_answer(context, portal, home, &portal.held_rows)).tag;
-  } catch (Error& error) {
-    if (error.get('W').starts_with("PL/pgSQL function shoal.")) error.erase('W');
-    throw;
-  }
+  portal.tag = (co_await relay_answer(context, portal, home, &portal.held_rows)).tag;
   portal.max_rows = max_rows;
   if (call.adds_shard) co_await change.admit_shards();
   // Now rather than at the next statement, so that a refusal is this call's error.

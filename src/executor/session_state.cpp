@@ -52,6 +52,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set) {
   participants.will_define(set.names);
   if (!set.local) transaction.settings().will_change();
   Participant& origin = *co_await participants.join(participants.anchor());
+  origin.pinned_for_good |= std::ranges::count(set.names, "seed") != 0;  // No query shows it.
   origin.connection->send_query(portal.text());
   auto outcome = co_await relay_answer(context, portal, origin);
   co_await participants.run_everywhere(std::string(portal.text()), &origin);

@@ -208,6 +208,10 @@ void Footprint::add_lock(const Resolved& table) {
 void Footprint::add_write(const Resolved& table, const Names& names) {
   add_lock(table);
   if (table.relation == nullptr) return;
+  // Its rule calls set_config.
+  if (table.relation->schema == "pg_catalog" && table.relation->name == "pg_settings") {
+    effects.changes_settings = effects.unnamed_settings = lasting_settings = true;
+  }
   Effects code = table.relation->on_write;
   if (table.is(Distribution::sharded) && code.needs_home) {
     code.needs_home = writing_needs_home(*table.relation, names.catalog());

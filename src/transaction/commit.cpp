@@ -67,6 +67,9 @@ Task<> prepare(const Group& writers, const std::string& gid, const std::string& 
   if (first) first->erase('W');
   for (Participant* member : others) {
     auto failure = co_await failure_of(await_end(*member, notices));
+    if (failure && failure->sqlstate() == "0A000" && failure->get('H').empty()) {
+      failure->set('H', "Keep a transaction that notifies or holds a cursor to one writing shard.");
+    }
     member->prepared = !failure;
     if (!failure) prepared.push_back(member);
     if (!first) first = std::move(failure);

@@ -247,3 +247,20 @@ def test_many_notifications_wait_for_the_end_of_a_transaction(router):
 def test_set_config_cannot_pass_unseen_as_a_function_call(router):
     call = wire.function_call(2078, ["work_mem", "9MB", "f"])
     assert wire.error(wire.Client(router).exchange(call))["C"] == "0A000"
+
+
+def test_updating_pg_settings_is_like_set(router):
+    first, second = router.connect(), router.connect()
+    default = value(second, "SHOW work_mem")
+    first.execute("UPDATE pg_settings SET setting = '7MB' WHERE name = 'work_mem'")
+    assert value(second, "SHOW work_mem") == default
+    assert value(first, "SHOW work_mem") == "7MB"
+
+
+def test_a_seed_stays_with_its_client(router):
+    first, second = router.connect(), router.connect()
+    first.execute("SET seed = 0.5")
+    expected = value(first, "SELECT random()")
+    first.execute("SET seed = 0.5")
+    assert value(second, "SELECT random()") != expected
+    assert value(first, "SELECT random()") == expected

@@ -5,7 +5,8 @@ import struct
 import psycopg
 import pytest
 
-from harness.observe import assert_placed, stored_rows
+from harness import wire
+from harness.observe import assert_placed, stored_rows, wait_for_event
 from harness.postgres import Server
 
 
@@ -212,3 +213,24 @@ def test_servers_that_cannot_be_shards(cluster, db, new_server):
         with pytest.raises(psycopg.DatabaseError, match=cause):
             db.execute("SELECT shoal.add_shard('extra', %s)", [url])
     assert db.execute("SELECT count(*) FROM shoal.shards").fetchone() == (4,)
+
+
+@pytest.mark.parametrize("ddl", ["ALTER TABLE accounts ADD extra int", "TRUNCATE accounts"])
+def test_ddl_gives_way_to_a_transaction_that_crosses_shards(cluster, accounts, ddl):
+    worker, migration = wire.Client(cluster.router), wire.Client(cluster.router)
+    worker.ok(f"BEGIN; UPDATE accounts SET balance = 1 WHERE id = {accounts[2]}")
+    migration.send(wire.query(f"{ddl}; SHOW lock_timeout"))
+    wait_for_event([cluster.shards[2]], "Lock")
+    worker.ok(f"UPDATE accounts SET balance = 1 WHERE id = {accounts[0]}; COMMIT")
+    replies = migration.read_until()
+    assert not wire.error(replies)
+    assert wire.rows(replies) == [(b"0",)]
+
+
+@pytest.mark.parametrize(
+    "sql", ["BEGIN; LOCK accounts NOWAIT", "SET lock_timeout = 50; TRUNCATE accounts"]
+)
+def test_ddl_keeps_the_clients_limit_on_waiting(cluster, accounts, sql):
+    worker = wire.Client(cluster.router)
+    worker.ok(f"BEGIN; UPDATE accounts SET balance = 1 WHERE id = {accounts[2]}")
+    assert wire.error(wire.Client(cluster.router).exchange(wire.query(sql)))["C"] == "55P03"
