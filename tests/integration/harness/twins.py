@@ -24,7 +24,11 @@ class Side:
         if oid < FIRST_USER_OID:
             return oid
         [name] = self.catalog.execute(f"SELECT {oid}::{kind}::text").fetchone()
-        return "(uncommitted or unknown)" if name.isdigit() else re.sub(r"pg_temp_\d+", "pg_temp", name)
+        return (
+            "(uncommitted or unknown)"
+            if name.isdigit()
+            else re.sub(r"pg_temp_\d+", "pg_temp", name)
+        )
 
     def decode(self, kind, body):
         if kind in "EN":
