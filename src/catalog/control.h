@@ -14,7 +14,7 @@ struct Endpoint {
   std::string address;  // hostaddr, or empty.
   std::string port;
   std::string database;
-  std::string ssl_mode;  // disable, allow, prefer, require, verify-ca or verify-full.
+  std::string ssl_mode;              // disable, allow, prefer, require, verify-ca or verify-full.
   std::string ssl_root_certificate;  // Paths of files that exist, or empty.
   std::string ssl_certificate;
   std::string ssl_key;
