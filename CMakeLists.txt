@@ -25,12 +25,13 @@ shoal_layer(placement shoal_types)
 shoal_layer(catalog shoal_placement shoal_sql nlohmann_json::nlohmann_json)
 shoal_layer(copy shoal_placement)
 shoal_layer(planner shoal_catalog shoal_copy shoal_auth)
+shoal_layer(gather shoal_planner)
 
 # Data path: one event loop a thread.
 shoal_layer(net shoal_base PkgConfig::libuv OpenSSL::SSL Threads::Threads)
 shoal_layer(backend shoal_net shoal_wire shoal_auth shoal_catalog)
 shoal_layer(transaction shoal_backend)
-shoal_layer(executor shoal_transaction shoal_planner)
+shoal_layer(executor shoal_transaction shoal_gather)
 shoal_layer(frontend shoal_executor)
 
 # Control: blocking, off the data path's threads.

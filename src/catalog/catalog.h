@@ -41,6 +41,7 @@ struct Column {
 struct Index {
   std::vector<std::size_t> columns;  // Positions in Relation::columns.
   bool unique = false;               // On exactly these columns.
+  bool primary = false;
 };
 
 enum class RelationKind { table, view, materialized_view, sequence, foreign_table, index };
@@ -54,6 +55,8 @@ struct Relation {
   std::vector<Column> columns;  // In order, without dropped ones.
   std::vector<Index> indexes;
   std::string view_sql;  // A view's or materialized view's query, schema-qualified.
+  std::string acts_as;   // A view's owner, unless it reads with its invoker's rights.
+  bool row_security = false;
 
   // Sharded tables and their partitions only.
   std::size_t keyspace = 0;      // Position in Catalog::keyspaces.

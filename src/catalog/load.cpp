@@ -178,6 +178,8 @@ class Loader {
       draft.schema = row[1];
       draft.relation.name = row[2];
       draft.relation.kind = kind_of(letter_of(row[3]));
+      draft.relation.row_security = row[4];
+      draft.relation.acts_as = text_of(row[5]);
       catalog_.has_sequences |= draft.relation.kind == RelationKind::sequence;
     }
   }
@@ -236,6 +238,7 @@ class Loader {
         index.columns.push_back(position);
       }
       index.unique = row[2].get<bool>() && index.columns.size() == row[1].size();
+      index.primary = row[3];
       if (!index.columns.empty()) draft.relation.indexes.push_back(std::move(index));
     }
   }

@@ -232,7 +232,9 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy)
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy) {
   context.client.describe();
-  const Group group = co_await enlist(context, portal, copy.route->shards({}));
+  const ShardSet shards = copy.route->shards({});
+  if (copy.is_obstructed(shards)) throw Error(*copy.obstacle);
+  const Group group = co_await enlist(context, portal, shards);
   for (const Participant* member : group) member->connection->send_query(portal.text());
   std::uint64_t count = 0;
   for (const Participant* member : group) {

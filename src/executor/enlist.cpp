@@ -103,6 +103,10 @@ Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
   co_return home;
 }
 
+std::string new_portal_name(Context& context) {
+  return "shoal_" + std::to_string(context.participants().cluster().unique_number());
+}
+
 void note_writes(Participant& member, std::string_view tag) {
   const bool changes_rows = tag.starts_with("INSERT") || tag.starts_with("UPDATE") ||
                             tag.starts_with("DELETE") || tag.starts_with("MERGE");

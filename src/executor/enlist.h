@@ -15,6 +15,9 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
 Task<transaction::Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
                                                    std::string_view sql);
 
+// For a portal on the shards.
+std::string new_portal_name(Context& context);
+
 // Notes that the command tag proves a write, which spares a question at the commit.
 void note_writes(transaction::Participant& member, std::string_view tag);
 

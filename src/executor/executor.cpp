@@ -1,6 +1,7 @@
 #include "executor/executor.h"
 
 #include "base/oids.h"
+#include "executor/across.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
 
@@ -28,6 +29,7 @@ void learn_from(const Error& error, Context& context, Planned& planned) {
   if (error.get('R') == "RevalidateCachedQuery") {
     planned.id = context.participants().cluster().unique_number();
     planned.description = nullptr;
+    planned.survey = nullptr;
   }
   if (error.sqlstate() == "55000" && planned.plan.effects.reads_sequence_state &&
       context.participants().forgot_currvals()) {
@@ -93,6 +95,7 @@ Task<> open(Context& context, Portal& portal) {
   const auto* routed = std::get_if<planner::Routed>(&portal.plan().action);
   if (routed == nullptr || portal.plan().effects.writes || !portal.plan().returns_rows) co_return;
   auto shards = routed->route->shards(portal.bind.values);
+  if (routed->is_obstructed(shards)) co_return co_await open_across(context, portal);
   if (shards.size() > 1 && routed->adds_up) co_return;
   co_await open_on_shards(context, portal, std::move(shards));
 }
@@ -106,6 +109,7 @@ void close(Context& context, Portal& portal) {
     }
   }
   portal.open_on.clear();
+  portal.merger = nullptr;
   if (!portal.held_rows.empty()) std::string().swap(portal.held_rows);
   portal.held_sent = 0;
   portal.state = Portal::State::fresh;

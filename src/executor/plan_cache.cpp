@@ -28,7 +28,7 @@ planner::Plan plan_or_refusal(std::string_view sql, const planner::Context& cont
     return planner::plan_statement(sql, context);
   } catch (const Error& error) {
     if (error.sqlstate() != "0A000") throw;
-    return {planner::Routed{std::make_shared<RefusingRoute>(error)}};
+    return {planner::Routed{{std::make_shared<RefusingRoute>(error)}}};
   }
 }
 

@@ -16,6 +16,8 @@ struct Description {
   std::string rows;  // The body of a RowDescription; empty if there are none.
 };
 
+struct Survey;
+
 // A planned statement, which sessions of one thread share.
 struct Planned {
   std::string sql;
@@ -28,6 +30,7 @@ struct Planned {
   std::vector<std::size_t> literals;  // If it was lifted, which literal each parameter is.
 
   std::shared_ptr<const Description> description;  // Null until someone needs it.
+  std::shared_ptr<Survey> survey;                  // Likewise.
   net::Clock::time_point slow_until;               // It held up a shared connection.
 };
 using PlannedPtr = std::shared_ptr<Planned>;

@@ -7,6 +7,8 @@
 
 namespace shoal::executor {
 
+class Merger;
+
 // A statement with its parameters, and how far it has run. It borrows from itself: never move it.
 struct Portal {
   enum class State { fresh, suspended, done };
@@ -36,6 +38,7 @@ struct Portal {
   // While suspended: either shards that have a portal open, or rows that the router holds.
   ShardSet open_on;
   std::string name_on_shards;
+  std::shared_ptr<Merger> merger;  // Of those portals, if their rows are sorted.
   std::string held_rows;
   std::size_t held_sent = 0;
 };

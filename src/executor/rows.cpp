@@ -1,7 +1,10 @@
 // Statements that go to their shards unchanged.
 
+#include "executor/across.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/fan_out.h"
+#include "executor/merge.h"
 
 namespace shoal::executor {
 namespace {
@@ -46,19 +49,39 @@ Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
   co_return outcome;
 }
 
-// Reads run on all shards at once. Writes take their locks in shard order, so that two of them
-// cannot deadlock across shards.
-Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, std::string* hold) {
-  const bool in_turn = portal.plan().effects.writes;
-  if (!in_turn) {
-    for (const Participant* member : group)
-      send_portal(*member->connection, portal, context.client);
+Task<Outcome> read_at_once(Context& context, const Portal& portal, const Group& group) {
+  std::vector<Relay> relays;
+  for (const Participant* member : group) {
+    send_portal(*member->connection, portal, context.client);
+    relays.emplace_back(context.client, portal.catalog(), member->connection->shard());
   }
+  for (FanOut answers(group, portal.catalog()); answers.busy();) {
+    if (const auto answer = answers.poll()) {
+      relays[answer->member].take(answer->message);
+      if (context.client.congested()) co_await context.client.drain();
+    } else {
+      co_await answers.more();
+    }
+  }
+  std::uint64_t count = 0;
+  for (const Relay& relay : relays) count += relay.outcome.rows;
+  co_return Outcome{wire::with_count(relays.front().outcome.tag, count)};
+}
+
+// Writes take their locks in shard order, so that two of them cannot deadlock across shards.
+Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, std::string* hold) {
+  if (group.size() > 1 && !portal.plan().effects.writes)
+    co_return co_await read_at_once(context, portal, group);
   Outcome total;
   std::uint64_t count = 0;
   for (Participant* member : group) {
-    if (in_turn) send_portal(*member->connection, portal, context.client);
-    total = co_await relay_answer(context, portal, *member, hold);
+    send_portal(*member->connection, portal, context.client);
+    try {
+      total = co_await relay_answer(context, portal, *member, hold);
+    } catch (Error& error) {
+      if (group.size() > 1) name_shard(error, portal.catalog(), member->connection->shard());
+      throw;
+    }
     count += wire::tag_count(total.tag).value_or(0);
   }
   if (group.size() > 1) total.tag = wire::with_count(total.tag, count);
@@ -89,8 +112,7 @@ Task<Outcome> fetch(Context& context, Portal& portal) {
 // Binds on every shard now, since that is when a portal takes its snapshot.
 Task<> open_portals(Context& context, Portal& portal, const Group& group, bool fetch_follows) {
   const bool awaits = group.size() > 1 || !fetch_follows;
-  portal.name_on_shards =
-      "shoal_" + std::to_string(context.participants().cluster().unique_number());
+  portal.name_on_shards = new_portal_name(context);
   auto request = request_for(portal, context.client);
   request.portal = portal.name_on_shards;
   for (const Participant* member : group) {
@@ -110,6 +132,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& route
   if (shards.size() <= 1 && may_share(context, portal)) {
     return read_shared(context, portal, shards.empty() ? kHomeShard : shards.front());
   }
+  if (routed.is_obstructed(shards)) return run_across(context, portal);
   if (shards.size() > 1 && routed.adds_up) return add_up(context, portal, std::move(shards));
   return run_on_shards(context, portal, std::move(shards));
 }
@@ -168,7 +191,9 @@ Task<Outcome> resume(Context& context, Portal& portal) {
     throw Error("55000", "portal \"" + std::string(portal.bind.portal) + "\" cannot be run");
   }
   Outcome outcome;
-  if (portal.open_on.empty()) {
+  if (portal.merger) {
+    outcome = co_await portal.merger->send(context, portal);
+  } else if (portal.open_on.empty()) {
     outcome = co_await send_held_rows(context, portal);
   } else {
     Participant& origin = *co_await context.participants().join(portal.open_on.front());

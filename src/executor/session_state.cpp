@@ -82,6 +82,7 @@ Task<Outcome> run(Context& context, Portal&, const planner::DiscardAll&) {
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::DeclareCursor& declare) {
   auto shards = declare.route->shards(portal.bind.values);
+  if (declare.is_obstructed(shards)) throw Error(*declare.obstacle);
   if (shards.empty()) shards.push_back(context.participants().anchor());
   auto& cursors = context.statements.cursors;
   // Only the shard that has a cursor of this name can say whether it is still open.

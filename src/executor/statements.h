@@ -31,6 +31,9 @@ class Statements {
   // Fills in `planned.description`, from `shard` if it is about a cursor there.
   Task<> describe(Planned& planned);
 
+  Task<Description> ask_shard(ShardId shard, const catalog::Catalog& catalog,
+                              backend::Statement statement);
+
   // Plans it again if the catalog or the settings have changed. As in PostgreSQL, that fails if
   // its result would no longer be what the client was told.
   Task<> revalidate(ClientStatement& statement);
@@ -48,8 +51,6 @@ class Statements {
   ShardId shard_of_cursor(std::string_view name) const;
 
  private:
-  Task<Description> ask_shard(ShardId shard, const catalog::Catalog& catalog,
-                              backend::Statement statement);
   Task<> explain_syntax_error(std::string_view sql, Error ours);
 
   PlanCache& cache_;

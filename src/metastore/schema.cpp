@@ -17,6 +17,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/keys.sql.inc"
     ,
+#include "metastore/sql/gather.sql.inc"
+    ,
 #include "metastore/sql/routers.sql.inc"
     ,
 #include "metastore/sql/decisions.sql.inc"

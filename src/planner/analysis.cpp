@@ -118,7 +118,7 @@ KeyRoute::Parts route_parts(Analysis& analysis, const Names& names) {
          std::move(assignment.value)});
   }
   parts.terms = analysis.facts.take_terms();
-  parts.obstacle = analysis.obstacle;
+  parts.includes_home = analysis.footprint.home_only.has_value();
   return parts;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/bindings.h"
 #include "planner/facts.h"
 #include "planner/footprint.h"
 #include "planner/route.h"
@@ -41,6 +42,8 @@ struct Analysis {
   // The first reason why the shards' results cannot simply be put one after another.
   std::optional<Error> obstacle;
   bool adds_up = false;               // They are to be added instead.
+  bool shares_groups = false;         // With `is_part`: a group has rows on several shards.
+  bool shares_duplicates = false;     // Likewise for DISTINCT.
   bool scans_other_sources = false;   // Functions in FROM, or recursion.
   bool exact_strings = true;          // See to_constant.
   std::optional<std::string> cursor;  // WHERE CURRENT OF.
@@ -49,11 +52,16 @@ struct Analysis {
   const catalog::Relation* split_target = nullptr;
   std::vector<ItemTraits> items;  // Those of VALUES, row by row.
   std::size_t source_width = 0;   // The columns of a SELECT in their place.
+
+  Bindings bindings;
 };
 
 struct AnalysisOptions {
   bool may_add_up = false;
   bool may_split = false;
+  // Another step repeats the outermost query's grouping, DISTINCT, ORDER BY and LIMIT.
+  bool is_part = false;
+  bool binds = false;  // Fill in `bindings`.
 };
 
 // False if escapes or masking may have changed the bytes of non-ASCII strings in the tree.

@@ -25,6 +25,9 @@ void Analyzer::walk(const Expr& expr, const Scope& scope) {
       return walk_call(expr, scope);
     case ExprKind::column:
       return walk_column(expr, scope);
+    case ExprKind::star:
+      if (!expr.qualifier.empty()) bind(expr, {nullptr, find_column(expr, scope).level}, scope);
+      break;
     case ExprKind::field:
       return walk_field(expr.text);
     case ExprKind::string:
@@ -70,19 +73,29 @@ void Analyzer::walk_call(const Expr& call, const Scope& scope) {
   if (!aggregate) return;
 
   // An aggregate belongs to the innermost query whose columns it names.
-  scope.level->aggregated = true;
-  const Level* level = scope.level;
-  for (const std::size_t before : references) {
-    if (level->references != before) {
-      level->aggregated = true;
-      return;
-    }
-    level = level->parent;
+  const Level* owner = scope.level;
+  for (std::size_t i = 0; owner != nullptr && owner->references == references[i]; ++i) {
+    owner = owner->parent;
+  }
+  if (owner == nullptr) owner = scope.level;
+  scope.level->aggregated = owner->aggregated = true;
+  if (Bindings* bound = bindings()) {
+    bound->queries[owner->query].aggregates.push_back(&call);
+    bound->queries[owner->query].has_inner_aggregates |= owner != scope.level;
+  }
+}
+
+void Analyzer::bind(const Expr& use, const Scope::Found& found, const Scope& scope) {
+  if (Bindings* bound = bindings()) {
+    const Level& level = found.level != nullptr ? *found.level : *scope.level;
+    bound->uses.push_back({&use, scope.level->query, level.depth,
+                           found.field != nullptr ? std::optional(*found.field) : std::nullopt});
   }
 }
 
 void Analyzer::walk_column(const Expr& column, const Scope& scope) {
   const Scope::Found found = find_column(column, scope);
+  bind(column, found, scope);
   if (found.level != nullptr) ++found.level->references;
   if (found.field != nullptr) return;
   if (column.text == "ctid") obstruct("a statement that uses ctid");

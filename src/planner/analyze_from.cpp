@@ -91,18 +91,21 @@ Source Analyzer::from(const From& from, const Scope& scope, const Scope& lateral
     access.written = false;
     return named(subquery(*from.query, from.lateral ? lateral : scope, access), from, name);
   }
-  if (auto rows = use_cte(from.table, scope)) return named(std::move(*rows), from, name);
+  if (auto rows = use_cte(from, scope)) return named(std::move(*rows), from, name);
+  const Resolved resolved = names_->find(from.table);
   if (!from.expressions.empty()) {
     walk(from.expressions, scope);
-    obstruct("TABLESAMPLE");
+    ++footprint().volatile_calls;
+    if (!from.samples_evenly || !resolved.is(Distribution::sharded)) obstruct("TABLESAMPLE");
   }
-  return relation(from, names_->find(from.table), access);
+  return relation(from, resolved, access);
 }
 
 Source Analyzer::relation(const From& from, const Resolved& resolved, Access access) {
   const catalog::Relation* relation = resolved.relation;
   const std::string& name = from.alias.empty() ? from.table.name : from.alias;
   std::string schema = relation != nullptr && from.alias.empty() ? relation->schema : "";
+  if (Bindings* bound = bindings()) bound->items[&from].resolved = resolved;
   if (relation != nullptr && relation->kind == catalog::RelationKind::view &&
       !relation->view_sql.empty() && relation->schema != "shoal") {
     return named(view(*relation, access), from, name, std::move(schema));
@@ -158,7 +161,9 @@ Rowset Analyzer::view(const catalog::Relation& view, Access access) {
   const bool exact = std::exchange(
       result_.exact_strings,
       client_names->encodings().client == view_names.encodings().client && result_.exact_strings);
+  ++views_open_;
   Rowset rows = subquery(known->second, {}, access);
+  --views_open_;
   std::vector<std::string> column_names;
   column_names.reserve(view.columns.size());
   for (const catalog::Column& column : view.columns) column_names.push_back(column.name);
@@ -206,6 +211,13 @@ void Analyzer::rename(Fields& fields, const std::vector<std::string>& names) {
 
 Source Analyzer::named(Rowset rows, const From& from, std::string_view name, std::string schema) {
   rename(rows.fields, from.column_aliases);
+  for (std::size_t i = 0; from.kind != From::Kind::join && i < rows.fields.list.size(); ++i) {
+    rows.fields.list[i].item = rows.fields.partial ? nullptr : &from;
+    rows.fields.list[i].position = i;
+  }
+  if (Bindings* bound = bindings(); bound != nullptr && from.kind == From::Kind::table) {
+    bound->items[&from].fields = rows.fields;
+  }
   Source source{std::move(rows)};
   source.tables.push_back({std::move(schema), names_->spelling(name), source.fields});
   return source;
@@ -266,6 +278,7 @@ Fields Analyzer::merge_columns(const From& from, Source& left, Source& right, Pi
           from.join == JoinKind::right || (from.join == JoinKind::inner && facts_[a->var].constant);
       if (alike && from.join != JoinKind::full) field = takes_right ? *b : *a;
     }
+    field.item = nullptr;  // It may have been converted to the other side's type.
     merged.list.push_back(std::move(field));
     for (Fields* side : {&left.fields, &right.fields}) {
       side->partial |=

@@ -11,25 +11,6 @@ using sql::Expr;
 using sql::ExprKind;
 using sql::Verb;
 
-// The name that PostgreSQL gives an output column, or "" where that takes more to tell.
-std::string_view output_name(const Expr& expr) {
-  switch (expr.kind) {
-    case ExprKind::column:
-    case ExprKind::call:
-      return expr.text;
-    case ExprKind::cast:
-      return output_name(expr.args[0]) == "?column?" ? expr.text : output_name(expr.args[0]);
-    case ExprKind::null:
-    case ExprKind::number:
-    case ExprKind::string:
-    case ExprKind::parameter:
-    case ExprKind::operation:
-      return "?column?";
-    default:
-      return "";
-  }
-}
-
 const Field* by_position(const Expr& expr, const Fields& outputs) {
   std::size_t position = 0;
   std::from_chars(expr.text.data(), expr.text.data() + expr.text.size(), position);
@@ -81,7 +62,7 @@ bool Analyzer::holds_key(const Field& field, Group group) const {
 
 Rowset Analyzer::query(const sql::Query& query, const Scope& outer, Access access) {
   const sql::DepthGuard guard(depth_);
-  const Level level{outer.level};
+  const Level level{outer.level, &query, outer.level == nullptr ? 0 : outer.level->depth + 1};
   Ctes ctes;
   const Scope scope{&outer, &level, nullptr, &ctes};
   open_ctes(query, scope);
@@ -91,7 +72,14 @@ Rowset Analyzer::query(const sql::Query& query, const Scope& outer, Access acces
                                                     : write(query, scope);
   walk(query.limits, scope);
   close_ctes(scope);
-  if (!rows.groups.empty()) {
+  if (Bindings* bound = bindings()) {
+    Bindings::Select& select = bound->queries[&query];
+    select.depth = level.depth;
+    select.outputs = rows.fields;
+    select.aggregated = !select.aggregates.empty() || query.having || !query.group_by.empty();
+    select.has_windows = !level.windows.empty();
+  }
+  if (!rows.groups.empty() && !(options_.is_part && &query == top_)) {
     if (!query.order_by.empty() && (&query == top_ || query.limits.empty())) obstruct("ORDER BY");
     if (!query.limits.empty()) obstruct("LIMIT or OFFSET");
   }
@@ -116,10 +104,13 @@ Rowset Analyzer::select(const sql::Query& query, const Scope& scope, Access acce
   const Scope inside = scope.with(source);
   if (query.where) filter(condition(*query.where, inside), begin, end);
 
+  const bool returned_sets = std::exchange(footprint().returns_sets, false);
   Rowset rows{outputs(query, inside), single_group(source, begin)};
   for (const auto* list : {&query.group_by, &query.distinct_on, &query.order_by}) {
     walk(*list, inside);
   }
+  if (Bindings* bound = bindings()) bound->queries[&query].returns_sets = footprint().returns_sets;
+  footprint().returns_sets |= returned_sets;
   if (query.having) walk(*query.having, inside);
   for (const sql::Window& window : query.windows) {
     walk(window.partition, inside);
@@ -154,7 +145,9 @@ std::vector<std::vector<Var>> Analyzer::partitions(const sql::Query& query, cons
                                                    const Fields& outputs,
                                                    std::optional<Group> spread) {
   std::vector<std::vector<Var>> result;
-  const auto add = [&](std::string_view what, const auto& list, const auto& resolve) {
+  const bool is_part = options_.is_part && &query == top_;
+  const auto add = [&](std::string_view what, const auto& list, const auto& resolve,
+                       bool* shared = nullptr) {
     std::vector<Var>& columns = result.emplace_back();
     bool has_key = false;
     for (const auto& item : list) {
@@ -163,7 +156,9 @@ std::vector<std::vector<Var>> Analyzer::partitions(const sql::Query& query, cons
       columns.push_back(field->var);
       has_key |= spread && holds_key(*field, *spread);
     }
-    if (spread && !has_key) obstruct(what);
+    if (!spread || has_key) return;
+    if (!is_part || shared == nullptr) return obstruct(what);
+    *shared = true;
   };
   const auto input = [&](const Expr& expr) { return column(expr, scope); };
   const auto output_first = [&](const Expr& expr) -> const Field* {
@@ -180,17 +175,20 @@ std::vector<std::vector<Var>> Analyzer::partitions(const sql::Query& query, cons
   };
 
   if (!query.group_by.empty()) {
-    add("GROUP BY without the shard key", query.group_by, input_first);
+    add("GROUP BY without the shard key", query.group_by, input_first, &result_.shares_groups);
   } else if (scope.level->aggregated || query.having) {
-    add("an aggregate other than a plain count or sum", query.group_by, input);
+    add("an aggregate", query.group_by, input, &result_.shares_groups);
   }
   for (const sql::Window* window : scope.level->windows) {
     add("a window that is not partitioned by the shard key", partition_of(*window, query), input);
   }
   if (!query.distinct_on.empty()) {
-    add("DISTINCT ON without the shard key", query.distinct_on, output_first);
+    add("DISTINCT ON without the shard key", query.distinct_on, output_first,
+        &result_.shares_duplicates);
   } else if (query.distinct) {
-    add("DISTINCT without the shard key", outputs.list, [](const Field& field) { return &field; });
+    add(
+        "DISTINCT without the shard key", outputs.list, [](const Field& field) { return &field; },
+        &result_.shares_duplicates);
   }
   return result;
 }
@@ -213,8 +211,11 @@ bool Analyzer::adds_up(const sql::Query& query, const Scope& scope, Group group)
 
 Fields Analyzer::outputs(const sql::Query& query, const Scope& scope) {
   Fields result;
+  if (Bindings* bound = bindings()) bound->queries[&query].inputs = scope.source->fields;
   for (const sql::Target& target : query.outputs) {
     const Expr& value = target.value;
+    if (Bindings* bound = bindings())
+      bound->queries[&query].first_output.push_back(result.list.size());
     walk(value, scope);
     if (value.kind != ExprKind::star) {
       result.list.push_back(output(target, scope));
@@ -224,6 +225,10 @@ Fields Analyzer::outputs(const sql::Query& query, const Scope& scope) {
     if (!value.qualifier.empty()) {
       fields = scope.find_table(names_->spelling(value.schema), names_->spelling(value.qualifier));
     }
+    for (std::size_t i = 0; bindings() != nullptr && fields != nullptr && i < fields->list.size();
+         ++i) {
+      bindings()->queries[&query].star_fields[result.list.size() + i] = fields->list[i];
+    }
     result.append(fields == nullptr ? Fields{.partial = true} : *fields);
   }
   return result;
@@ -232,7 +237,7 @@ Fields Analyzer::outputs(const sql::Query& query, const Scope& scope) {
 Field Analyzer::output(const sql::Target& target, const Scope& scope) {
   const Field* source = column(target.value, scope);
   Field field = source != nullptr ? *source : Field{.var = computed(target.value)};
-  field.name = names_->spelling(target.name.empty() ? output_name(target.value) : target.name);
+  field.name = names_->spelling(target.label);
   return field;
 }
 

@@ -53,7 +53,8 @@ void Analyzer::define_cte(CteState& state, const Scope& scope) {
   state.progress = Progress::done;
 }
 
-std::optional<Rowset> Analyzer::use_cte(const sql::Name& name, const Scope& scope) {
+std::optional<Rowset> Analyzer::use_cte(const sql::From& from, const Scope& scope) {
+  const sql::Name& name = from.table;
   if (!name.schema.empty()) return std::nullopt;
   const Scope* owner = &scope;
   while (owner != nullptr && (owner->ctes == nullptr || !owner->ctes->contains(name.name))) {
@@ -64,6 +65,8 @@ std::optional<Rowset> Analyzer::use_cte(const sql::Name& name, const Scope& scop
   CteState& state = owner->ctes->at(name.name);
   if (state.progress == Progress::waiting) define_cte(state, *owner);
   if (state.progress == Progress::started) state.recurses = result_.scans_other_sources = true;
+
+  if (Bindings* bound = bindings()) bound->items[&from] = {{}, state.cte, owner->level->depth};
 
   Rowset rows = state.rows;
   if (!rows.groups.empty()) rows.groups = {facts_.add_group(facts_.keyspace(rows.groups[0]))};

@@ -63,7 +63,7 @@ class Analyzer {
   void open_ctes(const sql::Query& query, const Scope& scope);
   void close_ctes(const Scope& scope);
   void define_cte(CteState& state, const Scope& scope);
-  std::optional<Rowset> use_cte(const sql::Name& name, const Scope& scope);
+  std::optional<Rowset> use_cte(const sql::From& from, const Scope& scope);
   void seed_recursion(const sql::Query& query, const Rowset& first_arm);
   void finish_recursion(const sql::Query& query, const std::vector<Rowset>& arms);
 
@@ -122,6 +122,9 @@ class Analyzer {
   void obstruct(Error obstacle);
   void obstruct(std::string_view what);
   Footprint& footprint() { return result_.footprint; }
+  // Null inside a view, or if nobody asked.
+  Bindings* bindings() { return options_.binds && views_open_ == 0 ? &result_.bindings : nullptr; }
+  void bind(const sql::Expr& use, const Scope::Found& found, const Scope& scope);
 
   const Names* names_;
   AnalysisOptions options_;
@@ -131,6 +134,7 @@ class Analyzer {
   std::map<const sql::Query*, CteState*> defining_;
   std::map<const catalog::Relation*, sql::Query> views_;
   std::size_t subqueries_ = 0;
+  std::size_t views_open_ = 0;
   int depth_ = 0;
 };
 

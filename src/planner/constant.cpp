@@ -109,6 +109,15 @@ class Evaluated {
 
 }  // namespace
 
+std::optional<std::int64_t> to_count(const Constant& constant, Values parameters,
+                                     std::int64_t otherwise) {
+  Evaluated evaluated;
+  if (!evaluated.evaluate(constant, parameters)) return std::nullopt;
+  if (!evaluated.value().bytes) return otherwise;
+  const std::optional<std::int64_t> count = evaluated.integer(false);
+  return count >= 0 ? count : std::nullopt;
+}
+
 Oid number_type(std::string_view number) {
   constexpr std::array kTypes{oid::kInt4, oid::kInt8, oid::kNumeric};
   return kTypes[static_cast<std::size_t>(sql::type_of_number(number))];

@@ -33,6 +33,10 @@ std::optional<Constant> to_constant(const sql::Expr& expr, bool exact_strings);
 // Applies `cast`, or for an array the same cast of its elements, to `constant`.
 void apply_cast(const sql::Expr& cast, bool as_array, Constant& constant);
 
+// As LIMIT takes it: `otherwise` for NULL, and nothing where only a server can tell.
+std::optional<std::int64_t> to_count(const Constant& constant, Values parameters,
+                                     std::int64_t otherwise);
+
 Oid number_type(std::string_view number);
 // The built-in type that `cast` names if a key can have it or be compared with it, else 0.
 Oid cast_type(const sql::Expr& cast);

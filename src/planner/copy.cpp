@@ -100,11 +100,12 @@ Plan plan_copy(const sql::Copy& copy, const Request& request) {
         "Use STDIN or STDOUT, as psql's \\copy does.");
   }
   Plan plan = plan_of(analysis.footprint, request);
+  if (copy.is_from || copy.on_server) require_sharded_or_home(analysis.footprint, request);
   plan.effects.unshareable = true;
   if (copy.on_server) {
-    plan.action = Routed{home_route()};
+    plan.action = Routed{{home_route()}};
   } else if (!copy.is_from) {
-    plan.action = CopyOut{route_of(analysis, request), format_of(copy) == copy::Format::binary,
+    plan.action = CopyOut{reach_of(analysis, request), format_of(copy) == copy::Format::binary,
                           sql::is_enabled(copy.options, "header")};
   } else if (table.is(Distribution::sharded) && names.has_several_shards()) {
     plan.action = copy_into_sharded(copy, *table.relation, names);

@@ -14,7 +14,7 @@ using sql::Token;
 using sql::TokenKind;
 
 Plan on_home(Plan plan = {}) {
-  plan.action = Routed{home_route()};
+  plan.action = Routed{{home_route()}};
   plan.effects.writes = plan.effects.unshareable = plan.effects.needs_home = true;
   return plan;
 }

@@ -153,7 +153,7 @@ void obstruct_reading_insert(Analysis& analysis) {
 
 Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request) {
   InsertPlanner planner(query, analysis, request);
-  if (!planner.match_columns()) return Routed{home_route()};
+  if (!planner.match_columns()) return Routed{{home_route()}};
 
   const catalog::Relation& table = *analysis.split_target;
   Parts parts{locate_insert(query, request), &table,
@@ -166,6 +166,7 @@ Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& r
   obstruct_reading_insert(analysis);
   if (analysis.obstacle || !analysis.key_assignments.empty()) {
     parts.others.emplace(route_parts(analysis, request.names));
+    parts.obstacle = analysis.obstacle;
   }
   return Insert{std::make_shared<SplitInsert>(std::move(parts))};
 }

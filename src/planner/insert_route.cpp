@@ -42,7 +42,9 @@ std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values paramete
 }
 
 void SplitInsert::check_others(Values parameters, const ShardSet& shards) const {
-  if (parts_.others) parts_.others->needed(parameters, shards);
+  if (!parts_.others) return;
+  const bool several = parts_.others->needed(parameters, shards).size() > 1;
+  if (several && parts_.obstacle) throw Error(*parts_.obstacle);
 }
 
 std::optional<ShardId> SplitInsert::whole(Values parameters) const {

@@ -44,6 +44,7 @@ class SplitInsert final : public InsertRoute {
     } order = Order::any;
     // The keys that the rest of the statement needs, and the checks on them.
     std::optional<KeyRoute> others;
+    std::optional<Error> obstacle;  // Thrown if the statement needs several shards.
   };
 
   explicit SplitInsert(Parts parts);

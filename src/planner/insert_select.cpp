@@ -135,6 +135,7 @@ class FilteredInsert final : public InsertRoute {
       : source_(locate_insert(insert, request)),
         keyspace_(request.names.catalog().keyspaces[analysis.split_target->keyspace]),
         route_(route_parts(analysis, request.names)),
+        obstacle_(analysis.obstacle),
         outputs_(analysis.source_width, {source_.values.begin, source_.values.begin}),
         returns_rows_(!insert.outputs.empty()) {
     const catalog::Relation& table = *analysis.split_target;
@@ -161,6 +162,7 @@ class FilteredInsert final : public InsertRoute {
 
   std::optional<ShardId> whole(Values parameters) const override {
     const ShardSet shards = route_.shards(parameters);
+    if (shards.size() > 1 && obstacle_) throw Error(*obstacle_);
     return shards.size() == 1 && drawn_.empty() ? std::optional(shards[0]) : std::nullopt;
   }
 
@@ -265,6 +267,7 @@ class FilteredInsert final : public InsertRoute {
   InsertText source_;
   const placement::Keyspace& keyspace_;
   KeyRoute route_;
+  std::optional<Error> obstacle_;
   // Where each column of the source begins. Empty but for untyped literals, which are repeated.
   std::vector<sql::Span> outputs_;
   std::vector<Drawn> drawn_;

@@ -20,8 +20,7 @@ namespace shoal::planner {
 class Route {
  public:
   virtual ~Route() = default;
-  // Empty when any shard will do. Throws 0A000 if the answer would take several shards and cannot
-  // be put together from theirs. Allocates nothing for a single key.
+  // Empty when any shard will do. Allocates nothing for a single key.
   virtual ShardSet shards(Values parameters) const = 0;
 };
 
@@ -54,9 +53,17 @@ class InsertRoute {
 
 struct Empty {};
 
-// Sends the text unchanged. Rows from several shards are concatenated and their counts added.
-struct Routed {
+// Where a query's text can go unchanged.
+struct Reach {
   std::shared_ptr<const Route> route;
+  // Why the answers of several shards cannot simply be put one after another.
+  std::optional<Error> obstacle;
+
+  bool is_obstructed(const ShardSet& shards) const { return obstacle && shards.size() > 1; }
+};
+
+// Sends the text unchanged. Rows from several shards are concatenated and their counts added.
+struct Routed : Reach {
   // Each shard returns one row of counts and sums instead, to be added up column by column.
   bool adds_up = false;
 };
@@ -72,8 +79,7 @@ struct CopyIn {
 };
 
 // COPY TO STDOUT.
-struct CopyOut {
-  std::shared_ptr<const Route> route;
+struct CopyOut : Reach {
   bool binary = false;
   bool header = false;
 };
@@ -130,9 +136,8 @@ struct Deallocate {
 
 struct DiscardAll {};
 
-struct DeclareCursor {
+struct DeclareCursor : Reach {
   std::string name;
-  std::shared_ptr<const Route> route;  // Never gives more than one shard.
 };
 
 // FETCH, MOVE, CLOSE and WHERE CURRENT OF: goes to the shard that has the cursor.

@@ -22,10 +22,7 @@ Plan plan_on_one_shard(const sql::Query& query, std::string_view what, const Req
 }  // namespace
 
 Plan plan_of(const Footprint& footprint, const Request& request) {
-  if (request.names.has_several_shards()) {
-    if (footprint.refusal) throw Error(*footprint.refusal);
-    if (footprint.home_only && footprint.effects.uses_sharded) throw Error(*footprint.home_only);
-  }
+  if (request.names.has_several_shards() && footprint.refusal) throw Error(*footprint.refusal);
   Plan plan;
   plan.effects = footprint.effects;
   plan.setting_parameters = footprint.setting_parameters;
@@ -34,15 +31,22 @@ Plan plan_of(const Footprint& footprint, const Request& request) {
   return plan;
 }
 
-std::shared_ptr<const Route> route_of(Analysis& analysis, const Request& request) {
+void require_sharded_or_home(const Footprint& footprint, const Request& request) {
+  if (request.names.has_several_shards() && footprint.home_only && footprint.effects.uses_sharded) {
+    throw Error(*footprint.home_only);
+  }
+}
+
+Reach reach_of(Analysis& analysis, const Request& request) {
   const Footprint& footprint = analysis.footprint;
   if (!spans_shards(analysis, request)) {
     const bool plain_read = !footprint.effects.needs_home && !footprint.effects.unshareable &&
                             !footprint.prefers_home && request.names.has_several_shards();
-    return footprint.uses_reference && plain_read ? any_shard_route() : home_route();
+    return {footprint.uses_reference && plain_read ? any_shard_route() : home_route()};
   }
   auto route = std::make_shared<KeyRoute>(route_parts(analysis, request.names));
-  return footprint.has_parameters ? route : fixed_route(route->shards({}));
+  return {footprint.has_parameters ? route : fixed_route(route->shards({})),
+          footprint.home_only ? footprint.home_only : analysis.obstacle};
 }
 
 Plan plan_query(const sql::Query& query, const Request& request) {
@@ -55,6 +59,9 @@ Plan plan_query(const sql::Query& query, const Request& request) {
                          "Call the function in a statement of its own.");
   }
   Plan plan = plan_of(footprint, request);
+  if (footprint.administers || analysis.cursor || analysis.split_target != nullptr) {
+    require_sharded_or_home(footprint, request);
+  }
   plan.returns_rows = returns_rows(query);
   plan.generic_plan_is_safe = reaches_by_index(analysis);
   if (footprint.administers) {
@@ -70,7 +77,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   } else if (analysis.split_target != nullptr) {
     plan.action = plan_insert(query, analysis, request);
   } else {
-    plan.action = Routed{route_of(analysis, request), analysis.adds_up};
+    plan.action = Routed{reach_of(analysis, request), analysis.adds_up};
     plan.effects.unshareable |= footprint.returns_sets || analysis.scans_other_sources;
     plan.shareable = plan.generic_plan_is_safe && !plan.effects.unshareable &&
                      !plan.effects.writes && !plan.reads_clock_when_parsed;
@@ -88,7 +95,7 @@ Plan plan_call(const sql::CallProcedure& call, const Request& request) {
 Plan plan_declare(const sql::Declare& declare, const Request& request) {
   Analysis analysis;
   Plan plan = plan_on_one_shard(declare.query, "a cursor", request, analysis);
-  plan.action = DeclareCursor{declare.name, route_of(analysis, request)};
+  plan.action = DeclareCursor{reach_of(analysis, request), declare.name};
   plan.effects.unshareable = true;
   plan.effects.holds_state |= declare.hold;
   return plan;
@@ -101,7 +108,7 @@ Plan plan_explain(const sql::Query& query, bool runs, const Request& request) {
     throw unsupported("cannot manage the cluster under EXPLAIN ANALYZE", "Leave out EXPLAIN.");
   }
   analysis.footprint.prefers_home = true;
-  plan.action = Routed{route_of(analysis, request)};
+  plan.action = Routed{reach_of(analysis, request)};
   if (!runs) plan.effects = {.uses_sharded = plan.effects.uses_sharded};
   plan.effects.unshareable = plan.returns_rows = true;
   return plan;

@@ -42,13 +42,6 @@ std::shared_ptr<const Route> any_shard_route() {
   return fixed_route({});
 }
 
-KeyRoute::KeyRoute(Parts parts) : parts_(std::move(parts)) {
-  for (const KeyedTable& table : parts_.tables) {
-    const ShardSet& owners = parts_.catalog->keyspaces[table.relation->keyspace].shards;
-    if (parts_.obstacle && !table.keys && owners.size() > 1) throw Error(*parts_.obstacle);
-  }
-}
-
 // Appends the hashes of a term's values. Returns false if it may hold any key.
 bool KeyRoute::collect(TermId id, const Hasher& hasher, Hashes& to) const {
   const Term& term = parts_.terms[id];
@@ -106,7 +99,7 @@ ShardSet KeyRoute::needed(Values parameters, ShardSet also) const {
       for (const ShardId shard : keyspace.shards) add_shard(also, shard);
     }
   }
-  if (also.size() > 1 && parts_.obstacle) throw Error(*parts_.obstacle);
+  if (parts_.includes_home) add_shard(also, kHomeShard);
   return also;
 }
 

@@ -33,11 +33,10 @@ class KeyRoute final : public Route {
     std::vector<Term> terms;
     std::vector<KeyedTable> tables;
     std::vector<KeyAssignment> assignments;
-    std::optional<Error> obstacle;  // Thrown if the keys are on several shards.
+    bool includes_home = false;
   };
 
-  // Throws the obstacle if no parameters could avoid it.
-  explicit KeyRoute(Parts parts);
+  explicit KeyRoute(Parts parts) : parts_(std::move(parts)) {}
 
   ShardSet shards(Values parameters) const override;
   // The same, but empty if no key can match, and with `also` counted in.

@@ -16,6 +16,9 @@ struct Field {
   Var var = 0;
   bool nullable = false;  // An outer join or a grouping set may put NULL in place of its value.
   bool stored = false;    // Comes straight from a table.
+  // The item of FROM that it is a column of, and which one. Null if that is not certain.
+  const sql::From* item = nullptr;
+  std::size_t position = 0;
 };
 
 struct Fields {
@@ -53,6 +56,8 @@ struct Source : Rowset {
 // One SELECT, INSERT and so on.
 struct Level {
   const Level* parent = nullptr;
+  const sql::Query* query = nullptr;
+  std::size_t depth = 0;
   mutable bool aggregated = false;
   mutable std::size_t references = 0;  // To its columns, so far.
   mutable std::vector<const sql::Window*> windows;

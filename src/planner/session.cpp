@@ -139,9 +139,9 @@ Plan plan_command(const sql::Command& command, const Request& request) {
     case Kind::discard_all:
       return without_snapshot(DiscardAll{});
     case Kind::notify:
-      return without_snapshot(Routed{home_route()}, {.writes = true, .needs_home = true});
+      return without_snapshot(Routed{{home_route()}}, {.writes = true, .needs_home = true});
     case Kind::show:
-      return returning_rows(without_snapshot(Routed{any_shard_route()}));
+      return returning_rows(without_snapshot(Routed{{any_shard_route()}}));
     case Kind::set_constraints:
       return without_snapshot(Set{.local = true});
     case Kind::load:

@@ -60,6 +60,7 @@ enum class ExprKind {
   session_value,  // CURRENT_USER and the like.
   clock_value,    // CURRENT_DATE and the like.
   subquery,       // `query`; any `args` are compared with it by `text`.
+  exists,         // `query`.
   in_subquery,    // args[0] `text` ANY (`query`).
   default_value,  // DEFAULT.
   current_of,     // The cursor `text`.
@@ -87,6 +88,7 @@ struct Expr {
 struct Target {
   std::string name;
   Expr value;
+  std::string label;  // An output's name, given or not. Empty where only a server can tell.
 };
 
 enum class JoinKind { inner, left, right, full };
@@ -97,6 +99,7 @@ struct From {
   std::vector<std::string> column_aliases;
   bool lateral = false;
   bool ordinality = false;
+  bool samples_evenly = false;  // TABLESAMPLE gives every row the same chance.
 
   Name table;
   std::unique_ptr<Query> query;
@@ -134,6 +137,8 @@ struct Query {
   Verb verb = Verb::select;
   std::vector<Cte> with;
   bool recursive = false;
+  int with_location = -1;
+  int location = -1;  // Of the select list.
 
   std::vector<Target> outputs;  // The select list, or RETURNING.
   std::vector<From> from;       // Also USING.
@@ -161,6 +166,7 @@ struct Query {
   std::vector<Branch> branches;
 
   bool writes() const { return target.has_value(); }
+  bool locks_rows() const { return locks_all || !locks.empty(); }
   // A VALUES list without clauses of its own.
   bool is_bare_values() const {
     return verb == Verb::values && with.empty() && order_by.empty() && limits.empty();

@@ -4,6 +4,8 @@ DO $$
 DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
                                  next_identity}';
+  -- Routers write these into clients' statements.
+  for_queries constant name[] := '{page_end, add_partials, as_summand, shipping_of}';
   -- These refuse a caller without the secret.
   for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
@@ -37,7 +39,7 @@ BEGIN
   FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
            WHERE pronamespace = 'shoal'::regnamespace
   LOOP
-    IF f.name = ANY (for_users || for_routers || for_guards) THEN
+    IF f.name = ANY (for_users || for_queries || for_routers || for_guards) THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
     END IF;
     IF f.name = ANY (with_fixed_text) THEN

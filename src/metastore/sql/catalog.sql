@@ -70,7 +70,12 @@ BEGIN
         WHERE typtype = 'd' OR typnamespace IN (SELECT oid FROM shoal.user_schema)
               AND (typtype = 'c' OR typsubscript = 'array_subscript_handler'::regproc)),
       'relations', (
-        SELECT json_agg(json_build_array(oid::int8, relnamespace::int8, relname, relkind))
+        SELECT json_agg(json_build_array(oid::int8, relnamespace::int8, relname, relkind,
+          relrowsecurity,
+          CASE WHEN relkind = 'v' AND NOT EXISTS (
+                 SELECT FROM pg_options_to_table(reloptions)
+                 WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::boolean END)
+               THEN pg_get_userbyid(relowner) END))
         FROM pg_class WHERE relkind <> 'c' AND relnamespace IN (SELECT oid FROM listed_schema)),
       'columns', (
         SELECT json_agg(json_build_array(attrelid::int8, attnum, attname, atttypid::int8, atttypmod,
@@ -79,7 +84,7 @@ BEGIN
         FROM (SELECT * FROM shoal.column_detail ORDER BY attrelid, attnum) AS ordered),
       'indexes', (
         SELECT json_agg(json_build_array(indrelid::int8, (indkey::int2[])[:indnkeyatts - 1],
-                                         indisunique))
+                                         indisunique, indisprimary))
         FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am am ON am.oid = c.relam
         WHERE indisvalid AND indpred IS NULL AND amname IN ('btree', 'hash')
           AND c.relnamespace IN (SELECT oid FROM shoal.user_schema)),

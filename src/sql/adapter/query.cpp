@@ -82,6 +82,7 @@ void Converter::fill_select(const SelectStmt& node, Query& to) {
   if (node.valuesLists != nullptr) to.verb = Verb::values;
   for (const void* row : items(node.valuesLists)) append(row, to.rows.emplace_back());
   to.outputs = targets(node.targetList);
+  if (node.targetList != nullptr) to.location = as<ResTarget>(linitial(node.targetList)).location;
   to.from = from_list(node.fromClause);
   to.where = optional_expr(node.whereClause);
   append(node.groupClause, to.group_by);
@@ -171,6 +172,7 @@ void Converter::fill_merge(const MergeStmt& node, Query& to) {
 void Converter::fill_with(const WithClause* node, Query& to) {
   if (node == nullptr) return;
   to.recursive = node->recursive;
+  to.with_location = node->location;
   for (const auto* cte : items<CommonTableExpr>(node->ctes)) {
     to.with.push_back({cte->ctename, strings(cte->aliascolnames),
                        std::make_unique<Query>(query(cte->ctequery)),
@@ -199,6 +201,7 @@ std::vector<Target> Converter::targets(const List* list) {
       if (IsA(step, A_Indices)) append(step, target.value.args);
     }
     if (value != nullptr) fill_value(value, target);
+    target.label = item->name != nullptr ? target.name : label_of(value);
   }
   return result;
 }
@@ -222,6 +225,11 @@ void Converter::fill_from(const void* node, From& to) {
       return;
     case T_RangeTableSample:
       fill_from(as<RangeTableSample>(node).relation, to);
+      {
+        const Name method = qualified_name(strings(as<RangeTableSample>(node).method));
+        to.samples_evenly =
+            method.may_be_builtin() && (method.name == "system" || method.name == "bernoulli");
+      }
       append(as<RangeTableSample>(node).args, to.expressions);
       return append(as<RangeTableSample>(node).repeatable, to.expressions);
     case T_RangeSubselect:

@@ -48,6 +48,8 @@ std::vector<const T*> items(const void* list) {
 std::vector<std::string> strings(const void* list);
 Name qualified_name(std::vector<std::string> parts);
 Name relation_name(const RangeVar& relation);
+// Of an expression that has been converted, and so is not too deep.
+std::string label_of(const void* node);
 
 // Converts queries and expressions.
 class Converter {

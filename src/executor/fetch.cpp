@@ -1,0 +1,143 @@
+#include "executor/fetch.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "executor/enlist.h"
+#include "executor/fan_out.h"
+#include "planner/route.h"
+
+namespace shoal::executor {
+namespace {
+
+// The finishing query's Bind must stay below the protocol's 1 GB.
+constexpr std::size_t kMostGatheredBytes = 1000 << 20;
+
+// Where each reading's columns lie in the rows of a UNION ALL of them. Readings share the slots of
+// each type, and a first column says whose row it is.
+class Layout {
+ public:
+  Layout(const Survey& survey, const std::vector<Reading>& readings) : readings_(readings) {
+    for (const Reading& reading : readings) {
+      std::vector<std::size_t>& columns = columns_.emplace_back(slots_.size(), kUnused);
+      for (std::size_t i = 0; i < reading.columns.size(); ++i) {
+        const ShippedColumn& column = survey.inputs[reading.input][reading.columns[i]];
+        std::size_t slot = 0;
+        while (slot < slots_.size() &&
+               (columns[slot] != kUnused || slots_[slot]->type != column.type))
+          ++slot;
+        if (slot == slots_.size()) {
+          slots_.push_back(&column);
+          columns.push_back(kUnused);
+        }
+        columns[slot] = i;
+      }
+    }
+    if (is_tagged()) formats_.push_back(1);
+    for (const ShippedColumn* slot : slots_) formats_.push_back(slot->as_text() ? 0 : 1);
+  }
+
+  wire::Formats formats() const { return formats_; }
+
+  std::string sql(const std::vector<std::size_t>& readings) const {
+    if (!is_tagged()) return readings_.front().sql;
+    std::vector<std::string> arms;
+    arms.reserve(readings.size());
+    for (const std::size_t reading : readings) arms.push_back(arm(reading));
+    return fmt::format("{}", fmt::join(arms, " UNION ALL "));
+  }
+
+  // Returns the bytes that it has kept.
+  std::size_t take(std::string_view row, std::vector<Fetched>& to) const {
+    row.remove_prefix(2);
+    const std::size_t reading = is_tagged() ? load_big<std::uint32_t>(&pop_value(row)[4]) : 0;
+    std::size_t size = 0;
+    for (const std::size_t column : columns_.at(reading)) {
+      const std::string_view value = pop_value(row);
+      if (column == kUnused) continue;
+      to[reading][column].add(value);
+      size += value.size();
+    }
+    return size;
+  }
+
+ private:
+  static constexpr std::size_t kUnused = SIZE_MAX;
+
+  bool is_tagged() const { return readings_.size() > 1; }
+
+  std::string arm(std::size_t reading) const {
+    const std::vector<std::size_t>& columns = columns_[reading];
+    std::string sql = fmt::format("SELECT {}", reading);
+    for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+      const bool used = slot < columns.size() && columns[slot] != kUnused;
+      sql += used ? fmt::format(", c{}", columns[slot]) : ", NULL::" + slots_[slot]->type_sql;
+    }
+    return fmt::format("{} FROM ({}) AS reading ({})", sql, readings_[reading].sql,
+                       gather::column_list(readings_[reading].columns.size()));
+  }
+
+  const std::vector<Reading>& readings_;
+  std::vector<const ShippedColumn*> slots_;
+  std::vector<std::vector<std::size_t>> columns_;  // By reading and slot.
+  std::vector<std::uint16_t> formats_;
+};
+
+Error too_much(std::size_t limit) {
+  return Error("54000",
+               fmt::format("cannot gather more than {} MB of rows from the shards", limit >> 20))
+      .hint(
+          "Leave more to the shards: filter the tables, join and group by their shard keys, or "
+          "replicate the small ones.");
+}
+
+}  // namespace
+
+Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const Survey& survey,
+                                 const std::vector<Reading>& readings, const Parameters& parameters,
+                                 std::uint64_t prepared_id) {
+  std::map<ShardId, std::vector<std::size_t>> by_shard;
+  std::vector<Fetched> fetched(readings.size());
+  for (std::size_t i = 0; i < readings.size(); ++i) {
+    const std::size_t input = readings[i].input;
+    for (const ShardId shard : survey.plan.inputs[input].route->shards(portal.bind.values)) {
+      by_shard[shard].push_back(i);
+    }
+    for (const std::size_t column : readings[i].columns)
+      fetched[i].emplace_back(survey.inputs[input][column]);
+  }
+  if (by_shard.empty()) co_return fetched;
+  ShardSet shards;
+  for (const auto& [shard, own] : by_shard) shards.push_back(shard);
+  const transaction::Group group = co_await enlist(context, portal, std::move(shards));
+
+  // Locks are taken in shard order, so that two such statements cannot deadlock across shards.
+  const std::size_t at_once = portal.plan().effects.writes ? 1 : group.size();
+  const Layout layout(survey, readings);
+  FanOut answers(group, portal.catalog());
+  std::size_t size = 0;
+  for (std::size_t sent = 0; sent < group.size();) {
+    backend::Connection& connection = *group[sent]->connection;
+    const std::string sql = layout.sql(by_shard[connection.shard()]);
+    send_request(connection, portal.catalog(),
+                 {{sql, parameters.types(), prepared_id}, parameters.values(), layout.formats()},
+                 context.client);
+    if (++sent % at_once != 0) continue;
+    while (answers.busy()) {
+      const auto answer = answers.poll();
+      if (!answer) {
+        co_await answers.more();
+      } else if (answer->message.type() == wire::from_server::kDataRow) {
+        size += layout.take(answer->message.body(), fetched);
+        if (size > kMostGatheredBytes) throw too_much(kMostGatheredBytes);
+      } else if (answer->message.type() == wire::from_server::kNotice) {
+        context.client.forward(answer->message.whole);
+        if (context.client.congested()) co_await context.client.drain();
+      }
+    }
+  }
+  co_return fetched;
+}
+
+}  // namespace shoal::executor

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "executor/relay.h"
+#include "executor/survey.h"
+
+namespace shoal::executor {
+
+// Puts the shards' sorted streams in one order, and cuts out the page. It holds a buffer for each.
+class Merger {
+ public:
+  // Null unless the router can compare the keys and read the limits.
+  static std::shared_ptr<Merger> make(std::shared_ptr<const Survey> survey, const Portal& portal);
+  Merger(std::shared_ptr<const Survey> survey, std::int64_t count, std::int64_t offset);
+
+  // If it `suspends`, the shards keep portals, and their connections are free between calls.
+  Task<> open(Context& context, Portal& portal, bool suspends);
+  // Sends up to `portal.max_rows` rows.
+  Task<Outcome> send(Context& context, Portal& portal);
+
+ private:
+  using Keys = boost::container::small_vector<std::optional<std::string_view>, 4>;
+  struct Feed {
+    Relay relay;
+    std::string arrived;  // Whole rows, which wait their turn to be `rows`.
+    std::string rows;
+    std::size_t next = 0;
+    bool ended = false;
+    wire::Message head;  // Without its keys.
+    Keys keys;
+  };
+
+  bool poll(std::size_t feed);
+  Task<> wait_for(Context& context, std::size_t feed);
+  void ask_for_batch(const Portal& portal, std::size_t feed);
+  bool advance(Feed& feed) const;
+  int compare(const Keys& a, const Keys& b) const;
+  bool is_on_page(const Feed& feed);
+  Task<> finish(Portal& portal);
+
+  std::shared_ptr<const Survey> survey_;
+  const gather::Merge& merge_;
+  std::int64_t left_;
+  std::int64_t to_skip_;
+  std::size_t width_ = 0;
+  bool suspends_ = false;
+  std::vector<std::uint16_t> formats_;
+  const catalog::Catalog* catalog_ = nullptr;
+  transaction::Group group_;
+  std::vector<Feed> feeds_;
+  std::vector<std::size_t> heap_;      // Feeds that have a head.
+  std::vector<std::size_t> headless_;  // Feeds that may have more rows.
+  Row last_keys_;                      // Of the page's last row, for WITH TIES.
+};
+
+}  // namespace shoal::executor

@@ -1,0 +1,198 @@
+#include "executor/survey.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/oids.h"
+#include "base/text.h"
+#include "executor/enlist.h"
+
+namespace shoal::executor {
+namespace {
+
+using gather::Effort;
+
+constexpr std::size_t kMostParameters = 65535;
+constexpr std::size_t kLargestInlineText = 4096;
+
+Error cannot_gather(std::string detail) {
+  return unsupported("cannot run this query across shards",
+                     "Restrict every sharded table to one shard key value, or simplify the query.")
+      .detail(std::move(detail));
+}
+
+// As opposed to one that the statement would meet on one server too.
+bool is_about_plan(const Error& error) {
+  const std::string_view code = error.sqlstate();
+  return code == "0A000" || code == "54011" || (code.starts_with("42") && code != "42501");
+}
+
+// A whole row of a table becomes a record, which reads the same.
+bool is_same_type(const wire::Field& wanted, const wire::Field& found) {
+  return wanted.type == found.type || found.type == oid::kRecord || found.type == oid::kRecordArray;
+}
+
+class Surveyor {
+ public:
+  Surveyor(Context& context, const Portal& portal, transaction::Participant& home)
+      : context_(context), portal_(portal), home_(home), original_(portal.statement->description) {}
+
+  Task<std::shared_ptr<Survey>> run(bool may_merge) {
+    if (home_.begun) home_.connection->send_quietly("SAVEPOINT shoal_survey");
+    for (auto effort = Effort::everything;;
+         effort = static_cast<Effort>(static_cast<int>(effort) + 1)) {
+      co_await make_plan(effort);
+      auto failure = co_await failure_of(examine(may_merge));
+      if (!failure) break;
+      for (const char field : {'P', 'p', 'q'}) failure->erase(field);
+      if (!is_about_plan(*failure)) throw std::move(*failure);
+      if (effort == Effort::columns) {
+        throw failure->sqlstate() == "0A000" && !failure->get('H').empty()
+            ? std::move(*failure)
+            : cannot_gather(failure->what());
+      }
+      co_await home_.connection->settle(std::chrono::seconds(1));
+      if (home_.begun) co_await transaction::run_on({&home_}, "ROLLBACK TO shoal_survey");
+    }
+    if (home_.begun) co_await home_.connection->query("RELEASE shoal_survey");
+    survey_->merge_id = context_.participants().cluster().unique_number();
+    survey_->input_id = context_.participants().cluster().unique_number();
+    co_return std::move(survey_);
+  }
+
+ private:
+  Task<> make_plan(Effort effort) {
+    survey_ = std::make_shared<Survey>();
+    planner::Context planning = context_.statements.scope()->context();
+    planning.catalog = portal_.statement->catalog;
+    const auto work = [&] {
+      survey_->plan = gather::plan(portal_.statement->sql, planning, effort);
+    };
+    if (portal_.statement->sql.size() > kLargestInlineText) {
+      co_await context_.participants().cluster().loop().offload(work);
+    } else {
+      work();
+    }
+  }
+
+  Task<> examine(bool may_merge) {
+    const gather::Plan& plan = survey_->plan;
+    for (const std::string& check : plan.checks) co_await home_.connection->query(check);
+    for (const gather::Input& input : plan.inputs) {
+      const Description description = co_await describe(input.sql, original_->parameters);
+      ShippedColumns& columns = survey_->inputs.emplace_back();
+      for (const wire::Field& field : wire::read_fields(description.rows)) {
+        columns.push_back({std::string(field.name), field.type});
+      }
+      if (may_merge && find_orders()) co_return;
+      co_await find_shipping(input, columns);
+    }
+    find_orders();
+    co_await describe_finish();
+  }
+
+  Task<Description> describe(std::string_view sql, std::span<const Oid> types) {
+    return context_.statements.ask_shard(kHomeShard, portal_.catalog(), {sql, types});
+  }
+
+  bool find_orders() {
+    if (!survey_->plan.merge) return false;
+    const bool same_bytes =
+        context_.transaction.profile()->get("client_encoding") == portal_.catalog().encoding;
+    std::vector<types::Order> orders;
+    for (const gather::SortKey& key : survey_->plan.merge->keys) {
+      const ShippedColumn& column = survey_->inputs.front().at(key.column);
+      orders.push_back(types::order_of(column.type, column.sorts_by_bytes && same_bytes));
+      if (orders.back() == nullptr) return false;
+    }
+    survey_->orders = std::move(orders);
+    return true;
+  }
+
+  // The join never runs the input. It only lends its columns' collations to a row of NULLs.
+  Task<> find_shipping(const gather::Input& input, ShippedColumns& columns) {
+    if (columns.empty()) throw cannot_gather("A part of it has no columns.");
+    std::vector<Oid> types;
+    std::vector<std::string> names, collations, declared;
+    for (const ShippedColumn& column : columns) {
+      types.push_back(column.type);
+      names.push_back(fmt::format("c{}", names.size()));
+      collations.push_back(
+          fmt::format("pg_catalog.pg_collation_for({}::pg_catalog.text)", names.back()));
+      declared.push_back(fmt::format("pg_catalog.pg_typeof({})", names.back()));
+    }
+    const std::string sql = fmt::format(
+        "SELECT shipping.* FROM (SELECT) AS one LEFT JOIN ({}) AS input ({}) ON false, "
+        "shoal.shipping_of('{{{}}}', ARRAY[{}], ARRAY[{}]) AS shipping",
+        input.sql, fmt::join(names, ", "), fmt::join(types, ","), fmt::join(declared, ", "),
+        fmt::join(collations, ", "));
+    send_request(*home_.connection, portal_.catalog(),
+                 {{sql, original_->parameters}, portal_.bind.values}, context_.client);
+    const Rows rows = (co_await home_.connection->result()).rows;
+    for (std::size_t i = 0; i < columns.size(); ++i) read_shipping(rows.at(i), columns[i]);
+  }
+
+  void read_shipping(const Row& row, ShippedColumn& column) const {
+    column.type_sql = row.at(0).value_or("");
+    if (row.at(1) == "t")
+      throw cannot_gather("Values of type " + column.type_sql + " cannot be sent between shards.");
+    if (row.at(2) == "t" &&
+        lowercase(portal_.statement->sql).find("pg_typeof") != std::string::npos) {
+      throw cannot_gather(
+          "It asks for the type of a value, and domains travel as their base types.");
+    }
+    column.array_type = static_cast<Oid>(std::stoul(row.at(3).value_or("0")));
+    column.collation = row.at(4).value_or("");
+    column.sorts_by_bytes = row.at(5) == "t";
+    if (const auto& setting = row.at(6)) {
+      throw unsupported(
+          fmt::format("cannot send values of type {} between shards exactly", column.type_sql),
+          fmt::format("Reset {}.", *setting));
+    }
+  }
+
+  Task<> describe_finish() {
+    std::vector<Oid> types = original_->parameters;
+    std::vector<std::size_t> firsts;
+    for (const ShippedColumns& columns : survey_->inputs) {
+      firsts.push_back(types.size());
+      for (const ShippedColumn& column : columns) types.push_back(column.parameter_type());
+    }
+    if (types.size() + survey_->plan.links.size() > kMostParameters) {
+      throw Error("54000", "cannot gather more than 65535 columns and parameters");
+    }
+    survey_->finish_sql = survey_->plan.finish.fill(
+        [&](std::size_t input) { return select_shipped(survey_->inputs[input], firsts[input]); });
+    const Description found = co_await describe(survey_->finish_sql, types);
+    if (!std::ranges::equal(wire::read_fields(original_->rows), wire::read_fields(found.rows),
+                            is_same_type)) {
+      throw cannot_gather("Its columns would have other types.");
+    }
+  }
+
+  Context& context_;
+  const Portal& portal_;
+  transaction::Participant& home_;
+  std::shared_ptr<const Description> original_;
+  std::shared_ptr<Survey> survey_;
+};
+
+}  // namespace
+
+Task<std::shared_ptr<Survey>> survey(Context& context, const Portal& portal, bool may_merge) {
+  std::shared_ptr<Survey> known = portal.statement->survey;
+  if (known && (may_merge || !known->finish_sql.empty())) co_return known;
+  const transaction::Group home = co_await enlist(context, portal, {kHomeShard});
+  known = co_await Surveyor(context, portal, *home.front()).run(may_merge);
+  co_return portal.statement->survey = known;
+}
+
+std::uint64_t prepared_id(const Survey& survey, const Portal& portal, std::uint64_t id) {
+  // The client's unnamed statement would be planned for its values each time.
+  const bool keeps_plan = portal.bind.values.empty() || portal.named_statement;
+  return survey.has_run && keeps_plan && !portal.plan().reads_clock_when_parsed ? id : 0;
+}
+
+}  // namespace shoal::executor

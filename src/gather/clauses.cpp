@@ -1,0 +1,177 @@
+// What the clauses of one SELECT mean, for more than one kind of cut.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "gather/cutter.h"
+
+namespace shoal::gather {
+namespace {
+
+using planner::Field;
+using sql::ExprKind;
+
+bool is_bare_name(const sql::Expr& expr) {
+  return expr.kind == ExprKind::column && expr.qualifier.empty();
+}
+
+bool is_same_column(const Field& a, const Field& b) {
+  return a.item == b.item && a.position == b.position;
+}
+
+bool is_among(const Field& field, const std::vector<Field>& fields) {
+  return std::ranges::any_of(fields,
+                             [&](const Field& other) { return is_same_column(field, other); });
+}
+
+// The columns that GROUP BY lists by themselves, outside any grouping set.
+std::vector<Field> grouped_columns(const Select& select, const Statement& statement) {
+  std::vector<Field> columns;
+  for (const sql::Expr& item : select.query.group_by) {
+    if (const auto output = grouped_output(item, select, statement)) {
+      columns.push_back(select.facts.outputs.list[*output]);
+    } else if (const Field* field = field_of(item, statement)) {
+      columns.push_back(*field);
+    }
+  }
+  return columns;
+}
+
+bool has_primary_key(const sql::From* table, const std::vector<Field>& columns,
+                     const Statement& statement) {
+  if (table == nullptr || table->kind != sql::From::Kind::table) return false;
+  const catalog::Relation* relation = statement.item(*table).resolved.relation;
+  return relation != nullptr && std::ranges::any_of(relation->indexes, [&](const auto& index) {
+           return index.primary && std::ranges::all_of(index.columns, [&](std::size_t position) {
+                    return is_among({.item = table, .position = position}, columns);
+                  });
+         });
+}
+
+}  // namespace
+
+const Field* field_of(const sql::Expr& expr, const Statement& statement) {
+  if (expr.kind != ExprKind::column) return nullptr;
+  const std::size_t token = statement.token_of(expr);
+  const auto uses = statement.uses_in({token, token + 1});
+  return !uses.empty() && uses[0].field ? &*uses[0].field : nullptr;
+}
+
+std::optional<std::size_t> sorted_output(const sql::Expr& item, const Select& select,
+                                         const Statement& statement) {
+  const planner::Fields& outputs = select.facts.outputs;
+  if (item.kind == ExprKind::number) {
+    std::size_t number = 0;
+    std::from_chars(item.text.data(), item.text.data() + item.text.size(), number);
+    if (number >= 1 && number <= outputs.list.size()) return number - 1;
+  }
+  const Field* field =
+      is_bare_name(item) ? outputs.find(statement.names().spelling(item.text)) : nullptr;
+  if (field == nullptr) return std::nullopt;
+  return field - outputs.list.data();
+}
+
+std::optional<std::size_t> grouped_output(const sql::Expr& item, const Select& select,
+                                          const Statement& statement) {
+  if (is_bare_name(item) && select.facts.inputs.find(statement.names().spelling(item.text))) {
+    return std::nullopt;
+  }
+  return sorted_output(item, select, statement);
+}
+
+std::size_t target_of(std::size_t output, const Select& select) {
+  const auto& firsts = select.facts.first_output;
+  return static_cast<std::size_t>(std::ranges::upper_bound(firsts, output) - firsts.begin()) - 1;
+}
+
+bool has_known_outputs(const Select& select) {
+  return !select.facts.outputs.may_have_others();
+}
+
+std::string shard_limit(const Select& select, const Statement& statement) {
+  const sql::Outline& outline = select.outline;
+  const auto is_constant = [](const sql::Expr& limit) { return planner::to_constant(limit, true); };
+  if (!outline.count || select.query.limits[0].kind == ExprKind::null ||
+      !std::ranges::all_of(select.query.limits,
+                           [&](const auto& limit) { return is_constant(limit).has_value(); })) {
+    return "";
+  }
+  std::string count = outline.count->empty() ? "1" : statement[*outline.count];
+  if (outline.offset) {
+    count = fmt::format("shoal.page_end(({})::pg_catalog.int8, ({})::pg_catalog.int8)", count,
+                        statement[*outline.offset]);
+  }
+  return outline.with_ties ? " FETCH FIRST (" + count + ") ROWS WITH TIES" : " LIMIT " + count;
+}
+
+std::string page_of_rows(const Select& select, const Statement& statement) {
+  const std::string limit = shard_limit(select, statement);
+  if (limit.empty() || select.query.distinct || select.facts.aggregated ||
+      select.facts.has_windows || select.facts.returns_sets) {
+    return "";
+  }
+  std::string order;
+  for (std::size_t i = 0; i < select.outline.order_by.size(); ++i) {
+    const sql::SortItem& item = select.outline.order_by[i];
+    std::string key = statement[item.key];
+    const sql::Expr* expr = &select.query.order_by[i];
+    if (const auto output = sorted_output(*expr, select, statement)) {
+      const std::size_t target = target_of(*output, select);
+      expr = &select.query.outputs[target].value;
+      key = statement[select.outline.outputs[target]];
+      if (expr->kind == ExprKind::star) {
+        key.replace(key.size() - 1, 1, statement.quoted(select.facts.outputs.list[*output].name));
+      }
+    }
+    // Alone in ORDER BY, a number would be a position.
+    if (expr->kind == ExprKind::number) return "";
+    order +=
+        fmt::format("{}{} {}", order.empty() ? " ORDER BY " : ", ", key, statement[item.order]);
+  }
+  return order + limit;
+}
+
+std::vector<Field> dependent_columns(const Select& select, const Statement& statement) {
+  std::vector<Field> dependent;
+  const sql::Outline& outline = select.outline;
+  if (outline.group_by.empty()) return dependent;
+  const std::vector<Field> grouped = grouped_columns(select, statement);
+  std::vector<Field> taken = grouped;
+  const sql::Range groups{outline.group_by.front().begin, outline.group_by.back().end};
+  if (std::ranges::count(select.query.group_by, ExprKind::grouping_set, &sql::Expr::kind) > 0) {
+    for (const Use& use : statement.uses_in(groups)) {
+      if (use.field) taken.push_back(*use.field);
+    }
+  }
+  const auto consider = [&](const Field& field) {
+    if (is_among(field, taken) || !has_primary_key(field.item, grouped, statement)) return;
+    taken.push_back(field);
+    dependent.push_back(field);
+  };
+
+  for (std::size_t i = 0; i < select.facts.outputs.list.size(); ++i) {
+    if (select.query.outputs[target_of(i, select)].value.kind == ExprKind::star) {
+      consider(select.facts.outputs.list[i]);
+    }
+  }
+  Edits aggregated;
+  for (const sql::Expr* call : select.facts.aggregates) {
+    if (const auto found = sql::outline_of_call(*call, statement.tokens())) {
+      aggregated.replace(found->whole, {});
+    }
+  }
+  for (const sql::Range part :
+       {sql::Range{outline.with.empty() ? outline.whole.begin : outline.with.end,
+                   outline.rows.begin},
+        sql::Range{groups.end, outline.whole.end}}) {
+    for (const Use& use : statement.uses_in(part)) {
+      if (use.depth != select.facts.depth || !use.field) continue;
+      if (!aggregated.covers(statement.token_of(*use.expr))) consider(*use.field);
+    }
+  }
+  return dependent;
+}
+
+}  // namespace shoal::gather

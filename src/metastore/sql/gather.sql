@@ -1,0 +1,66 @@
+-- What routers write into the queries that they split among shards.
+
+-- The most rows that a page can take from one shard. Bad values are left to the finishing query.
+CREATE FUNCTION shoal.page_end(count bigint, skip bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN least(CASE WHEN count < 0 THEN 0 ELSE count END::numeric + greatest(skip, 0),
+             9223372036854775807);
+
+DO $$
+DECLARE
+  kind record;
+BEGIN
+  -- Unlike sum, it keeps its input's type.
+  FOR kind IN VALUES ('int8', 'int8pl'), ('numeric', 'numeric_add'), ('float4', 'float4pl'),
+                     ('float8', 'float8pl'), ('interval', 'interval_pl'), ('money', 'cash_pl')
+  LOOP
+    EXECUTE format('CREATE AGGREGATE shoal.add_partials(%1$s) '
+                   '(SFUNC = %2$s, STYPE = %1$s, PARALLEL = SAFE)', kind.column1, kind.column2);
+  END LOOP;
+  -- A value as avg adds it up.
+  FOR kind IN VALUES ('int2', 'int2'), ('int4', 'int4'), ('int8', 'int8'), ('numeric', 'numeric'),
+                     ('float4', 'float8'), ('float8', 'float8'), ('interval', 'interval')
+  LOOP
+    EXECUTE format('CREATE FUNCTION shoal.as_summand(value %s) RETURNS %s '
+                   'LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN value', kind.column1, kind.column2);
+  END LOOP;
+END $$;
+
+-- How columns of these types and collations travel between shards, a row for each. Binary values
+-- cannot go into an array if they are arrays, and mean nothing elsewhere if they hold OIDs.
+CREATE FUNCTION shoal.shipping_of(types oid[], declared regtype[], collations text[])
+RETURNS TABLE (type_sql text, is_pseudo boolean, is_domain boolean, array_type oid,
+               collation_sql text, sorts_by_bytes boolean, text_can_lose text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT format_type(t.oid, -1), t.typtype = 'p', given.declared <> t.oid,
+         CASE WHEN t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
+               AND NOT (t.typname LIKE 'reg%' AND t.oid < 16384)
+              THEN nullif(t.typarray, 0) END,
+         CASE WHEN t.typcollation <> 0 THEN given.collation_name END,
+         coalesce((SELECT CASE c.collprovider
+                          WHEN 'd' THEN d.datlocprovider = 'c' AND d.datcollate IN ('C', 'POSIX')
+                          ELSE c.collprovider = 'c' AND c.collcollate IN ('C', 'POSIX') END
+                   FROM pg_collation c, pg_database d
+                   WHERE c.oid = to_regcollation(given.collation_name)
+                     AND d.datname = current_database()), false),
+         CASE WHEN t.typcategory IN ('A', 'C') THEN (
+           WITH RECURSIVE part (type) AS (
+             SELECT t.oid
+             UNION
+             SELECT inner_type FROM part JOIN pg_type p ON p.oid = part.type,
+             LATERAL (SELECT p.typelem UNION ALL SELECT p.typbasetype
+                      UNION ALL SELECT rngsubtype FROM pg_range WHERE p.oid IN (rngtypid, rngmultitypid)
+                      UNION ALL SELECT atttypid FROM pg_attribute
+                                WHERE attrelid = p.typrelid AND attnum > 0) AS parts (inner_type))
+           SELECT min(CASE WHEN type IN ('float4'::regtype, 'float8'::regtype)
+                            AND current_setting('extra_float_digits')::int < 1
+                           THEN 'extra_float_digits'
+                           WHEN type = 'timestamptz'::regtype
+                            AND current_setting('DateStyle') NOT LIKE 'ISO%' THEN 'DateStyle' END)
+           FROM part) END
+  FROM unnest(types, declared, collations) WITH ORDINALITY
+       AS given (type, declared, collation_name, place)
+  JOIN pg_type t ON t.oid = given.type
+  ORDER BY given.place;
+END;
