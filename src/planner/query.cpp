@@ -101,17 +101,4 @@ Plan plan_declare(const sql::Declare& declare, const Request& request) {
   return plan;
 }
 
-Plan plan_explain(const sql::Query& query, bool runs, const Request& request) {
-  Analysis analysis;
-  Plan plan = plan_on_one_shard(query, "EXPLAIN", request, analysis);
-  if (runs && analysis.footprint.administers) {
-    throw unsupported("cannot manage the cluster under EXPLAIN ANALYZE", "Leave out EXPLAIN.");
-  }
-  analysis.footprint.prefers_home = true;
-  plan.action = Routed{reach_of(analysis, request)};
-  if (!runs) plan.effects = {.uses_sharded = plan.effects.uses_sharded};
-  plan.effects.unshareable = plan.returns_rows = true;
-  return plan;
-}
-
 }  // namespace shoal::planner

@@ -34,12 +34,14 @@ class Request {
 Plan plan_query(const sql::Query& query, const Request& request);
 Plan plan_call(const sql::CallProcedure& call, const Request& request);
 Plan plan_declare(const sql::Declare& declare, const Request& request);
-Plan plan_explain(const sql::Query& query, bool runs, const Request& request);
 // A plan with the footprint's effects and no action yet. Throws what the footprint refuses.
 Plan plan_of(const Footprint& footprint, const Request& request);
 // Throws unless one shard could run all of it, given the right keys.
 void require_sharded_or_home(const Footprint& footprint, const Request& request);
 Reach reach_of(Analysis& analysis, const Request& request);
+
+// explain.cpp
+Plan plan_explain(const sql::Query& query, bool runs, const Request& request);
 
 // insert.cpp
 // Confines a split INSERT to one shard if it reads sharded tables.
