@@ -1,1 +1,1 @@
-"""Measures Shoal on four shards beside PgBouncer on one server."""
+"""Measures Shoal on four shards beside PgBouncer, one plain server and Citus."""

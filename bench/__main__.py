@@ -1,19 +1,22 @@
-"""Measures Shoal on four shards beside PgBouncer on one server, and prints a Markdown table."""
+"""Measures Shoal on four shards beside PgBouncer, one plain server and Citus."""
 
 import argparse
 import os
 import resource
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
-from bench.contest import Contest, Result
+from bench.citus import Citus
+from bench.contest import Contest
+from bench.cross_contest import CrossContest
+from bench.cross_workloads import all_cross_workloads
+from bench.report import Row, cross_shard_row, print_table, single_shard_row
 from bench.workloads import ROWS, Workload, all_workloads, load
 from harness.cluster import Cluster
 from harness.postgres import Server, temporary_workspace
 
 # The same for every server. Commits are durable, and the data fits in one server's buffers.
 SETTINGS = {"shared_buffers": "512MB", "max_connections": 400, "max_wal_size": "4GB"}
-HEADINGS = ["Workload", "Unit", "Shoal", "PgBouncer", "Its pool", "Ratio", "By round", "Target"]
 
 
 def positive(text: str) -> int:
@@ -22,70 +25,74 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse_arguments() -> tuple[argparse.Namespace, list[Workload]]:
-    workloads = all_workloads()
+def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
+    """Also gives the names of the chosen workloads."""
+    suites = {
+        "single-shard": [workload.name for workload in all_workloads()],
+        "cross-shard": [workload.name for workload in all_cross_workloads()],
+    }
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
-        epilog="Workloads: " + ", ".join(workload.name for workload in workloads),
+        epilog=" ".join(f"Suite {suite}: {', '.join(names)}." for suite, names in suites.items()),
     )
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="names, or parts of names")
+    parser.add_argument(
+        "names", nargs="*", metavar="WORKLOAD", help="suites, names, or parts of names"
+    )
     parser.add_argument("--seconds", type=positive, default=5, help="of each run (default 5)")
     parser.add_argument("--rounds", type=positive, default=3, help="for each median (default 3)")
     parser.add_argument("--config", type=argparse.FileType(), help="the router's config file")
+    parser.add_argument("--citus", metavar="URL", help="a running coordinator, to compare with")
     options = parser.parse_args()
-    for name in options.names:
-        if not any(name in workload.name for workload in workloads):
-            parser.error(f"no workload is called {name}; see --help")
-    return options, [w for w in workloads if any(name in w.name for name in options.names or [""])]
+
+    known = [name for names in suites.values() for name in names]
+    chosen: set[str] = set()
+    for word in options.names or suites:
+        matches = [word] if word in known else suites.get(word) or [n for n in known if word in n]
+        if not matches:
+            parser.error(f"no workload is called {word}; see --help")
+        chosen.update(matches)
+    return options, chosen
 
 
-def table_row(workload: Workload, result: Result) -> list[str]:
-    return [
-        workload.name,
-        workload.unit,
-        f"{result.shoal:,.0f}",
-        f"{result.pgbouncer:,.0f}",
-        f"{result.pool_size}, {workload.pool_mode}",
-        f"{result.shoal / result.pgbouncer:.2f}",
-        f"{min(result.ratios):.2f} to {max(result.ratios):.2f}",
-        workload.target,
-    ]
-
-
-def print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(HEADINGS, *rows, strict=True)]
-    for row in [HEADINGS, ["-" * width for width in widths], *rows]:
-        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
+def run_single_shard(contest: Contest, cluster: Cluster, workloads: list[Workload]) -> list[Row]:
+    print(f"Loading {ROWS:,} rows into each table", file=sys.stderr)
+    load(contest.plain, distribute=False)
+    with closing(contest.start_router(workloads[0])) as router:
+        load(router, distribute=True)
+    for server in [contest.plain, *cluster.shards]:
+        server.sql("CHECKPOINT")
+    return [single_shard_row(workload, contest.run(workload)) for workload in workloads]
 
 
 def main() -> None:
-    options, workloads = parse_arguments()
+    options, chosen = parse_arguments()
+    single_shard = [workload for workload in all_workloads() if workload.name in chosen]
+    cross_shard = [workload for workload in all_cross_workloads() if workload.name in chosen]
     config = options.config.read() if options.config else ""
+    seconds, rounds = options.seconds, options.rounds
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
-    with (
-        temporary_workspace() as workspace,
-        closing(Server(workspace, "plain", SETTINGS)) as plain,
-        closing(Cluster(workspace, SETTINGS)) as cluster,
-    ):
-        print(f"Loading {ROWS:,} rows into each table", file=sys.stderr)
-        load(plain, distribute=False)
-        load(cluster.router, distribute=True)
+    with ExitStack() as stack:
+        citus = stack.enter_context(closing(Citus(options.citus))) if options.citus else None
+        workspace = stack.enter_context(temporary_workspace())
+        plain = stack.enter_context(closing(Server(workspace, "plain", SETTINGS)))
+        cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS)))
         cluster.router.close()
-        for server in [plain, *cluster.shards]:
-            server.sql("CHECKPOINT")
-        certificate = workspace.certificate()
-        contest = Contest(
-            workspace, cluster.home, plain, config, certificate, options.seconds, options.rounds
-        )
-        rows = [table_row(workload, contest.run(workload)) for workload in workloads]
+        peer = f" Citus {citus.version} with {citus.workers} workers," if citus else ""
         print(
-            f"PostgreSQL {plain.value('SHOW server_version')}, {os.cpu_count()} cores,"
-            f" medians of {options.rounds} rounds of {options.seconds} s\n"
+            f"PostgreSQL {plain.value('SHOW server_version')},{peer} {os.cpu_count()} cores,"
+            f" medians of {rounds} rounds of {seconds} s"
         )
-        print_table(rows)
+
+        # These go first, since they drop their tables and so leave nothing to vacuum.
+        cross_contest = CrossContest(cluster, plain, citus, config, seconds, rounds)
+        print_table([cross_shard_row(result) for result in cross_contest.run_all(cross_shard)])
+        if single_shard:
+            certificate = workspace.certificate()
+            contest = Contest(workspace, cluster.home, plain, config, certificate, seconds, rounds)
+            print_table(run_single_shard(contest, cluster, single_shard))
 
 
 main()

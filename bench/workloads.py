@@ -1,4 +1,4 @@
-"""What is measured. A workload takes one measurement of whichever proxy it is given."""
+"""What is measured on one shard. A workload takes one measurement of the proxy it is given."""
 
 import os
 import re
@@ -47,15 +47,15 @@ class Workload:
     warms_up: bool = True
 
 
-def copy_rows(endpoint: Endpoint, table: str) -> float:
+def copy_rows(endpoint: Endpoint, table: str, rows: int = ROWS) -> float:
     """Replaces the table's rows. Returns the rows copied in a second."""
-    data = b"".join(b"%d\t%d\n" % (n, n % 1000) for n in range(1, ROWS + 1))
+    data = b"".join(b"%d\t%d\n" % (n, n % 1000) for n in range(1, rows + 1))
     with endpoint.connect() as connection:
         connection.execute(f"TRUNCATE {table}")
         start = time.perf_counter()
         with connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
             copy.write(data)
-        return ROWS / (time.perf_counter() - start)
+        return rows / (time.perf_counter() - start)
 
 
 def load(endpoint: Endpoint, distribute: bool) -> None:
