@@ -56,7 +56,8 @@ void Connection::send_quietly(std::string_view sql) {
 }
 
 void Connection::send_query(std::string_view sql) {
-  wire::Writer(stream().output(), client::kQuery).string(sql);
+  const auto own = edited(sql);
+  wire::Writer(stream().output(), client::kQuery).string(own ? *own : sql);
   end_exchange();
 }
 
@@ -116,6 +117,15 @@ void Connection::send_close_portal(std::string_view portal) {
 void Connection::send_function_call(std::string_view body) {
   wire::write(stream().output(), client::kFunctionCall, body);
   end_exchange();
+}
+
+void Connection::send_copy(char type, std::string_view body) {
+  if (editor && type == client::kCopyData) body = editor->edit_copy_data(body, false);
+  if (editor && type == client::kCopyDone) {
+    wire::write(stream().output(), client::kCopyData, editor->edit_copy_data({}, true));
+  }
+  wire::write(stream().output(), type, body);
+  stream().flush();
 }
 
 void Connection::sync() {
@@ -189,7 +199,7 @@ bool Connection::absorb(const wire::Message& message) {
       for (std::size_t i = parsed_; i < parsing_.size(); ++i) last_use_.erase(parsing_[i]);
       parsing_.clear();
       parsed_ = 0;
-      awaiting_ready_ = copying_in_ = false;
+      awaiting_ready_ = copying_in_ = edited_ = false;
       break;
     default:
       break;
@@ -203,6 +213,7 @@ void Connection::fail(Error error) {
   if (broken_) awaiting_ready_ = false;
   copying_in_ = false;
   if (error.sqlstate() == "26000") last_use_.clear();  // A function ran DEALLOCATE.
+  if (editor && edited_) editor->restore(error);
   throw std::move(error.severity("ERROR"));
 }
 

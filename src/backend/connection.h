@@ -2,12 +2,14 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "backend/borrower.h"
 #include "backend/dial.h"
+#include "backend/editor.h"
 #include "backend/profile.h"
 #include "wire/protocol.h"
 
@@ -43,6 +45,11 @@ class Connection {
   // A statement whose answer nobody needs. If it fails, the rest of the exchange does not run.
   void send_quietly(std::string_view sql);
   void send_query(std::string_view sql);
+  // What `editor` makes of `sql`. `send_query` and `send_copy` ask it themselves.
+  std::optional<std::string> edited(std::string_view sql) {
+    edited_ = editor != nullptr;
+    return editor ? editor->edit(sql) : std::nullopt;
+  }
   // Says whether a ParseComplete will come.
   bool send_parse(const Statement& statement);
   void send_bind(std::string_view portal, std::uint64_t statement, Values values,
@@ -52,6 +59,8 @@ class Connection {
   void send_execute(std::string_view portal, std::uint32_t max_rows);
   void send_close_portal(std::string_view portal);
   void send_function_call(std::string_view body);
+  // CopyData, CopyDone or CopyFail.
+  void send_copy(char type, std::string_view body);
   void sync();
   // A whole exchange, with text parameters and results.
   void send_call(std::string_view sql, std::initializer_list<std::string_view> parameters = {});
@@ -82,6 +91,7 @@ class Connection {
   std::string notifications;                 // Whole messages that await the client.
   std::uint64_t sequence_user = 0;           // Whose values currval would return.
   bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
+  std::unique_ptr<Editor> editor;            // Usually null. It ends with the transaction.
   std::uint64_t epoch = 0;
   net::Clock::time_point idle_since;
 
@@ -102,6 +112,7 @@ class Connection {
   std::vector<std::uint64_t> parsing_;  // The statements of this exchange's Parse messages.
   std::size_t parsed_ = 0;
   std::size_t quiet_ = 0;  // Statements whose answers are still to be swallowed.
+  bool edited_ = false;    // The editor has seen this exchange's statement.
   char status_ = 'I';
   bool awaiting_ready_ = false, copying_in_ = false, broken_ = false, cancelled_ = false;
 };

@@ -69,6 +69,11 @@ struct Relation {
   std::vector<std::string> write_code;
   Effects on_read;
   Effects on_write;
+
+  // The roles whose rights let a statement spell out the view's query, or name the table's columns
+  // whose defaults read the clock. Absent for a view that cannot read the clock, and for a table
+  // without column privileges.
+  std::optional<std::vector<std::string>> clock_roles;
 };
 
 // All functions of one name, in any schema, taken together.

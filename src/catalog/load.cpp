@@ -90,6 +90,7 @@ class Loader {
     read_columns();
     read_indexes();
     read_placements();
+    read_clock_roles();
     inherit_write_code();
     fill_schemas();
     read_functions();
@@ -252,6 +253,13 @@ class Loader {
       } else {
         distribute(*draft, row[1], row[2]);
       }
+    }
+  }
+
+  void read_clock_roles() {
+    for (const Json& row : rows("clock_roles")) {
+      Draft* draft = find_draft(row[0]);
+      if (draft != nullptr) draft->relation.clock_roles = row[1].get<std::vector<std::string>>();
     }
   }
 

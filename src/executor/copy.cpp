@@ -110,8 +110,7 @@ class CopyIn {
   }
 
   static void send(const Participant& member, char type, std::string_view body) {
-    wire::write(member.connection->stream().output(), type, body);
-    member.connection->stream().flush();
+    member.connection->send_copy(type, body);
   }
 
   void send_rows(std::size_t at_least) {

@@ -1,6 +1,8 @@
 #include "executor/enlist.h"
 
 #include "base/text.h"
+#include "executor/clock.h"
+#include "planner/clock.h"
 #include "sql/lexer.h"
 
 namespace shoal::executor {
@@ -81,6 +83,9 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   if (portal.catalog().placement_version != context.participants().catalog()->placement_version) {
     throw Error(kStalePlan, "the placement of tables has changed");
   }
+  if (const auto use = clock_use(portal); needs_shared_clock(context, use, group)) {
+    co_await share_clock(context, portal, use, group);
+  }
   co_return group;
 }
 
@@ -94,12 +99,16 @@ Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
         "distributed tables",
         "Compute the value in a statement of its own.");
   }
-  if (effects.writes) context.transaction.open_implicit();
+  const bool reads_clock = planner::mentions_clock(sql);
+  if (effects.writes || reads_clock) context.transaction.open_implicit();
   Participant* home =
       co_await context.participants().join(kHomeShard, portal.catalog().has_sequences);
   if (effects.writes) home->may_have_written();
   home->pin_may_change |= effects.holds_state;
   home->pinned_for_good |= effects.reads_sequence_state;
+  const planner::ClockUse use{.transaction = reads_clock, .literal = reads_clock};
+  const transaction::Group group{home};
+  if (needs_shared_clock(context, use, group)) co_await share_clock(context, portal, use, group);
   co_return home;
 }
 

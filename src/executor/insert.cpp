@@ -1,11 +1,11 @@
 // INSERT ... VALUES whose rows go to several shards, or need values from the home shard first.
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/oids.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/position.h"
 
 namespace shoal::executor {
 namespace {
@@ -14,25 +14,6 @@ using planner::Piece;
 using transaction::Participant;
 
 using oid::kText;
-
-// Points an error at the client's text instead of the piece's.
-void restore_position(Error& error, const Piece& piece, std::string_view text,
-                      std::string_view encoding) {
-  if (error.get('P').empty()) return;
-  const std::size_t characters = std::stoull(std::string(error.get('P')));
-  const auto sql = std::string_view(piece.sql);
-  const std::size_t offset = *std::ranges::partition_point(
-      std::views::iota(std::size_t{0}, sql.size() + 1), [&](std::size_t end) {
-        return end < sql.size() &&
-               types::count_characters(sql.substr(0, end + 1), encoding) < characters;
-      });
-  const auto next = std::ranges::upper_bound(piece.origins, offset, {},
-                                             [](const auto& origin) { return origin.first; });
-  if (next == piece.origins.begin()) return error.erase('P');
-  const auto [here, there] = *(next - 1);
-  error.set('P', std::to_string(
-                     types::count_characters(text.substr(0, there + offset - here), encoding) + 1));
-}
 
 // A piece keeps the client's parameter numbers, so those that it lacks need a type and no bytes.
 class PieceRunner {

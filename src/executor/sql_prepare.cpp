@@ -29,10 +29,12 @@ Task<std::string> evaluate_arguments(Context& context, const Portal& portal,
   std::string sql = "SELECT $1";
   for (std::size_t i = 2; i <= types.size(); ++i) sql += fmt::format(", ${}", i);
   const auto echo = co_await context.statements.plan(sql, types);
-  auto& home = *co_await enlist_to_evaluate(context, portal, "SELECT " + execute.arguments_sql);
+  const std::string query = "SELECT " + execute.arguments_sql;
+  auto& home = *co_await enlist_to_evaluate(context, portal, query);
   backend::Connection& connection = *home.connection;
+  const auto arguments = connection.edited(query).value_or(query).substr(query.find(' '));
   connection.send_parse({echo->sql, echo->types, echo->id});
-  connection.send_parse({"EXECUTE " + backend::statement_name(echo->id) + execute.arguments_sql});
+  connection.send_parse({"EXECUTE " + backend::statement_name(echo->id) + arguments});
   connection.send_bind("", 0, {}, kBinary);
   connection.send_execute("", 0);
   connection.sync();

@@ -41,6 +41,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/map.sql.inc"
     ,
+#include "metastore/sql/clock.sql.inc"
+    ,
 #include "metastore/sql/catalog.sql.inc"
     ,
 #include "metastore/sql/shards.sql.inc"

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "planner/copy_layout.h"
 #include "planner/refusal.h"
 #include "planner/statements.h"
 
@@ -20,12 +21,7 @@ copy::Format format_of(const sql::Copy& copy) {
   return format == "binary" ? copy::Format::binary : copy::Format::text;
 }
 
-// The shards reject options that are not valid before any data is sent.
 copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, const Names& names) {
-  const auto character = [&copy](std::string_view name, char otherwise) {
-    const std::optional<std::string> value = option_value(copy, name);
-    return value && value->size() == 1 ? value->front() : otherwise;
-  };
   const auto names_key = [&](std::string_view name) {
     const sql::Option* option = find_option(copy.options, name);
     if (option == nullptr) return false;
@@ -34,27 +30,10 @@ copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, co
              return names.spelling(column) == table.columns[table.key[0]].name;
            });
   };
-  copy::Layout layout;
-  layout.format = format_of(copy);
-  const bool csv = layout.format == copy::Format::csv;
-  layout.delimiter = character("delimiter", csv ? ',' : '\t');
-  layout.quote = character("quote", '"');
-  layout.escape = character("escape", layout.quote);
-  layout.null = option_value(copy, "null").value_or(csv ? "" : "\\N");
-  layout.header = sql::is_enabled(copy.options, "header");
+  copy::Layout layout = framing_of(copy, names);
   layout.key_force_null = names_key("force_null");
   layout.key_force_not_null = names_key("force_not_null");
   layout.key = table.key_type;
-  layout.encodings = names.encodings();
-  // Binary text is in the client's encoding, whatever the option says.
-  if (const auto name = option_value(copy, "encoding");
-      name && layout.format != copy::Format::binary) {
-    layout.encodings.client = types::canonical_encoding(*name).value_or(layout.encodings.client);
-  }
-  if (layout.encodings.client != names.encodings().client && !types::is_plain_ascii(layout.null)) {
-    throw unsupported("cannot use a non-ASCII NULL marker with COPY's ENCODING option",
-                      "Set client_encoding instead.");
-  }
   if (find_option(copy.options, "default") != nullptr) {
     throw unsupported("cannot use COPY's DEFAULT option on a sharded table", "Give every value.");
   }
@@ -88,6 +67,33 @@ CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
 }
 
 }  // namespace
+
+// The shards reject options that are not valid before any data is sent.
+copy::Layout framing_of(const sql::Copy& copy, const Names& names) {
+  const auto character = [&copy](std::string_view name, char otherwise) {
+    const std::optional<std::string> value = option_value(copy, name);
+    return value && value->size() == 1 ? value->front() : otherwise;
+  };
+  copy::Layout layout;
+  layout.format = format_of(copy);
+  const bool csv = layout.format == copy::Format::csv;
+  layout.delimiter = character("delimiter", csv ? ',' : '\t');
+  layout.quote = character("quote", '"');
+  layout.escape = character("escape", layout.quote);
+  layout.null = option_value(copy, "null").value_or(csv ? "" : "\\N");
+  layout.header = sql::is_enabled(copy.options, "header");
+  layout.encodings = names.encodings();
+  // Binary text is in the client's encoding, whatever the option says.
+  if (const auto name = option_value(copy, "encoding");
+      name && layout.format != copy::Format::binary) {
+    layout.encodings.client = types::canonical_encoding(*name).value_or(layout.encodings.client);
+  }
+  if (layout.encodings.client != names.encodings().client && !types::is_plain_ascii(layout.null)) {
+    throw unsupported("cannot use a non-ASCII NULL marker with COPY's ENCODING option",
+                      "Set client_encoding instead.");
+  }
+  return layout;
+}
 
 Plan plan_copy(const sql::Copy& copy, const Request& request) {
   const Names& names = request.names;

@@ -30,7 +30,7 @@ void find_parameters(sql::Lexer lexer, InsertText& result) {
 // `token` is the query's first. ON CONFLICT and RETURNING are all that can follow it.
 std::size_t end_of_query(Token token, sql::Lexer lexer) {
   std::size_t end = token.begin;
-  for (Token previous; token.kind != TokenKind::end && !token.is(';');
+  for (Token previous; token.kind != TokenKind::end && !token.is(';') && !token.is(')');
        previous = std::exchange(token, lexer.next())) {
     const bool is_name = previous.is('.') || previous.is("as");
     sql::Lexer ahead = lexer;
@@ -51,7 +51,7 @@ std::size_t find_verb(sql::Lexer lexer, std::size_t target) {
 
 bool follows_target(const Token& token) {
   return token.is('(') || token.is("values") || token.is("overriding") || token.is("default") ||
-         token.is("select") || token.is("with");
+         token.is("select") || token.is("with") || token.is("table");
 }
 
 }  // namespace

@@ -154,6 +154,13 @@ using Action = std::variant<Empty, Routed, Insert, CopyIn, CopyOut, Broadcast, A
                             TransactionControl, Prepare, Execute, Deallocate, DiscardAll,
                             DeclareCursor, UseCursor, Listen, Release>;
 
+// How a statement reads the clock: in its text, or in the views and column defaults that it uses.
+struct ClockUse {
+  bool transaction = false;  // now(), CURRENT_DATE and the like.
+  bool statement = false;    // statement_timestamp().
+  bool literal = false;      // 'now'::timestamp and the like, which count as `transaction` too.
+};
+
 struct Plan {
   Action action;
   // Of the statement itself and all that it runs. `writes` covers row locks and NOTIFY too.
@@ -168,6 +175,7 @@ struct Plan {
   bool generic_plan_is_safe = false;
   // A Routed read that is quick by the same test, and free of side effects and locks.
   bool shareable = false;
+  ClockUse clock;
   std::shared_ptr<const void> keep_alive;
 };
 

@@ -1,5 +1,6 @@
 #include "planner/planner.h"
 
+#include "planner/clock.h"
 #include "planner/statements.h"
 
 namespace shoal::planner {
@@ -62,6 +63,7 @@ Plan plan_statement(std::string_view text, const Context& context) {
   const Request request(text, context);
   const std::optional<sql::Statement> statement = sql::parse(text, request.names.dialect());
   Plan plan = statement ? plan_parsed(*statement, request) : Plan{.takes_snapshot = false};
+  if (statement) plan.clock = find_clock_use(*statement, request);
   plan.keep_alive = context.catalog;
   return plan;
 }

@@ -47,6 +47,10 @@ void for_each_clause(const Query& query, const ClauseVisitor& visit) {
       for_each_clause(input, visit);
     }
   }
+  for_each_own_clause(query, visit);
+}
+
+void for_each_own_clause(const Query& query, const ClauseVisitor& visit) {
   for (const auto& row : query.rows) visit_all(row, Clause::other, visit);
   visit_all(query.outputs, Clause::other, visit);
   visit_all(query.assignments, Clause::stored_value, visit);

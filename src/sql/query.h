@@ -184,5 +184,7 @@ enum class Clause { condition, stored_value, ordering, other };
 // Calls `visit` on each outermost expression of `query` and of the queries in its WITH, FROM and
 // inputs. In an `ordering` clause, a number means an output column.
 void for_each_clause(const Query& query, const std::function<void(const Expr&, Clause)>& visit);
+// The same, but for WITH, FROM and inputs.
+void for_each_own_clause(const Query& query, const std::function<void(const Expr&, Clause)>& visit);
 
 }  // namespace shoal::sql

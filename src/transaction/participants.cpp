@@ -112,6 +112,7 @@ bool Participants::release() {
   for (auto at = held_.begin(); at != held_.end();) {
     Participant& member = at->second;
     backend::Connection& connection = *member.connection;
+    connection.editor = nullptr;
     if (member.active) {
       for (const auto& name : defined_) connection.note_setting(name);
     }
@@ -129,6 +130,8 @@ bool Participants::release() {
   journal.clear();
   begin_sql.clear();
   own_catalog = nullptr;
+  clock.keeper.reset();
+  clock.time.clear();
   return lost;
 }
 

@@ -81,6 +81,10 @@ class Participants {
   catalog::Snapshot own_catalog;
   std::string begin_sql;             // Empty: statements commit by themselves.
   std::vector<std::string> journal;  // SET, SAVEPOINT and the like, since BEGIN.
+  struct {
+    std::optional<ShardId> keeper;  // The shard whose now() is the transaction's.
+    std::string time;               // Empty until another shard needs it.
+  } clock;
 
  private:
   void claim_sequences(backend::Connection& home);

@@ -51,5 +51,8 @@ BEGIN
     IF f.name = ANY (without_jit) THEN
       EXECUTE format('ALTER FUNCTION %s SET jit = off', f.signature);
     END IF;
+    IF f.name = ANY (shoal.clock_functions()) THEN
+      EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
+    END IF;
   END LOOP;
 END $$;

@@ -126,7 +126,10 @@ BEGIN
         LEFT JOIN definition d ON d.class = 'pg_proc'::regclass AND d.object = p.oid
         WHERE p.oid >= 16384 AND pronamespace IN (SELECT oid FROM listed_schema)
           AND (pronamespace <> 'shoal'::regnamespace
-               OR has_function_privilege('public', p.oid, 'EXECUTE'))),
+               OR has_function_privilege('public', p.oid, 'EXECUTE')
+                  AND proname <> ALL (shoal.clock_functions()))),
+      'clock_roles', (SELECT json_agg(json_build_array(relation::int8, roles))
+                      FROM shoal.clock_roles),
       'operators', (
         SELECT json_agg(json_build_array(oprname, proname))
         FROM pg_operator o JOIN pg_proc p ON p.oid = o.oprcode

@@ -160,12 +160,14 @@ void Converter::fill(const void* node, Expr& to) {
       return append(as<GroupingSet>(node).content, to.args);
     case T_SetToDefault:
       to.kind = ExprKind::default_value;
+      to.location = as<SetToDefault>(node).location;
       return;
     case T_CurrentOfExpr:
       to.kind = ExprKind::current_of;
       to.text = text_of(as<CurrentOfExpr>(node).cursor_name);
       return;
     case T_SQLValueFunction:
+      to.location = as<SQLValueFunction>(node).location;
       to.kind = as<SQLValueFunction>(node).op < SVFOP_CURRENT_ROLE ? ExprKind::clock_value
                                                                    : ExprKind::session_value;
       return;

@@ -23,6 +23,7 @@ constexpr std::string_view kDocument = R"json({
   "code": [[102, "write", "public.audit()"], [201, "domain", "(VALUE > '')"]],
   "reaches": [[101, 102]],
   "functions": [["sum", "f", false, "s", ["SELECT 1"], false], ["sum", "f", false, "s", [], true]],
+  "clock_roles": null,
   "operators": null})json";
 
 Snapshot sample() {

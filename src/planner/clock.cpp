@@ -1,0 +1,334 @@
+// The clock in expressions and views.
+
+#include "planner/clock.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/text.h"
+#include "planner/clock_rewriter.h"
+#include "planner/refusal.h"
+
+namespace shoal::planner {
+namespace {
+
+using sql::Expr;
+using sql::ExprKind;
+using sql::Token;
+using sql::TokenKind;
+
+constexpr std::string_view kSelect = "SELECT ";
+constexpr std::string_view kFunctions[] = {"now", "transaction_timestamp", "statement_timestamp",
+                                           "age"};
+// With the types that take their precisions.
+constexpr std::pair<std::string_view, std::string_view> kKeywords[] = {
+    {"current_timestamp", "timestamptz"},
+    {"localtimestamp", "timestamp"},
+    {"current_time", "timetz"},
+    {"localtime", "time"},
+    {"current_date", "date"}};
+
+bool is_one_of(const Token& token, std::initializer_list<std::string_view> keywords) {
+  return std::ranges::any_of(keywords, [&](std::string_view word) { return token.is(word); });
+}
+
+std::size_t offset(int location) {
+  return static_cast<std::size_t>(location);
+}
+
+// How many days from today the literal is.
+std::optional<int> days_of(std::string_view literal) {
+  constexpr std::pair<std::string_view, int> kDays[] = {
+      {"yesterday", -1}, {"today", 0}, {"tomorrow", 1}};
+  for (const auto& [word, days] : kDays) {
+    if (literal.size() == word.size() && lowercase(literal) == word) return days;
+  }
+  return std::nullopt;
+}
+
+std::string date_after(const std::string& instant, int days) {
+  using namespace std::chrono;
+  const auto field = [&](std::size_t at) { return std::stoi(instant.substr(at)); };
+  const year_month_day date(sys_days(year(field(0)) / field(5) / field(8)) +
+                            std::chrono::days(days));
+  return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
+}
+
+// The router's own commands pass this way too.
+std::optional<sql::Statement> parse_query(const Request& request) {
+  const Token first = request.lexer().next();
+  if (!first.is('(') &&
+      !is_one_of(first, {"select", "with", "values", "table", "insert", "update", "delete", "merge",
+                         "copy", "call", "declare", "explain", "create"})) {
+    return std::nullopt;
+  }
+  try {
+    return sql::parse(request.text, request.names.dialect());
+  } catch (const Error& error) {
+    if (error.sqlstate() != "42601") throw;
+    return std::nullopt;
+  }
+}
+
+// Its query is kept, to be run at other times.
+bool creates_materialized_view(sql::Lexer lexer) {
+  Token token = lexer.next();
+  while (token.kind != TokenKind::end && !is_one_of(token, {"table", "into", "materialized"})) {
+    token = lexer.next();
+  }
+  return token.is("materialized") && lexer.next().is("view");
+}
+
+}  // namespace
+
+Error cannot_pin(const std::string& what, std::string hint) {
+  return unsupported("cannot give " + what + " the transaction's time on a second shard",
+                     std::move(hint));
+}
+
+ClockRewriter::ClockRewriter(Job& job, std::string_view catalog_text)
+    : job_(job),
+      text_(catalog_text),
+      names_(job.request.names.for_catalog_text()),
+      is_catalog_text_(true) {}
+
+void ClockRewriter::visit(const sql::Statement& statement) {
+  const auto& body = statement.body;
+  if (const auto* query = std::get_if<sql::Query>(&body)) visit(*query);
+  if (const auto* call = std::get_if<sql::CallProcedure>(&body)) visit(call->query);
+  if (const auto* declare = std::get_if<sql::Declare>(&body)) visit(declare->query);
+  if (const auto* copy = std::get_if<sql::Copy>(&body)) pin_copy(*copy);
+  const auto* create = std::get_if<sql::CreateAs>(&body);
+  if (create != nullptr && create->query && !creates_materialized_view(lexer(0))) {
+    visit(*create->query);
+  }
+}
+
+void ClockRewriter::visit(const sql::Query& query) {
+  const std::size_t outer_ctes = ctes_.size();
+  for (const sql::Cte& cte : query.with) {
+    if (query.recursive) ctes_.push_back(&cte);
+  }
+  for (const sql::Cte& cte : query.with) {
+    visit(*cte.query);
+    if (!query.recursive) ctes_.push_back(&cte);
+  }
+  for (const sql::From& from : query.from) visit(from);
+  for (const sql::Query& input : query.inputs) visit(input);
+  sql::for_each_own_clause(query, [this](const Expr& expr, sql::Clause) { visit(expr); });
+  if (query.writes()) pin_defaults(query);
+  ctes_.resize(outer_ctes);
+}
+
+void ClockRewriter::visit(const sql::From& from) {
+  if (from.kind == sql::From::Kind::table) pin_view(from);
+  if (from.query) visit(*from.query);
+  for (const Expr& expr : from.expressions) visit(expr);
+  for (const sql::From& side : from.sides) visit(side);
+  if (from.on) visit(*from.on);
+}
+
+void ClockRewriter::visit(const Expr& expr) {
+  if (expr.kind == ExprKind::clock_value) pin_keyword(expr);
+  if (expr.kind == ExprKind::call) pin_call(expr);
+  if (expr.kind == ExprKind::cast) pin_literal(expr);
+  if ((expr.kind == ExprKind::column || expr.kind == ExprKind::star) && !expr.schema.empty()) {
+    schema_qualified_.push_back(&expr);
+  }
+  sql::for_each_operand(expr, [this](const Expr& operand) { visit(operand); });
+  if (expr.query) visit(*expr.query);
+}
+
+void ClockRewriter::pin_keyword(const Expr& value) {
+  job_.use.transaction = true;
+  if (job_.instants.transaction.empty()) return;
+  sql::Lexer tokens = lexer(offset(value.location));
+  const Token word = tokens.next();
+  const auto& [name, type] =
+      *std::ranges::find_if(kKeywords, [&](const auto& keyword) { return word.is(keyword.first); });
+  const std::string call = fmt::format("shoal.{}('{}')", name, job_.instants.transaction);
+  if (!tokens.next().is('(')) return replace({word.begin, word.end()}, call);
+  const Token precision = tokens.next();
+  replace({word.begin, tokens.next().end()},
+          fmt::format("CAST({} AS pg_catalog.{}({}))", call, type, precision.text));
+}
+
+void ClockRewriter::pin_call(const Expr& call) {
+  const bool is_age = call.text == "age";
+  if (std::ranges::count(kFunctions, call.text) == 0 || !call.may_be_builtin() ||
+      call.args.size() != (is_age ? 1 : 0) || call.call->aggregate_syntax || call.call->over) {
+    return;
+  }
+  const bool may_be_users = call.schema.empty() && names_.catalog().functions.contains(call.text);
+  if (may_be_users && (is_age || (!is_catalog_text_ && names_.searches("pg_catalog")))) return;
+
+  const bool of_statement = call.text == "statement_timestamp";
+  (of_statement ? job_.use.statement : job_.use.transaction) = true;
+  const std::string& instant = of_statement ? job_.instants.statement : job_.instants.transaction;
+  if (instant.empty()) return;
+  sql::Lexer tokens = lexer(offset(call.location));
+  Token open = tokens.next();
+  while (!open.is('(')) open = tokens.next();
+  replace({offset(call.location), open.end()},
+          is_age ? fmt::format("shoal.age(shoal.current_date('{}'), ", instant)
+                 : fmt::format("shoal.{}('{}'", call.text, instant));
+}
+
+// Without a cast, only a server knows whether the literal is a time.
+void ClockRewriter::pin_literal(const Expr& cast) {
+  const Expr& literal = cast.args[0];
+  if (literal.kind != ExprKind::string || !is_clock_word(literal.text) || cast.to_array ||
+      !cast.may_be_builtin()) {
+    return;
+  }
+  const std::optional<int> days = days_of(literal.text);
+  const bool has_date =
+      cast.text == "timestamptz" || cast.text == "timestamp" || cast.text == "date";
+  if (!has_date && (days || (cast.text != "time" && cast.text != "timetz"))) return;
+  job_.use.transaction = job_.use.literal = true;
+  const std::string& instant = job_.instants.transaction;
+  if (instant.empty()) return;
+  const Token token = lexer(offset(literal.location)).next();
+  const std::string value =
+      days ? date_after(instant, *days) : instant.substr(has_date ? 0 : instant.find('T') + 1);
+  replace({token.begin, token.end()}, quote_literal(value));
+}
+
+void ClockRewriter::pin_view(const sql::From& from) {
+  const catalog::Relation* view = names_.find(from.table).relation;
+  if (view == nullptr || find_cte(from.table) != nullptr || !needs_pinning(*view)) return;
+  if (!has_rights(*view)) {
+    throw cannot_pin("view " + quoted(view->name),
+                     "Let the role read the view and its tables, or make it security_invoker.");
+  }
+  // The name, with any ONLY, parentheses and star.
+  std::vector<Token> before(3);
+  sql::Lexer tokens = lexer(0);
+  Token name = tokens.next();
+  for (; name.begin < offset(from.table.location); name = tokens.next()) before.push_back(name);
+  sql::Span span{name.begin, name.end()};
+  Token after = tokens.next();
+  for (; after.is('.'); after = tokens.next()) span.end = tokens.next().end();
+  const bool wrapped = before.back().is('(') && before[before.size() - 2].is("only");
+  if (wrapped) before.pop_back();
+  if (wrapped || after.is('*')) span.end = after.end();
+  if (before.back().is("only")) {
+    span.begin = before.back().begin;
+    before.pop_back();
+  }
+  std::string text = "(" + own_text(*pinned(view->view_sql, false)) + ") ";
+  if (from.alias.empty()) text += quote_name(from.table.name);
+  if (before.back().is("table")) {
+    span.begin = before.back().begin;
+    text.insert(0, "SELECT * FROM ");
+  }
+  replace(span, std::move(text));
+  views_.push_back(view);
+}
+
+const sql::Cte* ClockRewriter::find_cte(const sql::Name& name) const {
+  const auto found = std::ranges::find(ctes_.rbegin(), ctes_.rend(), name.name, &sql::Cte::name);
+  return name.schema.empty() && found != ctes_.rend() ? *found : nullptr;
+}
+
+const std::optional<std::string>& ClockRewriter::pinned(const std::string& sql,
+                                                        bool is_expression) {
+  const auto [entry, added] = job_.pinned.try_emplace(&sql);
+  if (!added) return entry->second;
+  const sql::DepthGuard guard(job_.depth);
+  const std::string query = is_expression ? std::string(kSelect) + sql : sql;
+  ClockRewriter inner(job_, query);
+  const auto statement = sql::parse(query, {});
+  if (statement) inner.visit(*statement);
+  if (const auto piece = inner.finish()) {
+    entry->second = piece->sql.substr(query.size() - sql.size());
+  }
+  return entry->second;
+}
+
+bool ClockRewriter::needs_pinning(const catalog::Relation& view) {
+  return view.kind == catalog::RelationKind::view && view.clock_roles &&
+         pinned(view.view_sql, false);
+}
+
+std::string ClockRewriter::own_text(const std::string& catalog_text) const {
+  if (!names_.dialect().standard_strings && catalog_text.find('\\') != std::string::npos) {
+    throw cannot_pin("a view or a default with a backslash", "Set standard_conforming_strings.");
+  }
+  return names_.client_text(catalog_text);
+}
+
+bool ClockRewriter::has_rights(const catalog::Relation& relation) const {
+  const std::string role = job_.request.names.spelling(names_.context().role);
+  return !relation.clock_roles || std::ranges::count(*relation.clock_roles, role) > 0;
+}
+
+sql::Lexer ClockRewriter::lexer(std::size_t from) const {
+  return is_catalog_text_ ? sql::Lexer(text_, true, from) : job_.request.lexer(from);
+}
+
+void ClockRewriter::replace(sql::Span span, std::string text) {
+  if (span.begin > 0 && sql::is_word_character(text_[span.begin - 1])) text.insert(0, " ");
+  edits_.emplace(std::pair(span.begin, span.end), std::move(text));
+}
+
+std::optional<Piece> ClockRewriter::finish() {
+  // A subquery is in no schema.
+  for (const Expr* column : schema_qualified_) {
+    const auto* relation = names_.find({column->schema, column->qualifier}).relation;
+    if (std::ranges::count(views_, relation) == 0) continue;
+    sql::Lexer tokens = lexer(offset(column->location));
+    std::vector<Token> parts{tokens.next()};
+    while (tokens.next().is('.')) parts.push_back(tokens.next());
+    replace({parts.front().begin, parts[parts.size() - 2].begin}, "");
+  }
+  if (edits_.empty()) return std::nullopt;
+  sql::Splice splice(text_);
+  std::size_t copied = 0;
+  for (const auto& [span, text] : edits_) {
+    splice.copy({copied, span.first}).add(text);
+    copied = span.second;
+  }
+  splice.copy_from(copied);
+  return Piece{.sql = splice.take_text(), .origins = splice.take_origins()};
+}
+
+ClockUse find_clock_use(const sql::Statement& statement, const Request& request) {
+  ClockRewriter::Job job{request};
+  if (request.names.has_several_shards()) ClockRewriter(job).visit(statement);
+  return job.use;
+}
+
+bool mentions_clock(std::string_view sql) {
+  sql::Lexer lexer(sql);
+  for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {
+    const bool in_quotes = token.kind == TokenKind::string || token.kind == TokenKind::quoted_name;
+    const std::string_view inside = in_quotes ? token.text.substr(1, token.text.size() - 2) : "";
+    const auto is_named = [&](std::string_view name) { return token.is(name) || inside == name; };
+    if (is_clock_word(inside) || std::ranges::any_of(kFunctions, is_named) ||
+        std::ranges::any_of(kKeywords, is_named, [](const auto& pair) { return pair.first; })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_clock_word(std::string_view literal) {
+  return (literal.size() == 3 && lowercase(literal) == "now") || days_of(literal);
+}
+
+std::optional<Piece> pin_clock(std::string_view text, const Context& context,
+                               const Instants& instants, bool fills_copy) {
+  const Request request(text, context);
+  const auto statement = parse_query(request);
+  if (!statement) return std::nullopt;
+  ClockRewriter::Job job{request, instants, fills_copy};
+  ClockRewriter rewriter(job);
+  rewriter.visit(*statement);
+  return rewriter.finish();
+}
+
+}  // namespace shoal::planner
