@@ -8,7 +8,6 @@ from harness.dataset import place_in_shoal
 SCALE = 0.005
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="most shapes are still refused")
 @pytest.mark.parametrize("layout", tpch.LAYOUTS)
 def test_tpch(cluster, plain, twins, layout):
     tpch.dataset(layout, SCALE).load(plain, {cluster.router: place_in_shoal})
