@@ -1,6 +1,7 @@
 #include "executor/across.h"
 
 #include "executor/actions.h"
+#include "executor/clock.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/fetch.h"
@@ -11,6 +12,7 @@ namespace {
 
 // The home shard reports any fault in the client's own text, and says what its columns are.
 Task<> describe(Context& context, Portal& portal) {
+  start_statement_clock(context, true);
   if (!portal.lifted_from.empty()) {
     portal.statement = co_await context.statements.plan(portal.lifted_from);
     portal.lifted_from = {};

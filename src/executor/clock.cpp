@@ -98,7 +98,7 @@ bool needs_shared_clock(Context& context, planner::ClockUse use, const transacti
   if (use.transaction && first.begun && !clock.keeper && clock.time.empty()) {
     clock.keeper = first.connection->shard();
   }
-  if (group.size() > 1) return true;
+  if (group.size() > 1 || clock.in_steps) return true;
   return use.transaction &&
          (clock.keeper ? *clock.keeper != first.connection->shard() : !clock.time.empty());
 }
@@ -106,17 +106,18 @@ bool needs_shared_clock(Context& context, planner::ClockUse use, const transacti
 Task<> share_clock(Context& context, const Portal& portal, planner::ClockUse use,
                    const transaction::Group& group) {
   auto& clock = context.participants().clock;
-  const bool shares_statement = use.statement && group.size() > 1;
+  std::string& statement = clock.statement_time;
+  const bool asks_statement =
+      use.statement && statement.empty() && (group.size() > 1 || clock.in_steps);
   // A literal is local time, and the zone may have changed.
   const bool asks_time = use.transaction && (clock.time.empty() || (use.literal && clock.keeper));
-  std::string statement;
-  if (asks_time || shares_statement) {
+  if (asks_time || asks_statement) {
     // Without a keeper the statement is a lone read, and the answer's time is as good as any.
     const Participant& source = asks_time && clock.keeper
                                     ? context.participants().held().at(*clock.keeper)
                                     : *group.front();
     planner::Instants read = co_await read_clock(*source.connection);
-    if (shares_statement) statement = portal.alone ? read.transaction : read.statement;
+    if (asks_statement) statement = portal.alone ? read.transaction : read.statement;
     if (asks_time) clock.time = std::move(read.transaction);
   }
   const bool copies_in = std::holds_alternative<planner::CopyIn>(portal.plan().action);

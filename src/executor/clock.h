@@ -6,6 +6,13 @@
 // statements unchanged. Statements for any other shard are rewritten to use the keeper's time.
 namespace shoal::executor {
 
+// Call before a statement runs. Call again with `in_steps` if it will enlist shards more than once.
+inline void start_statement_clock(Context& context, bool in_steps = false) {
+  auto& clock = context.participants().clock;
+  clock.in_steps = in_steps;
+  clock.statement_time.clear();
+}
+
 // How the portal's statement reads the clock.
 planner::ClockUse clock_use(const Portal& portal);
 

@@ -3,6 +3,7 @@
 #include "base/oids.h"
 #include "executor/across.h"
 #include "executor/actions.h"
+#include "executor/clock.h"
 #include "executor/enlist.h"
 
 namespace shoal::executor {
@@ -76,6 +77,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
   for (int attempt = 1;; ++attempt) {
     const auto planned = portal.statement;  // EXECUTE replaces the portal's.
     if (!portal.alone && !stays_outside_blocks(planned->plan)) context.transaction.open_implicit();
+    start_statement_clock(context);
     try {
       auto outcome = co_await std::visit(
           [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
@@ -94,6 +96,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
 Task<> open(Context& context, Portal& portal) {
   const auto* routed = std::get_if<planner::Routed>(&portal.plan().action);
   if (routed == nullptr || portal.plan().effects.writes || !portal.plan().returns_rows) co_return;
+  start_statement_clock(context);
   auto shards = routed->route->shards(portal.bind.values);
   if (routed->is_obstructed(shards)) co_return co_await open_across(context, portal);
   if (shards.size() > 1 && routed->adds_up) co_return;

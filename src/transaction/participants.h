@@ -84,6 +84,9 @@ class Participants {
   struct {
     std::optional<ShardId> keeper;  // The shard whose now() is the transaction's.
     std::string time;               // Empty until another shard needs it.
+    // Of the running statement.
+    bool in_steps = false;  // It enlists shards more than once.
+    std::string statement_time;
   } clock;
 
  private:

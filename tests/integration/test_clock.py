@@ -1,5 +1,7 @@
 """now() is one value in a transaction. tests/sql/clock.sql covers the forms that it can take."""
 
+import contextlib
+
 import psycopg
 import pytest
 
@@ -54,6 +56,28 @@ def test_the_statement_time_moves_on(db, events):
         [second] = values(db, "SELECT statement_timestamp() FROM events")
         assert start < first < second
         assert values(db, "SELECT now() FROM events") == {start}
+
+
+@pytest.mark.parametrize("clock", ["now()", "statement_timestamp()", "'now'::timestamptz"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT {clock} FROM events ORDER BY k LIMIT 20",
+        "SELECT min({clock}), max({clock}), {clock} FROM events",
+        "SELECT DISTINCT {clock} FROM events UNION SELECT {clock} FROM log",
+        "SELECT * FROM (SELECT max({clock}) FROM events WHERE k = {key}) one,"
+        " (SELECT {clock} FROM log) home",
+    ],
+)
+def test_a_gathered_statement_has_one_time(db, events, clock, query):
+    fill(db)
+    db.execute("INSERT INTO log DEFAULT VALUES")
+    times = []
+    for block in (contextlib.nullcontext, db.transaction) * 2:
+        with block():
+            [time] = values(db, query.format(clock=clock, key=events[1]))
+        times.append(time)
+    assert times == sorted(set(times))
 
 
 def test_a_literal_in_a_cached_shape(db, events):

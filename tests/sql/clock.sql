@@ -77,6 +77,7 @@ BEGIN;
 SELECT set_config('test.now', now()::text, true) <> '' FROM pairs WHERE k = 1;
 SELECT k + 0, at = saved() FROM timed;
 SELECT public.nested.k + 0, public.nested.at = saved() FROM public.nested;
+SELECT count(DISTINCT at), min(at) = saved() FROM nested;
 SELECT a + 0, b = saved() FROM ONLY (nested) AS n (a, b);
 SELECT at = saved() FROM (TABLE home_time) t;
 WITH home_time AS (SELECT 1 AS at) SELECT at FROM home_time;
@@ -119,5 +120,7 @@ SELECT id, k, at = saved() FROM numbered;
 SELECT what, at = saved() FROM log;
 SELECT k, at = saved() FROM pairs, kinds;
 COMMIT;
+SELECT count(DISTINCT at)
+FROM (SELECT at FROM events UNION ALL SELECT at FROM log UNION ALL SELECT at FROM kinds) t;
 SELECT column_name, column_default FROM information_schema.columns
 WHERE table_name = 'events' ORDER BY 1;
