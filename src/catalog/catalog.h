@@ -35,6 +35,7 @@ struct Column {
   bool uses_sequence = false;  // By its default or as an identity.
   char identity = 0;           // 'a'lways, by 'd'efault, or 0.
   bool generated = false;
+  std::string base_type_sql;  // `type` without a modifier: a cast to it cuts nothing off.
 };
 
 // A valid btree or hash index without a predicate: its leading plain columns.

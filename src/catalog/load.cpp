@@ -209,7 +209,8 @@ class Loader {
                     .type_sql = row[5],
                     .default_sql = text_of(row[6]),
                     .identity = letter_of(row[7]),
-                    .generated = row[8]};
+                    .generated = row[8],
+                    .base_type_sql = row[9]};
       column.uses_sequence =
           column.identity != 0 || column.default_sql.find("nextval(") != std::string::npos;
       if (!column.uses_sequence && !column.default_sql.empty()) {

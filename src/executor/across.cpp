@@ -6,6 +6,7 @@
 #include "executor/fan_out.h"
 #include "executor/fetch.h"
 #include "executor/merge.h"
+#include "executor/steps.h"
 
 namespace shoal::executor {
 namespace {
@@ -72,6 +73,10 @@ Task<Outcome> start(Context& context, Portal& portal, bool suspends) {
   if (suspends) context.transaction.open_implicit();
   co_await describe(context, portal);
   const auto surveyed = co_await survey(context, portal, true);
+  if (surveyed->plan.ends_in_write) {
+    send_description(context, portal);
+    co_return co_await run_write(context, portal, *surveyed);
+  }
   if (auto merger = Merger::make(surveyed, portal)) {
     co_await merger->open(context, portal, suspends);
     surveyed->has_run = true;
@@ -107,7 +112,8 @@ Task<> open_across(Context& context, Portal& portal) {
 }
 
 Task<Outcome> run_across(Context& context, Portal& portal) {
-  if (portal.max_rows == 0) co_return co_await start(context, portal, false);
+  if (portal.max_rows == 0 || portal.plan().is_write)
+    co_return co_await start(context, portal, false);
   co_await open_across(context, portal);
   co_return co_await resume(context, portal);
 }

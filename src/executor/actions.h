@@ -21,6 +21,10 @@ Task<Outcome> add_up(Context& context, Portal& portal, ShardSet shards);
 
 // insert.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::Insert& insert);
+// Takes a row of each of `row_pieces` in turn, and then the rest. ORMs match RETURNING's rows to
+// their objects by position.
+std::string in_source_order(std::vector<std::string_view> returned,
+                            const std::vector<std::size_t>& row_pieces);
 
 // copy.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy);

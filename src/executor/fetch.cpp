@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
@@ -94,6 +95,12 @@ Error too_much(std::size_t limit) {
 
 }  // namespace
 
+Reading whole_reading(const Survey& survey, std::size_t input, std::string sql) {
+  Reading reading{input, std::vector<std::size_t>(survey.inputs[input].size()), std::move(sql)};
+  std::iota(reading.columns.begin(), reading.columns.end(), 0);
+  return reading;
+}
+
 Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const Survey& survey,
                                  const std::vector<Reading>& readings, const Parameters& parameters,
                                  std::uint64_t prepared_id) {
@@ -101,7 +108,9 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   std::vector<Fetched> fetched(readings.size());
   for (std::size_t i = 0; i < readings.size(); ++i) {
     const std::size_t input = readings[i].input;
-    for (const ShardId shard : survey.plan.inputs[input].route->shards(portal.bind.values)) {
+    const auto& only = readings[i].shard;
+    for (const ShardId shard :
+         only ? ShardSet{*only} : survey.plan.inputs[input].route->shards(portal.bind.values)) {
       by_shard[shard].push_back(i);
     }
     for (const std::size_t column : readings[i].columns)
@@ -113,7 +122,7 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   const transaction::Group group = co_await enlist(context, portal, std::move(shards));
 
   // Locks are taken in shard order, so that two such statements cannot deadlock across shards.
-  const std::size_t at_once = portal.plan().effects.writes ? 1 : group.size();
+  const std::size_t at_once = std::ranges::any_of(readings, &Reading::locks) ? 1 : group.size();
   const Layout layout(survey, readings);
   FanOut answers(group, portal.catalog());
   std::size_t size = 0;

@@ -9,7 +9,10 @@ struct Reading {
   std::size_t input = 0;
   std::vector<std::size_t> columns;
   std::string sql;
+  std::optional<ShardId> shard;  // In place of the input's own.
+  bool locks = false;
 };
+Reading whole_reading(const Survey& survey, std::size_t input, std::string sql);
 
 // Its rows from all shards, by column.
 using Fetched = std::vector<Array>;

@@ -76,17 +76,6 @@ Task<> resolve_types(Context& context, Portal& portal) {
   for (std::size_t i = 0; i < std::min(values.size(), types.size()); ++i) values[i].type = types[i];
 }
 
-// ORMs match RETURNING's rows to their objects by position.
-std::string in_values_order(std::vector<std::string_view> returned,
-                            const std::vector<std::size_t>& row_pieces) {
-  std::string rows;
-  for (const std::size_t piece : row_pieces) {
-    if (!returned[piece].empty()) rows += wire::pop(returned[piece]).whole;
-  }
-  for (const auto rest : returned) rows += rest;
-  return rows;
-}
-
 Task<Outcome> run_split(Context& context, Portal& portal, const planner::InsertRoute& route) {
   PieceRunner runner(context, portal);
   Rows evaluated;
@@ -114,13 +103,23 @@ Task<Outcome> run_split(Context& context, Portal& portal, const planner::InsertR
     count += wire::tag_count(outcome.tag).value_or(0);
   }
   if (!returned.empty())
-    portal.held_rows = in_values_order({returned.begin(), returned.end()}, split.row_pieces);
+    portal.held_rows = in_source_order({returned.begin(), returned.end()}, split.row_pieces);
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
   portal.tag = "INSERT 0 " + std::to_string(count);
   co_return co_await send_held_rows(context, portal);
 }
 
 }  // namespace
+
+std::string in_source_order(std::vector<std::string_view> returned,
+                            const std::vector<std::size_t>& row_pieces) {
+  std::string rows;
+  for (const std::size_t piece : row_pieces) {
+    if (!returned[piece].empty()) rows += wire::pop(returned[piece]).whole;
+  }
+  for (const auto rest : returned) rows += rest;
+  return rows;
+}
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Insert& insert) {
   if (const auto shard = insert.route->whole(portal.bind.values)) {

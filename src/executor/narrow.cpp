@@ -5,11 +5,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_set.hpp>
-#include <numeric>
 
-#include "base/string_map.h"
-#include "executor/fetch.h"
+#include "executor/steps.h"
 #include "planner/constant.h"
 
 namespace shoal::executor {
@@ -20,15 +17,17 @@ constexpr std::size_t kMostKeys = 20'000;
 constexpr std::size_t kMostUnfilteredKeys = 1'000;
 constexpr int kMostGuesses = 3;
 
-using Keys = boost::unordered_flat_set<std::string, StringHash, std::equal_to<>>;
+using Source = gather::Input::Source;
+using Lock = gather::Input::Lock;
 
 class Narrower {
  public:
-  Narrower(Context& context, const Portal& portal, const Survey& survey)
+  Narrower(Context& context, const Portal& portal, const Survey& survey, std::vector<Fetched>& rows)
       : context_(context),
         portal_(portal),
         survey_(survey),
         inputs_(survey.plan.inputs),
+        rows_(rows),
         small_(inputs_.size()),
         narrowed_(inputs_.size()) {
     for (const gather::Link& link : survey.plan.links) {
@@ -42,25 +41,32 @@ class Narrower {
     }
   }
 
-  Task<std::vector<Fetched>> run() {
-    co_await spread(where([this](std::size_t input) { return inputs_[input].filtered; }),
-                    kMostKeys);
-    co_await spread(where([this](std::size_t input) {
-                      return !inputs_[input].sharded && !inputs_[input].filtered &&
-                             !narrowed_[input];
-                    }),
-                    kMostUnfilteredKeys);
+  Task<> run() {
+    for (std::size_t input = 0; input < inputs_.size(); ++input)
+      small_[input] = inputs_[input].claim.has_value();
+    for (auto& [link, keys] : filters_) {
+      if (!small_[link.source]) continue;
+      add_keys(rows_[link.source][link.source_column], keys.emplace());
+      narrowed_[link.target] = true;
+    }
+    const auto is_filtered = [this](std::size_t input) {
+      return inputs_[input].filtered || narrowed_[input];
+    };
+    co_await spread(where(is_filtered), kMostKeys);
+    co_await spread(
+        where([&](std::size_t input) { return !inputs_[input].sharded && !is_filtered(input); }),
+        kMostUnfilteredKeys);
     for (int guess = 1;; ++guess) {
       if (guess > kMostGuesses) filters_.clear();
-      std::vector<Fetched> fetched = co_await read_all();
-      if (learn_from(fetched)) co_return fetched;
+      co_await read_all();
+      if (learn()) co_return;
     }
   }
 
  private:
   struct Filter {
     gather::Link link;
-    std::optional<Keys> keys;
+    std::optional<ValueSet> keys;
   };
 
   // The inputs that could narrow one which is not known to be small.
@@ -101,30 +107,44 @@ class Narrower {
     }
   }
 
-  Task<std::vector<Fetched>> read_all() {
+  Task<> read_all() {
     Parameters parameters = client_parameters();
     std::vector<Reading> readings;
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
-      std::vector<std::size_t> columns(survey_.inputs[input].size());
-      std::iota(columns.begin(), columns.end(), 0);
-      readings.push_back(read(input, std::move(columns), parameters));
-      if (!narrowed_[input]) readings.back().sql = inputs_[input].sql;
+      if (inputs_[input].source != Source::fetched) continue;
+      rows_[input].clear();
+      Reading& reading = readings.emplace_back(whole_reading(survey_, input, inputs_[input].sql));
+      if (narrowed_[input]) reading = read(input, std::move(reading.columns), parameters);
+      if (must_lock(input)) reading.sql += " FOR NO KEY UPDATE";
+      reading.locks =
+          must_lock(input) || (!inputs_[input].repeatable && portal_.plan().effects.writes);
     }
     const std::uint64_t id =
         inputs_.size() == 1 ? prepared_id(survey_, portal_, survey_.input_id) : 0;
-    co_return co_await fetch(context_, portal_, survey_, readings, parameters, id);
+    auto fetched = co_await fetch(context_, portal_, survey_, readings, parameters, id);
+    for (std::size_t i = 0; i < readings.size(); ++i)
+      rows_[readings[i].input] = std::move(fetched[i]);
+  }
+
+  bool must_lock(std::size_t input) const {
+    const auto narrows = [input](const Filter& filter) {
+      return filter.keys && filter.link.source == input;
+    };
+    const Lock lock = inputs_[input].lock;
+    return lock == Lock::always ||
+           (lock == Lock::as_source && std::ranges::any_of(filters_, narrows));
   }
 
   // Says whether the guess was right.
-  bool learn_from(const std::vector<Fetched>& fetched) {
+  bool learn() {
     bool complete = true;
     for (auto& [link, keys] : filters_) {
-      if (keys && add_keys(fetched[link.source][link.source_column], *keys)) complete = false;
+      if (keys && add_keys(rows_[link.source][link.source_column], *keys)) complete = false;
     }
     return complete;
   }
 
-  static bool add_keys(const Array& values, Keys& keys) {
+  static bool add_keys(const Array& values, ValueSet& keys) {
     const std::size_t before = keys.size();
     values.for_each([&keys](std::string_view value) {
       if (!keys.contains(value)) keys.emplace(value);
@@ -165,6 +185,7 @@ class Narrower {
   const Portal& portal_;
   const Survey& survey_;
   const std::vector<gather::Input>& inputs_;
+  std::vector<Fetched>& rows_;
   std::vector<Filter> filters_;
   std::vector<bool> small_;
   std::vector<bool> narrowed_;
@@ -172,9 +193,9 @@ class Narrower {
 
 }  // namespace
 
-Task<std::vector<Fetched>> fetch_inputs(Context& context, const Portal& portal,
-                                        const Survey& survey) {
-  co_return co_await Narrower(context, portal, survey).run();
+Task<> fetch_narrowed(Context& context, const Portal& portal, const Survey& survey,
+                      std::vector<Fetched>& rows) {
+  co_await Narrower(context, portal, survey, rows).run();
 }
 
 }  // namespace shoal::executor

@@ -1,6 +1,6 @@
 #include "executor/shipment.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -18,20 +18,36 @@ std::string ShippedColumn::unnest(std::size_t parameter) const {
                      collation.empty() ? "" : " COLLATE " + collation);
 }
 
+// The subquery makes the collations implicit, as those of a table's columns are.
 std::string select_shipped(const ShippedColumns& columns, std::size_t first) {
-  std::string list;
+  std::vector<std::string> outer, inner;
   for (const ShippedColumn& column : columns) {
-    list += fmt::format("{}{} AS {}", list.empty() ? "" : ", ", column.unnest(first++),
-                        quote_name(column.name));
+    const std::string name = fmt::format("c{}", inner.size());
+    inner.push_back(column.unnest(first++) + " AS " + name);
+    // An outer join may have put NULL where the domain allows none.
+    const std::string value =
+        column.domain.empty()
+            ? name
+            : fmt::format("(SELECT {0}::{1} WHERE {0} IS DISTINCT FROM NULL)", name, column.domain);
+    outer.push_back(value + " AS " + quote_name(column.name));
   }
-  // The subquery makes the collations implicit, as those of a table's columns are.
-  return "SELECT * FROM (SELECT " + list + ") AS shipped";
+  return fmt::format("SELECT {} FROM (SELECT {}) AS shipped", fmt::join(outer, ", "),
+                     fmt::join(inner, ", "));
 }
 
 // The dimensions' count, flags that the server ignores, the element type, a size and a lower bound.
 Array::Array(const ShippedColumn& column) {
   for (const std::uint32_t field : {1U, 0U, column.as_text() ? oid::kText : column.type, 0U, 1U}) {
     append_big(bytes_, field);
+  }
+}
+
+void Array::append(Array other) {
+  size_ += other.size_;
+  if (bytes_.size() == kHeaderSize) {
+    bytes_ = std::move(other.bytes_);
+  } else {
+    bytes_.append(other.bytes_, kHeaderSize);
   }
 }
 
@@ -58,8 +74,14 @@ Parameters::Parameters(Values values, std::span<const Oid> types)
     : types_(types.begin(), types.end()), values_(values.begin(), values.end()) {}
 
 std::size_t Parameters::add(const ShippedColumn& column, Array array) {
+  constexpr std::size_t kMostBytes = 1010 << 20;  // A message holds 1 GB.
   types_.push_back(column.parameter_type());
-  values_.push_back({arrays_.emplace_back(std::move(array).take()), true, types_.back()});
+  const auto& bytes = arrays_.emplace_back(std::make_shared<std::string>(std::move(array).take()));
+  values_.push_back({*bytes, true, types_.back()});
+  bytes_ += bytes->size();
+  if (bytes_ > kMostBytes)
+    throw Error("54000", "cannot send more than 1 GB of rows to a shard")
+        .hint("Do the work in batches.");
   return values_.size() - 1;
 }
 

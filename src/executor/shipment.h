@@ -1,10 +1,12 @@
 #pragma once
 
-#include <deque>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "base/string_map.h"
 #include "base/values.h"
 
 // Rows travel to a shard as parameters, an array for each column.
@@ -16,6 +18,7 @@ struct ShippedColumn {
   Oid type = 0;
   std::string type_sql;
   Oid array_type = 0;  // 0 if it goes as text.
+  std::string domain;  // That the values are cast back to, if any.
   std::string collation;
   bool sorts_by_bytes = false;
 
@@ -39,6 +42,7 @@ class Array {
     bytes_ += value;
     ++size_;
   }
+  void append(Array other);
   std::size_t size() const { return size_; }
   // Calls `visit` with each value that `add` was given.
   void for_each(const std::function<void(std::string_view)>& visit) const;
@@ -51,14 +55,15 @@ class Array {
   std::size_t size_ = 0;
 };
 
+using ValueSet = boost::unordered_flat_set<std::string, StringHash, std::equal_to<>>;
+
 // Removes the first length and its bytes from `values`.
 std::string_view pop_value(std::string_view& values);
 
-// The client's parameters, and then arrays.
+// The client's parameters, and then arrays, which copies share.
 class Parameters {
  public:
   Parameters(Values values, std::span<const Oid> types);
-  Parameters(Parameters&&) = default;
 
   // Returns its number, from 0.
   std::size_t add(const ShippedColumn& column, Array array);
@@ -68,7 +73,8 @@ class Parameters {
  private:
   std::vector<Oid> types_;
   std::vector<Value> values_;
-  std::deque<std::string> arrays_;
+  std::vector<std::shared_ptr<const std::string>> arrays_;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace shoal::executor

@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/oids.h"
-#include "base/text.h"
 #include "executor/enlist.h"
 
 namespace shoal::executor {
@@ -18,8 +16,9 @@ constexpr std::size_t kMostParameters = 65535;
 constexpr std::size_t kLargestInlineText = 4096;
 
 Error cannot_gather(std::string detail) {
-  return unsupported("cannot run this query across shards",
-                     "Restrict every sharded table to one shard key value, or simplify the query.")
+  return unsupported(
+             "cannot run this statement across shards",
+             "Restrict every sharded table to one shard key value, or simplify the statement.")
       .detail(std::move(detail));
 }
 
@@ -33,6 +32,11 @@ bool is_about_plan(const Error& error) {
 bool is_same_type(const wire::Field& wanted, const wire::Field& found) {
   return wanted.type == found.type || found.type == oid::kRecord || found.type == oid::kRecordArray;
 }
+
+struct Bound {
+  std::string sql;
+  std::vector<Oid> types;
+};
 
 class Surveyor {
  public:
@@ -81,16 +85,57 @@ class Surveyor {
     const gather::Plan& plan = survey_->plan;
     for (const std::string& check : plan.checks) co_await home_.connection->query(check);
     for (const gather::Input& input : plan.inputs) {
-      const Description description = co_await describe(input.sql, original_->parameters);
+      Bound bound = input.step ? bind(input.step->sql, input.step->split)
+                               : Bound{input.sql, original_->parameters};
+      survey_->step_sql.push_back(input.step ? bound.sql : "");
+      const Description description = co_await describe(bound.sql, bound.types);
       ShippedColumns& columns = survey_->inputs.emplace_back();
-      for (const wire::Field& field : wire::read_fields(description.rows)) {
-        columns.push_back({std::string(field.name), field.type});
+      if (plan.ends_in_write && &input == &plan.inputs.back()) {
+        check_result(description);
+      } else if (!description.rows.empty()) {
+        for (const wire::Field& field : wire::read_fields(description.rows)) {
+          columns.push_back({std::string(field.name), field.type});
+        }
+        if (may_merge && find_orders()) co_return;
+        if (input.step && input.step->shape) bound = bind(*input.step->shape);
+        co_await find_shipping(bound, columns);
       }
-      if (may_merge && find_orders()) co_return;
-      co_await find_shipping(input, columns);
     }
     find_orders();
-    co_await describe_finish();
+    survey_->is_complete = true;
+    if (plan.ends_in_write) co_return;
+    Bound finish = bind(plan.finish);
+    check_result(co_await describe(finish.sql, finish.types));
+    survey_->finish_sql = std::move(finish.sql);
+  }
+
+  // Gives each input that the text reads its parameters, in the inputs' order.
+  Bound bind(const gather::Template& text, std::optional<std::size_t> last = {}) const {
+    Bound bound{"", original_->parameters};
+    std::map<std::size_t, std::size_t> firsts;
+    const auto add = [&](std::size_t input) {
+      firsts[input] = bound.types.size();
+      for (const ShippedColumn& column : survey_->inputs.at(input))
+        bound.types.push_back(column.parameter_type());
+    };
+    for (const std::size_t input : text.inputs()) {
+      if (input != last) add(input);
+    }
+    if (last) add(*last);
+    if (bound.types.size() + survey_->plan.links.size() > kMostParameters) {
+      throw Error("54000", "cannot gather more than 65535 columns and parameters");
+    }
+    bound.sql = text.fill(
+        [&](std::size_t input) { return select_shipped(survey_->inputs[input], firsts[input]); });
+    return bound;
+  }
+
+  void check_result(const Description& found) const {
+    if (original_->rows.empty() && found.rows.empty()) return;
+    if (!std::ranges::equal(wire::read_fields(original_->rows), wire::read_fields(found.rows),
+                            is_same_type)) {
+      throw cannot_gather("Its columns would have other types.");
+    }
   }
 
   Task<Description> describe(std::string_view sql, std::span<const Oid> types) {
@@ -112,7 +157,7 @@ class Surveyor {
   }
 
   // The join never runs the input. It only lends its columns' collations to a row of NULLs.
-  Task<> find_shipping(const gather::Input& input, ShippedColumns& columns) {
+  Task<> find_shipping(const Bound& input, ShippedColumns& columns) {
     if (columns.empty()) throw cannot_gather("A part of it has no columns.");
     std::vector<Oid> types;
     std::vector<std::string> names, collations, declared;
@@ -128,8 +173,10 @@ class Surveyor {
         "shoal.shipping_of('{{{}}}', ARRAY[{}], ARRAY[{}]) AS shipping",
         input.sql, fmt::join(names, ", "), fmt::join(types, ","), fmt::join(declared, ", "),
         fmt::join(collations, ", "));
-    send_request(*home_.connection, portal_.catalog(),
-                 {{sql, original_->parameters}, portal_.bind.values}, context_.client);
+    std::vector<Value> values = portal_.bind.values;
+    values.resize(input.types.size());
+    send_request(*home_.connection, portal_.catalog(), {{sql, input.types}, values},
+                 context_.client);
     const Rows rows = (co_await home_.connection->result()).rows;
     for (std::size_t i = 0; i < columns.size(); ++i) read_shipping(rows.at(i), columns[i]);
   }
@@ -138,11 +185,7 @@ class Surveyor {
     column.type_sql = row.at(0).value_or("");
     if (row.at(1) == "t")
       throw cannot_gather("Values of type " + column.type_sql + " cannot be sent between shards.");
-    if (row.at(2) == "t" &&
-        lowercase(portal_.statement->sql).find("pg_typeof") != std::string::npos) {
-      throw cannot_gather(
-          "It asks for the type of a value, and domains travel as their base types.");
-    }
+    column.domain = row.at(2).value_or("");
     column.array_type = static_cast<Oid>(std::stoul(row.at(3).value_or("0")));
     column.collation = row.at(4).value_or("");
     column.sorts_by_bytes = row.at(5) == "t";
@@ -150,25 +193,6 @@ class Surveyor {
       throw unsupported(
           fmt::format("cannot send values of type {} between shards exactly", column.type_sql),
           fmt::format("Reset {}.", *setting));
-    }
-  }
-
-  Task<> describe_finish() {
-    std::vector<Oid> types = original_->parameters;
-    std::vector<std::size_t> firsts;
-    for (const ShippedColumns& columns : survey_->inputs) {
-      firsts.push_back(types.size());
-      for (const ShippedColumn& column : columns) types.push_back(column.parameter_type());
-    }
-    if (types.size() + survey_->plan.links.size() > kMostParameters) {
-      throw Error("54000", "cannot gather more than 65535 columns and parameters");
-    }
-    survey_->finish_sql = survey_->plan.finish.fill(
-        [&](std::size_t input) { return select_shipped(survey_->inputs[input], firsts[input]); });
-    const Description found = co_await describe(survey_->finish_sql, types);
-    if (!std::ranges::equal(wire::read_fields(original_->rows), wire::read_fields(found.rows),
-                            is_same_type)) {
-      throw cannot_gather("Its columns would have other types.");
     }
   }
 
@@ -183,7 +207,7 @@ class Surveyor {
 
 Task<std::shared_ptr<Survey>> survey(Context& context, const Portal& portal, bool may_merge) {
   std::shared_ptr<Survey> known = portal.statement->survey;
-  if (known && (may_merge || !known->finish_sql.empty())) co_return known;
+  if (known && (may_merge || known->is_complete)) co_return known;
   const transaction::Group home = co_await enlist(context, portal, {kHomeShard});
   known = co_await Surveyor(context, portal, *home.front()).run(may_merge);
   co_return portal.statement->survey = known;

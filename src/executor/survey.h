@@ -11,7 +11,9 @@ namespace shoal::executor {
 struct Survey {
   gather::Plan plan;
   std::vector<ShippedColumns> inputs;
-  std::string finish_sql;  // Empty if only the merge was surveyed.
+  std::vector<std::string> step_sql;  // By input. The arrays of one that is split come last.
+  bool is_complete = false;           // Otherwise only the merge was surveyed.
+  std::string finish_sql;
   // By key. Present if the router can run `plan.merge`.
   std::optional<std::vector<types::Order>> orders;
 

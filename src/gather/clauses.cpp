@@ -1,11 +1,13 @@
-// What the clauses of one SELECT mean, for more than one kind of cut.
+#include "gather/clauses.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "gather/cutter.h"
+#include "base/text.h"
+#include "gather/edits.h"
+#include "planner/insert_text.h"
 
 namespace shoal::gather {
 namespace {
@@ -106,31 +108,69 @@ std::string shard_limit(const Select& select, const Statement& statement) {
   return outline.with_ties ? " FETCH FIRST (" + count + ") ROWS WITH TIES" : " LIMIT " + count;
 }
 
-std::string page_of_rows(const Select& select, const Statement& statement) {
-  const std::string limit = shard_limit(select, statement);
-  if (limit.empty() || select.query.distinct || select.facts.aggregated ||
-      select.facts.has_windows || select.facts.returns_sets) {
-    return "";
+std::optional<std::vector<std::string>> keys_of_rows(const Select& select,
+                                                     const Statement& statement) {
+  if (select.query.distinct || select.facts.aggregated || select.facts.has_windows ||
+      select.facts.returns_sets) {
+    return std::nullopt;
   }
-  std::string order;
+  std::vector<std::string> keys;
   for (std::size_t i = 0; i < select.outline.order_by.size(); ++i) {
-    const sql::SortItem& item = select.outline.order_by[i];
-    std::string key = statement[item.key];
-    const sql::Expr* expr = &select.query.order_by[i];
-    if (const auto output = sorted_output(*expr, select, statement)) {
-      const std::size_t target = target_of(*output, select);
-      expr = &select.query.outputs[target].value;
-      key = statement[select.outline.outputs[target]];
-      if (expr->kind == ExprKind::star) {
-        key.replace(key.size() - 1, 1, statement.quoted(select.facts.outputs.list[*output].name));
-      }
-    }
-    // Alone in ORDER BY, a number would be a position.
-    if (expr->kind == ExprKind::number) return "";
-    order +=
-        fmt::format("{}{} {}", order.empty() ? " ORDER BY " : ", ", key, statement[item.order]);
+    std::string& key = keys.emplace_back(statement[select.outline.order_by[i].key]);
+    const auto output = sorted_output(select.query.order_by[i], select, statement);
+    if (!output) continue;
+    const std::size_t target = target_of(*output, select);
+    const ExprKind kind = select.query.outputs[target].value.kind;
+    key = statement[select.outline.outputs[target]];
+    if (kind == ExprKind::star)
+      key.replace(key.size() - 1, 1, statement.quoted(select.facts.outputs.list[*output].name));
+    // Alone in ORDER BY, a constant would be a position.
+    if (planner::to_constant(select.query.outputs[target].value, true) || kind == ExprKind::boolean)
+      key = "NULL::pg_catalog.int4";
   }
-  return order + limit;
+  return keys;
+}
+
+std::string with_clause(const Select& select, const Statement& statement) {
+  const bool is_read = statement.reads_ctes_outside(select.outline.whole, select.facts.depth + 1);
+  return is_read ? statement[select.outline.with] + " " : "";
+}
+
+Identity identity_of(const sql::From& table, const Statement& statement) {
+  const planner::Bindings::Item& item = statement.item(table);
+  const catalog::Relation& relation = *item.resolved.relation;
+  const std::string alias = quote_name(alias_of(table)) + ".";
+  const auto column = [&](std::size_t position) {
+    return alias + statement.quoted(item.fields.list[position].name);
+  };
+  const auto primary = std::ranges::find_if(relation.indexes, &catalog::Index::primary);
+  Identity identity{{alias + "tableoid", alias + "ctid"}, primary == relation.indexes.end()};
+  if (!identity.by_place) {
+    identity.columns.clear();
+    for (const std::size_t position : primary->columns)
+      identity.columns.push_back(column(position));
+  }
+  if (relation.distribution == catalog::Distribution::sharded)
+    identity.hash = hash_of(column(relation.key[0]), relation);
+  return identity;
+}
+
+Template Identity::is_among(std::size_t input, std::size_t first) const {
+  std::vector<std::string> shipped;
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    shipped.push_back(fmt::format("shoal_rows.c{}", first + i));
+  return Template(fmt::format("({}) IN (SELECT {} FROM (", fmt::join(columns, ", "),
+                              fmt::join(shipped, ", ")))
+      .add_input(input)
+      .add(fmt::format(") AS shoal_rows ({}))", column_list(first + columns.size())));
+}
+
+std::string key_casts(const catalog::Relation& table) {
+  return std::string(planner::key_cast(table.key_type)) + planner::storing_cast(table.key_type);
+}
+
+std::string hash_of(std::string_view key, const catalog::Relation& table) {
+  return fmt::format("shoal.key_hash(({}){})", key, key_casts(table));
 }
 
 std::vector<Field> dependent_columns(const Select& select, const Statement& statement) {

@@ -22,11 +22,8 @@ bool is_plain_star(const sql::Expr& expr) {
 
 }  // namespace
 
-Cutter::Core::Core(const Select& select, const Statement& statement, std::size_t input)
-    : select_(select),
-      statement_(statement),
-      input_(input),
-      alias_(fmt::format("shoal_{}", input)) {}
+Cutter::Core::Core(const Select& select, const Statement& statement)
+    : select_(select), statement_(statement), alias_(fmt::format("shoal_{}", select.facts.depth)) {}
 
 // Columns keep their names where they can, since a subquery's outputs are named after them.
 std::size_t Cutter::Core::add_name(const std::string& identity, std::string_view name) {
@@ -142,22 +139,19 @@ bool Cutter::Core::ship_uses() {
   return true;
 }
 
-std::string Cutter::Core::select_sql() {
-  const sql::Outline& outline = select_.outline;
+std::string Cutter::Core::select_list() {
   if (items_.empty()) add("", "true", "");
-  const bool needs_with = statement_.reads_ctes_outside(outline.whole, select_.facts.depth + 1);
-  return fmt::format("{}SELECT {} {}", needs_with ? statement_[outline.with] + " " : "",
-                     fmt::join(items_, ", "), statement_[outline.rows]);
+  return fmt::format("{}SELECT {}", with_clause(select_, statement_), fmt::join(items_, ", "));
 }
 
-Edits Cutter::Core::finish() {
+Edits Cutter::Core::finish(std::size_t input) {
   const sql::Outline& outline = select_.outline;
   for (std::size_t i = 0; i < outline.outputs.size(); ++i) {
     const sql::Target& target = select_.query.outputs[i];
     if (!target.name.empty() || target.value.kind == ExprKind::star) continue;
     edits.add_after(outline.outputs[i], " AS " + quote_name(target.label));
   }
-  edits.replace(outline.rows, Template("FROM (").add_input(input_).add(
+  edits.replace(outline.rows, Template("FROM (").add_input(input).add(
                                   fmt::format(") AS {} ({})", alias_, fmt::join(names_, ", "))));
   edits.replace(outline.locking, {});
   return std::move(edits);

@@ -8,7 +8,7 @@ namespace shoal::gather {
 // rest of the SELECT read them.
 class Cutter::Core {
  public:
-  Core(const Select& select, const Statement& statement, std::size_t input);
+  Core(const Select& select, const Statement& statement);
 
   // Each of these returns the position of a column, which it adds if it is new.
   std::size_t add(const std::string& identity, const std::string& sql, std::string_view name);
@@ -25,10 +25,12 @@ class Cutter::Core {
   bool ship_stars();
   // Ships the columns that are named outside FROM, WHERE and the edits so far.
   bool ship_uses();
-  // The query for the shards, up to its WHERE.
-  std::string select_sql();
+  // The query for the shards, up to its select list.
+  std::string select_list();
+  // Likewise, up to its WHERE.
+  std::string select_sql() { return select_list() + " " + statement_[select_.outline.rows]; }
   // Completes the edits.
-  Edits finish();
+  Edits finish(std::size_t input);
 
   Edits edits;
   std::map<Column, std::size_t> origins;
@@ -40,7 +42,6 @@ class Cutter::Core {
 
   const Select& select_;
   const Statement& statement_;
-  std::size_t input_;
   std::string alias_;
   std::vector<std::string> items_;  // Of the select list.
   std::vector<std::string> names_;  // Quoted.

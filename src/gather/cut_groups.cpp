@@ -165,27 +165,32 @@ class Cutter::Grouping {
 bool Cutter::cut_groups(const Select& select) {
   if (!select.facts.aggregated || select.facts.has_inner_aggregates || select.facts.returns_sets)
     return false;
-  Core core(select, statement_, plan_.inputs.size());
+  Core core(select, statement_);
   Grouping grouping(select, statement_, core);
   return grouping.split() && adopt(core, select, core.select_sql() + grouping.clause(), true);
 }
 
 bool Cutter::cut_rows(const Select& select) {
   const sql::Outline& outline = select.outline;
-  if (select.query.locks_rows() && outline.count) return false;
-  Core core(select, statement_, plan_.inputs.size());
+  Core core(select, statement_);
   if (!core.ship_stars() || !core.ship_uses()) return false;
   for (const planner::Field& field : dependent_columns(select, statement_)) {
     if (const auto column = core.find_field(field)) {
       core.edits.add_after(groups_of(outline), ", " + core.reference(*column));
     }
   }
+  if (select.query.locks_rows() && outline.count) return cut_claim(core, select);
   const std::string locking = outline.locking.empty() ? "" : " " + statement_[outline.locking];
   const std::string sql = core.select_sql();
-  const std::string page = page_of_rows(select, statement_);
-  if (!page.empty()) {
+  const std::string limit = shard_limit(select, statement_);
+  if (const auto keys = limit.empty() ? std::nullopt : keys_of_rows(select, statement_)) {
+    std::string order;
+    for (std::size_t i = 0; i < keys->size(); ++i) {
+      order += fmt::format("{}{} {}", i == 0 ? " ORDER BY " : ", ", (*keys)[i],
+                           statement_[outline.order_by[i].order]);
+    }
     // The finishing query computes the keys again, and must get the same.
-    if (adopt(core, select, sql + page, true)) return true;
+    if (adopt(core, select, sql + order + limit, true)) return true;
   }
   return adopt(core, select, sql + locking, false);
 }
@@ -199,10 +204,13 @@ bool Cutter::adopt(Core& core, const Select& select, std::string sql, bool must_
     return is_shipped(statement_.item(*table)) || statement_.item(*table).cte != nullptr;
   };
   if (std::ranges::none_of(statement_.tables_in(select.outline.rows), ships)) return false;
-  const std::size_t input = add_input(std::move(placed->input), select);
-  for (const auto& [column, position] : core.origins) shipped_columns_[column] = {input, position};
-  edits_.merge(core.finish());
+  finish_core(core, add_input(std::move(placed->input), select));
   return true;
+}
+
+void Cutter::finish_core(Core& core, std::size_t input) {
+  for (const auto& [column, position] : core.origins) shipped_columns_[column] = {input, position};
+  edits_.merge(core.finish(input));
 }
 
 }  // namespace shoal::gather

@@ -49,17 +49,15 @@ void replace_table(const From& table, Template subquery, const Statement& statem
   }
 }
 
-void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select) {
+void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select, Table* target) {
   const std::size_t depth = statement_.facts(query).depth;
   std::deque<Table> all;
   Tables preserved;
+  if (target != nullptr) preserved.push_back(target);
   for (const From& from : query.from)
     preserved = joined(std::move(preserved), open_tables(from, depth, all));
-  if (query.locks_rows() && !query.from.empty()) {
-    throw unsupported("cannot lock the rows of this query across shards",
-                      "Lock rows in a statement whose tables are all sharded alike.");
-  }
-  if (query.where) push_down(*query.where, preserved, depth);
+  if (query.locks_rows() && !query.from.empty()) throw cannot_lock();
+  if (query.where && query.verb != sql::Verb::merge) push_down(*query.where, preserved, depth);
   if (select != nullptr) {
     for (const planner::Field& field : dependent_columns(*select, statement_)) {
       edits_.add_after(select->outline.group_by.back(), ", " + quote_name(alias_of(*field.item)) +
@@ -68,13 +66,14 @@ void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select
   }
   for (Table& table : all) {
     find_columns(table, query, role);
-    fetch_table(table);
+    replace_table(*table.from, aliased(fetch_table(table), *table.from), statement_, edits_);
   }
 }
 
 // Returns the tables whose rows no join in `from` replaces with NULLs.
 Cutter::Tables Cutter::open_tables(const From& from, std::size_t depth, std::deque<Table>& all) {
-  if (from.kind == From::Kind::table && is_shipped(statement_.item(from))) {
+  if (from.kind == From::Kind::table && (is_shipped(statement_.item(from)) ||
+                                         (leaves_home_ && statement_.item(from).cte == nullptr))) {
     return {&all.emplace_back(Table{&from})};
   }
   if (from.kind != From::Kind::join) return {};
@@ -130,12 +129,15 @@ bool Cutter::try_pushing(sql::Range conjunct, const Tables& tables, std::size_t 
       !statement_.can_afford(conjunct)) {
     return false;
   }
+  // A write keeps its conditions, and a subquery might not give the same rows twice.
+  const bool stays = statement_.item(*only).written;
+  if (stays && !statement_.tables_in(conjunct).empty()) return false;
   const std::string condition = "(" + statement_[conjunct] + ")";
   const auto placed =
       statement_.place("SELECT FROM " + table_sql(*only, statement_) + " WHERE " + condition);
   if (!placed || !placed->input.repeatable) return false;
   (*table)->conditions.push_back(condition);
-  edits_.replace(conjunct, Template("true"));
+  if (!stays) edits_.replace(conjunct, Template("true"));
   return true;
 }
 
@@ -153,8 +155,12 @@ void Cutter::note_equality(const sql::Expr& conjunct, const Tables& tables) {
   if (conjunct.kind == ExprKind::in_subquery) {
     note(column_of(conjunct.args[0]), {}, conjunct.query.get());
   } else if (conjunct.kind == ExprKind::operation && conjunct.args.size() == 2) {
-    note(column_of(conjunct.args[0]), column_of(conjunct.args[1]), nullptr);
-    note(column_of(conjunct.args[1]), column_of(conjunct.args[0]), nullptr);
+    for (const auto& [target, source] : {std::pair(0, 1), std::pair(1, 0)}) {
+      const sql::Expr& other = conjunct.args[source];
+      const bool is_scalar = other.kind == ExprKind::subquery && other.args.empty();
+      note(column_of(conjunct.args[target]), column_of(other),
+           is_scalar ? other.query.get() : nullptr);
+    }
   }
 }
 
@@ -163,8 +169,9 @@ void Cutter::note_using(const From& join, const Tables& tables) {
   if (!std::ranges::all_of(join.sides, is_table)) return;
   for (const std::string& name : join.using_columns) {
     const auto column_of = [&](const From& side) {
-      return Column{&side,
-                    statement_.item(side).fields.find(statement_.names().spelling(name))->position};
+      const planner::Field* field =
+          statement_.item(side).fields.find(statement_.names().spelling(name));
+      return field != nullptr ? Column{field->item, field->position} : Column{};
     };
     for (const Table* table : tables) {
       const From& other = join.sides[table->from == join.sides.data() ? 1 : 0];
@@ -200,27 +207,36 @@ void Cutter::find_columns(Table& table, const sql::Query& query, Role role) cons
     table.columns.insert(i);
 }
 
-void Cutter::fetch_table(const Table& table) {
-  const std::size_t input = plan_.inputs.size();
-  const std::string alias = quote_name(alias_of(*table.from));
+std::size_t Cutter::fetch_table(const Table& table, const std::vector<std::string>& extra) {
+  const planner::Fields& fields = statement_.item(*table.from).fields;
   std::vector<std::string> columns;
-  for (const std::size_t position : table.columns) {
-    shipped_columns_[{table.from, position}] = {input, columns.size()};
-    columns.push_back(statement_.quoted(statement_.item(*table.from).fields.list[position].name));
-  }
-  if (columns.empty()) columns.push_back(fmt::format("true AS shoal_{}", input));
-  auto placed = statement_.place(fmt::format(
-      "SELECT {} FROM {}{}{}", fmt::join(columns, ", "), table_sql(*table.from, statement_),
-      table.conditions.empty() ? "" : " WHERE ", fmt::join(table.conditions, " AND ")));
+  for (const std::size_t position : table.columns)
+    columns.push_back(statement_.quoted(fields.list[position].name));
+  if (fields.partial) columns = {"*"};
+  columns.insert(columns.end(), extra.begin(), extra.end());
+  // NATURAL JOIN must not find two of these.
+  if (columns.empty()) columns.push_back("true AS " + quote_name("shoal " + alias_of(*table.from)));
+  auto placed = statement_.place(
+      fmt::format("SELECT {} FROM {}{}{}", fmt::join(columns, ", "),
+                  table_sql(*table.from, statement_), table.conditions.empty() ? "" : " WHERE ",
+                  fmt::join(table.conditions, " AND ")),
+      true);
   if (!placed) {
     throw unsupported(
         "cannot read the rows of " + planner::quoted(table.from->table.name) + " across shards",
         "Keep home tables out of its policies, and sample it by SYSTEM or BERNOULLI.");
   }
   placed->input.filtered = !table.conditions.empty();
-  plan_.inputs.push_back(std::move(placed->input));
-  replace_table(*table.from, Template("(").add_input(input).add(") AS " + alias), statement_,
-                edits_);
+  const std::size_t input = add_input(std::move(placed->input));
+  std::size_t column = 0;
+  for (const std::size_t position : table.columns) {
+    if (!fields.partial) shipped_columns_[{table.from, position}] = {input, column++};
+  }
+  return input;
+}
+
+Template aliased(std::size_t input, const From& item) {
+  return Template("(").add_input(input).add(") AS " + quote_name(alias_of(item)));
 }
 
 }  // namespace shoal::gather

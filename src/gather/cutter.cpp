@@ -24,29 +24,51 @@ Plan plan(std::string_view text, const planner::Context& context, Effort effort)
 }
 
 void Cutter::run() {
-  visit(statement_.query(), Role::rows);
-  // A CTE that nothing reads is never run, and may stay as it is.
+  const sql::Query& query = statement_.query();
+  const auto writes = [](const sql::Cte& cte) { return cte.query->writes(); };
+  if (query.writes()) {
+    cut_write(query);
+    plan_.ends_in_write = true;
+  } else if (std::ranges::any_of(query.with, writes)) {
+    stage_ctes(query);
+    visit_parts(query, Role::rows, nullptr);
+    visit_waiting_ctes();
+    const sql::Range rest{sql::outline_of_cte(query.with.back(), statement_.tokens()).whole.end,
+                          statement_.whole().end};
+    plan_.finish = staged_with(rest).append(edited(rest));
+  } else {
+    visit(query, Role::rows);
+    visit_waiting_ctes();
+    plan_.finish = edited(statement_.whole());
+  }
+  add_links();
+  plan_.is_partial &= plan_.inputs.size() == 1;
+}
+
+Template Cutter::edited(sql::Range range) const {
+  return edits_.apply(statement_.text(), statement_.tokens(), range);
+}
+
+// A CTE that nothing reads is never run, and may stay as it is.
+void Cutter::visit_waiting_ctes() {
   while (!waiting_ctes_.empty()) {
     const sql::Cte* cte = waiting_ctes_.back();
     waiting_ctes_.pop_back();
     visit(*cte->query, Role::rows);
   }
-  add_links();
-  plan_.is_partial &= plan_.inputs.size() == 1;
-  plan_.finish = edits_.apply(statement_.text(), statement_.tokens());
 }
 
 void Cutter::visit(const sql::Query& query, Role role) {
-  const auto writes = [](const sql::Cte& cte) { return cte.query->writes(); };
-  if (query.writes() || std::ranges::any_of(query.with, writes)) {
-    throw unsupported("cannot run this write across shards", "Split it into several statements.");
-  }
   std::optional<Select> select;
   if (auto outline = sql::outline_of(query, statement_.tokens())) {
     select.emplace(Select{query, statement_.facts(query), std::move(*outline)});
     if (cut(*select, role)) return;
   }
-  cut_tables(query, role, select ? &*select : nullptr);
+  visit_parts(query, role, select ? &*select : nullptr);
+}
+
+void Cutter::visit_parts(const sql::Query& query, Role role, const Select* select) {
+  cut_tables(query, role, select);
   for (const sql::From& from : query.from) visit_subqueries(from);
   for (const sql::Query& arm : query.inputs) visit(arm, Role::arm);
   visit_subqueries(query);
@@ -85,6 +107,15 @@ bool Cutter::cut_whole(const Select& select, Role role) {
 std::size_t Cutter::add_input(Input input, const Select& select) {
   input.filtered = select.query.where || select.query.having || !select.query.limits.empty();
   plan_.is_partial |= &select.query == &statement_.query();
+  return add_input(std::move(input));
+}
+
+// Equal subqueries must stay equal: GROUP BY and DISTINCT match expressions.
+std::size_t Cutter::add_input(Input input) {
+  if (input.repeatable) {
+    const auto [known, added] = inputs_by_sql_.emplace(input.sql, plan_.inputs.size());
+    if (!added) return *reused_inputs_.insert(known->second).first;
+  }
   plan_.inputs.push_back(std::move(input));
   return plan_.inputs.size() - 1;
 }
@@ -105,49 +136,41 @@ void Cutter::visit_subqueries(const sql::Query& query) {
     visit_all(window.order_and_frame);
   }
   for (const auto& row : query.rows) visit_all(row);
+  visit_all(query.subscripts);
+  for (const sql::Target& target : query.assignments) visit_subqueries(target.value);
+  for (const sql::Branch& branch : query.branches) {
+    if (branch.condition) visit_subqueries(*branch.condition);
+    for (const sql::Target& target : branch.assignments) visit_subqueries(target.value);
+  }
 }
 
 void Cutter::visit_subqueries(const sql::Expr& expr) {
   sql::for_each_operand(expr, [this](const sql::Expr& operand) { visit_subqueries(operand); });
   if (!expr.query || edits_.covers(statement_.token_of(expr))) return;
-  visit(*expr.query, expr.kind == ExprKind::exists ? Role::exists : Role::rows);
+  const Role role = expr.kind == ExprKind::exists ? Role::exists : Role::rows;
+  if (!leaves_home_ ||
+      !stage_subquery(*expr.query, sql::range_of_subquery(expr, statement_.tokens()), role)) {
+    visit(*expr.query, role);
+  }
 }
 
 void Cutter::visit_subqueries(const sql::From& from) {
-  if (from.query) visit(*from.query, Role::rows);
+  if (from.query) {
+    const auto range =
+        leaves_home_ ? sql::range_of_subquery(from, statement_.tokens()) : std::nullopt;
+    if (!range || !stage_subquery(*from.query, *range, Role::rows)) visit(*from.query, Role::rows);
+  }
   for (const sql::From& side : from.sides) visit_subqueries(side);
   if (from.on) visit_subqueries(*from.on);
   if (from.kind != sql::From::Kind::table) {
     for (const sql::Expr& expr : from.expressions) visit_subqueries(expr);
-  } else if (const sql::Cte* cte = statement_.item(from).cte) {
-    if (used_ctes_.insert(cte).second) waiting_ctes_.push_back(cte);
+    return;
   }
-}
-
-std::optional<Cutter::Shipped> Cutter::find_shipped(const Equality& equality) const {
-  const auto [item, position] = equality.source;
-  if (const auto found = shipped_columns_.find(equality.source); found != shipped_columns_.end()) {
-    return found->second;
-  }
-  const sql::Query* query = item != nullptr ? item->query.get() : equality.subquery;
-  if (item != nullptr && item->kind == sql::From::Kind::table) {
-    if (const sql::Cte* cte = statement_.item(*item).cte) query = cte->query.get();
-  }
-  const auto found = shipped_queries_.find(query);
-  if (found == shipped_queries_.end()) return std::nullopt;
-  return Shipped{found->second, position};
-}
-
-// The inputs may have to run more than once to make use of links.
-void Cutter::add_links() {
-  if (!std::ranges::all_of(plan_.inputs, &Input::repeatable)) return;
-  for (const Equality& equality : equalities_) {
-    const auto source = find_shipped(equality);
-    const auto target = shipped_columns_.find(equality.target);
-    if (!source || target == shipped_columns_.end() || source->input == target->second.input)
-      continue;
-    plan_.links.push_back(
-        {source->input, source->column, target->second.input, target->second.column});
+  const sql::Cte* cte = statement_.item(from).cte;
+  if (staged_ctes_.contains(cte)) {
+    stage_cte(*cte);
+  } else if (cte != nullptr && used_ctes_.insert(cte).second) {
+    waiting_ctes_.push_back(cte);
   }
 }
 

@@ -3,17 +3,11 @@
 #include <deque>
 #include <set>
 
+#include "gather/clauses.h"
 #include "gather/edits.h"
-#include "gather/statement.h"
+#include "sql/write_outline.h"
 
 namespace shoal::gather {
-
-// One SELECT that could be cut.
-struct Select {
-  const sql::Query& query;
-  const planner::Bindings::Select& facts;
-  sql::Outline outline;
-};
 
 // Turns a statement into inputs and a finishing query. From the top down, it cuts each SELECT as
 // high as the shards can take it, and looks inside whatever stays.
@@ -23,6 +17,8 @@ struct Select {
 //   groups   They compute partial aggregates.
 //   rows     They answer its FROM and WHERE.
 //   tables   Each table is fetched by itself, with its own conditions.
+//
+// A write becomes a step on the shards of its table, with all that it reads cut likewise.
 class Cutter {
  public:
   Cutter(Statement& statement, Effort effort, Plan& plan)
@@ -51,18 +47,31 @@ class Cutter {
     bool needs_all_columns = false;
   };
   using Tables = std::vector<Table*>;
+  // One INSERT, UPDATE, DELETE or MERGE.
+  struct Write {
+    const sql::Query& query;
+    sql::WriteOutline outline;
+    const catalog::Relation* sharded = nullptr;  // Its table, unless the home shard has that.
+  };
   class Core;
   class Grouping;
+  class InsertSource;
 
   // cutter.cpp
   void visit(const sql::Query& query, Role role);
+  void visit_parts(const sql::Query& query, Role role, const Select* select);
   bool cut(const Select& select, Role role);
   bool cut_whole(const Select& select, Role role);
   void visit_subqueries(const sql::Query& query);
   void visit_subqueries(const sql::Expr& expr);
   void visit_subqueries(const sql::From& from);
+  void visit_waiting_ctes();
+  std::size_t add_input(Input input);
   std::size_t add_input(Input input, const Select& select);
-  std::optional<Shipped> find_shipped(const Equality& equality) const;
+  Template edited(sql::Range range) const;
+
+  // links.cpp
+  std::optional<Shipped> find_source(const Equality& equality) const;
   void add_links();
 
   // cut_sorted.cpp
@@ -72,16 +81,43 @@ class Cutter {
   bool cut_groups(const Select& select);
   bool cut_rows(const Select& select);
   bool adopt(Core& core, const Select& select, std::string sql, bool must_repeat);
+  void finish_core(Core& core, std::size_t input);
+
+  // cut_claim.cpp
+  bool cut_claim(Core& core, const Select& select);
 
   // cut_tables.cpp
-  void cut_tables(const sql::Query& query, Role role, const Select* select);
+  void cut_tables(const sql::Query& query, Role role, const Select* select,
+                  Table* target = nullptr);
   Tables open_tables(const sql::From& from, std::size_t depth, std::deque<Table>& all);
   void push_down(const sql::Expr& condition, const Tables& tables, std::size_t depth);
   bool try_pushing(sql::Range conjunct, const Tables& tables, std::size_t depth);
   void note_equality(const sql::Expr& conjunct, const Tables& tables);
   void note_using(const sql::From& join, const Tables& tables);
   void find_columns(Table& table, const sql::Query& query, Role role) const;
-  void fetch_table(const Table& table);
+  std::size_t fetch_table(const Table& table, const std::vector<std::string>& extra = {});
+
+  // stages.cpp
+  void stage_ctes(const sql::Query& query);
+  void stage_cte(const sql::Cte& cte);
+  bool stage_subquery(const sql::Query& query, sql::Range range, Role role);
+  // Cuts a query that is to run on the home shard, and returns its text.
+  Template cut_for_home(const sql::Query& query, sql::Range range, Role role);
+  Template staged_with(sql::Range range, const std::optional<Template>& last = {},
+                       bool recursive = false) const;
+  std::size_t add_step(Step step,
+                       std::shared_ptr<const planner::Route> route = planner::home_route());
+
+  // cut_write.cpp
+  std::size_t cut_write(const sql::Query& query);
+  Step cut_change(const Write& write);
+  std::shared_ptr<const planner::Route> route_of(const Write& write, const Step& step) const;
+
+  // cut_insert.cpp
+  Step cut_insert(const Write& write);
+
+  // cut_merge.cpp
+  Step cut_merge(const Write& write);
 
   Statement& statement_;
   Effort effort_;
@@ -89,32 +125,35 @@ class Cutter {
   Edits edits_;
   std::set<const sql::Cte*> used_ctes_;
   std::vector<const sql::Cte*> waiting_ctes_;
+
+  std::map<std::string, std::size_t> inputs_by_sql_;
+  std::set<std::size_t> reused_inputs_;
   std::map<Column, Shipped> shipped_columns_;
   std::map<const sql::Query*, std::size_t> shipped_queries_;  // Whose columns are an input's.
   std::vector<Equality> equalities_;
+
+  // The CTEs of a statement that writes become steps.
+  struct StagedCte {
+    bool recursive = false;
+    bool started = false;
+    std::optional<std::size_t> input;
+  };
+  std::map<const sql::Cte*, StagedCte> staged_ctes_;
+  bool leaves_home_ = false;  // The text in hand will run on other shards.
+  bool has_written_ = false;
+  int depth_ = 0;
 };
 
 // Puts `subquery`, which has the table's alias, in its place.
 void replace_table(const sql::From& table, Template subquery, const Statement& statement,
                    Edits& edits);
+// An input as an item of FROM, under the name of `item`.
+Template aliased(std::size_t input, const sql::From& item);
 
-// clauses.cpp
-// The column that `expr` is, if that is certain.
-const planner::Field* field_of(const sql::Expr& expr, const Statement& statement);
-// The output that an item of ORDER BY or DISTINCT ON, or else of GROUP BY, names or numbers.
-std::optional<std::size_t> sorted_output(const sql::Expr& item, const Select& select,
-                                         const Statement& statement);
-std::optional<std::size_t> grouped_output(const sql::Expr& item, const Select& select,
-                                          const Statement& statement);
-// The target that gives this output; a star gives several.
-std::size_t target_of(std::size_t output, const Select& select);
-// True if the number and the names of the outputs are known.
-bool has_known_outputs(const Select& select);
-// A clause that takes enough of one shard's rows for the page; empty for all of them.
-std::string shard_limit(const Select& select, const Statement& statement);
-// ORDER BY and that clause, for a query of its FROM and WHERE; empty if a page needs all rows.
-std::string page_of_rows(const Select& select, const Statement& statement);
-// The columns that may be used without an aggregate only because GROUP BY has their primary key.
-std::vector<planner::Field> dependent_columns(const Select& select, const Statement& statement);
+inline Error cannot_lock() {
+  return unsupported("cannot lock the rows of this query across shards",
+                     "Lock rows in a query whose tables are joined on their shard keys, with a "
+                     "constant LIMIT.");
+}
 
 }  // namespace shoal::gather

@@ -16,23 +16,28 @@ void Edits::merge(Edits other) {
   for (const auto& [before, text] : other.suffixes_) suffixes_[before].insert(0, text);
 }
 
+void Edits::clear(sql::Range range) {
+  replacements_.erase(replacements_.lower_bound(range.begin), replacements_.lower_bound(range.end));
+  suffixes_.erase(suffixes_.upper_bound(range.begin), suffixes_.upper_bound(range.end));
+}
+
 bool Edits::covers(std::size_t token) const {
   const auto next = replacements_.upper_bound(token);
   return next != replacements_.begin() && token < std::prev(next)->second.end;
 }
 
-Template Edits::apply(std::string_view text, const sql::Tokens& tokens) const {
+Template Edits::apply(std::string_view text, const sql::Tokens& tokens, sql::Range range) const {
   Template result;
-  std::size_t copied = tokens[0].begin;
+  std::size_t copied = tokens[range.begin].begin;
   const auto copy_to = [&](std::size_t end) {
     result.add(text.substr(copied, end - copied));
     copied = end;
   };
-  for (std::size_t at = 0; at < tokens.size();) {
+  for (std::size_t at = range.begin; at < range.end;) {
     if (const auto found = replacements_.find(at); found != replacements_.end()) {
       copy_to(tokens[at].begin);
       // Spaces keep new words apart from their neighbours.
-      if (at > 0 && tokens[at - 1].end() == tokens[at].begin && !tokens[at - 1].is('('))
+      if (at > range.begin && tokens[at - 1].end() == tokens[at].begin && !tokens[at - 1].is('('))
         result.add(" ");
       result.append(found->second.text);
       at = found->second.end;

@@ -15,7 +15,9 @@ class Edits {
   void merge(Edits other);
 
   bool covers(std::size_t token) const;
-  Template apply(std::string_view text, const sql::Tokens& tokens) const;
+  Template apply(std::string_view text, const sql::Tokens& tokens, sql::Range range) const;
+  // Forgets the changes inside `range`.
+  void clear(sql::Range range);
 
  private:
   struct Replacement {

@@ -13,13 +13,43 @@
 // finishes the query over their rows. All SQL here keeps the client's parameter numbers.
 namespace shoal::gather {
 
-// A query whose rows, from all of its shards together, stand in for a part of the statement.
+// A statement over the rows of earlier inputs.
+struct Step {
+  Template sql;
+  // For a write with RETURNING, a SELECT that has the same columns.
+  std::optional<Template> shape;
+  // Each row of this input goes only to the shard that owns the hash in its last column, or to all
+  // if that is NULL. Shards that get none do not run the step.
+  std::optional<std::size_t> split;
+  const placement::Keyspace* keyspace = nullptr;
+  bool keeps_order = false;  // Each of those rows returns at most one, in their order.
+};
+
+// Locks the rows of one page and no others. They are found without locks, and then tried in order.
+struct Claim {
+  std::size_t peek = 0;   // An input that lacks its LIMIT.
+  std::size_t order = 0;  // A step that sorts it, and leaves the columns that tell rows apart.
+  planner::Constant count;
+  planner::Constant offset;
+};
+
+// Rows that stand in for a part of the statement. All that are fetched are read together, before
+// any step runs.
 struct Input {
+  enum class Source { fetched, step, claim, within_claim };
+
   std::string sql;
   std::shared_ptr<const planner::Route> route;
   bool sharded = false;
   bool filtered = false;    // It may well have few rows.
   bool repeatable = false;  // Running it twice does no harm.
+  // For the rows that a write may change. They must stay as they were read if other inputs are
+  // narrowed to their keys, or if only their place tells them apart.
+  enum class Lock { never, as_source, always } lock = Lock::never;
+
+  Source source = Source::fetched;
+  std::optional<Step> step;    // In place of `sql`.
+  std::optional<Claim> claim;  // Its step locks what `order` finds, and returns those columns last.
 };
 
 // A row of input `target` matters only if a row of `source` has the same value.
@@ -48,7 +78,8 @@ struct Merge {
 struct Plan {
   std::vector<Input> inputs;
   std::vector<Link> links;
-  Template finish;
+  Template finish;  // Empty if the statement is a write: it is then the last input.
+  bool ends_in_write = false;
   std::optional<Merge> merge;
   // Queries that fail unless the client may read the views that were replaced by their definitions.
   std::vector<std::string> checks;
@@ -63,7 +94,8 @@ std::string column_list(std::size_t count);
 // it rejects is made again with the next effort, which leaves less to the shards.
 enum class Effort { everything, joins, filters, columns };
 
-// `text` is one query that the home shard has accepted. Throws 0A000 for what cannot be done.
+// `text` is one query or write that the home shard has accepted. Throws 0A000 for what cannot be
+// done.
 Plan plan(std::string_view text, const planner::Context& context, Effort effort);
 
 }  // namespace shoal::gather

@@ -119,6 +119,10 @@ std::optional<Placed> Statement::place(std::string sql, bool is_part) const {
   return placed;
 }
 
+bool Statement::is_volatile(const std::string& sql) const {
+  return planner::analyze(parse_query(sql, names()), sql, names()).footprint.volatile_calls > 0;
+}
+
 bool Statement::can_afford(sql::Range range) {
   constexpr std::size_t kFreeTokens = 20'000;
   constexpr std::size_t kMostReadings = 8;

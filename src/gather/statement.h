@@ -36,6 +36,7 @@ class Statement {
     return analysis_.bindings.items.at(&table);
   }
 
+  sql::Range whole() const { return {0, tokens_.size()}; }
   // Empty for an empty range.
   std::string operator[](sql::Range range) const;
   std::size_t token_of(const sql::Expr& expr) const;
@@ -55,6 +56,8 @@ class Statement {
   // Nothing if a shard would need the rows of another. With `is_part`, the outermost query may
   // group, sort and limit each shard's rows.
   std::optional<Placed> place(std::string sql, bool is_part = false) const;
+  // True if the query calls a function that may give another result each time.
+  bool is_volatile(const std::string& sql) const;
   // Says whether there is time to try a part of this size. Nested parts are each read again.
   bool can_afford(sql::Range range);
 

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <ranges>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +27,15 @@ class Template {
   Template& append(const Template& other) {
     for (const auto& [at, input] : other.blanks_) blanks_.emplace_back(sql_.size() + at, input);
     return add(other.sql_);
+  }
+
+  // Those that it reads, ascending.
+  std::set<std::size_t> inputs() const {
+    const auto inputs = std::views::values(blanks_);
+    return {inputs.begin(), inputs.end()};
+  }
+  std::optional<std::size_t> as_input() const {
+    return sql_.empty() && blanks_.size() == 1 ? std::optional(blanks_[0].second) : std::nullopt;
   }
 
   std::string fill(const std::function<std::string(std::size_t input)>& select) const {

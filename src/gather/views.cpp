@@ -54,6 +54,7 @@ std::unique_ptr<Statement> expand_views(std::string_view text, const planner::Co
       const catalog::Relation* view = statement->item(*table).resolved.relation;
       if (!is_shipped(statement->item(*table)) || view->kind != catalog::RelationKind::view)
         continue;
+      if (statement->item(*table).written) continue;
       const auto [known, added] = expands.try_emplace(view);
       const std::string select =
           "SELECT FROM " + statement->quoted(view->schema) + "." + statement->quoted(view->name);
@@ -70,7 +71,7 @@ std::unique_ptr<Statement> expand_views(std::string_view text, const planner::Co
     }
     if (size == statement->text().size()) return statement;
     statement = std::make_unique<Statement>(
-        edits.apply(statement->text(), statement->tokens()).fill({}), context);
+        edits.apply(statement->text(), statement->tokens(), statement->whole()).fill({}), context);
   }
 }
 

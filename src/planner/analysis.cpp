@@ -106,8 +106,7 @@ KeyRoute::Parts route_parts(Analysis& analysis, const Names& names) {
       std::ranges::find_if(analysis.tables.rbegin(), analysis.tables.rend(), &TableUse::inserted);
   for (const TableUse& table : analysis.tables) {
     if (!Resolved{table.relation}.is(catalog::Distribution::sharded)) continue;
-    if (analysis.split_target != nullptr && analysis.source_width == 0 && &table == &*own_rows)
-      continue;
+    if (analysis.split_target != nullptr && &table == &*own_rows) continue;
     parts.tables.push_back({table.relation,
                             table.inserted ? types::KeyUse::store : types::KeyUse::compare,
                             analysis.facts.resolve(table.key())});

@@ -23,8 +23,6 @@ struct TableUse {
 // What the home shard would have to do for one item of INSERT ... VALUES.
 struct ItemTraits {
   bool needs_home = false;
-  bool has_subquery = false;
-  bool reads_sharded = false;
   bool returns_set = false;
 };
 
@@ -48,10 +46,9 @@ struct Analysis {
   bool exact_strings = true;          // See to_constant.
   std::optional<std::string> cursor;  // WHERE CURRENT OF.
 
-  // Set if the query is an INSERT whose rows can be split by key, and `may_split` was given.
+  // Set if the query is an INSERT ... VALUES into a sharded table, and `may_split` was given.
   const catalog::Relation* split_target = nullptr;
   std::vector<ItemTraits> items;  // Those of VALUES, row by row.
-  std::size_t source_width = 0;   // The columns of a SELECT in their place.
 
   Bindings bindings;
 };

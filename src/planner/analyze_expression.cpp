@@ -98,7 +98,9 @@ void Analyzer::walk_column(const Expr& column, const Scope& scope) {
   bind(column, found, scope);
   if (found.level != nullptr) ++found.level->references;
   if (found.field != nullptr) return;
-  if (column.text == "ctid") obstruct("a statement that uses ctid");
+  // Each shard numbers its own.
+  if (column.text == "ctid" && !(options_.is_part && scope.level->query == top_))
+    obstruct("a statement that uses ctid");
   footprint().prefers_home = true;  // Other system columns differ between copies too.
   if (!column.qualifier.empty()) walk_field(column.text);
 }

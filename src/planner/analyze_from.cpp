@@ -105,7 +105,8 @@ Source Analyzer::relation(const From& from, const Resolved& resolved, Access acc
   const catalog::Relation* relation = resolved.relation;
   const std::string& name = from.alias.empty() ? from.table.name : from.alias;
   std::string schema = relation != nullptr && from.alias.empty() ? relation->schema : "";
-  if (Bindings* bound = bindings()) bound->items[&from].resolved = resolved;
+  if (Bindings* bound = bindings())
+    bound->items[&from] = {.resolved = resolved, .written = access.written};
   if (relation != nullptr && relation->kind == catalog::RelationKind::view &&
       !relation->view_sql.empty() && relation->schema != "shoal") {
     return named(view(*relation, access), from, name, std::move(schema));

@@ -2,7 +2,6 @@
 
 #include "planner/analyzer.h"
 #include "planner/refusal.h"
-#include "planner/statements.h"
 
 namespace shoal::planner {
 namespace {
@@ -13,7 +12,7 @@ using sql::ExprKind;
 using sql::Verb;
 
 bool is_split(const sql::Query& insert) {
-  return insert.inputs.empty() || insert.inputs[0].is_bare_values();
+  return insert.with.empty() && (insert.inputs.empty() || insert.inputs[0].is_bare_values());
 }
 
 // Marks the columns of VALUES that hold a DEFAULT, by taking their names away.
@@ -131,12 +130,7 @@ Rowset Analyzer::store(const catalog::Relation& table, const Fields& given, cons
     facts_.attach(key, value->var, stored.groups[0], facts_.next_group());
   }
   if (facts_.root(stored.groups[0]) == stored.groups[0]) {
-    obstruct(unsupported(
-        "cannot insert a query's rows into " + quoted(table.name) +
-            " unless each stays on its shard",
-        "Take the shard key from a table that is sharded alike, give all rows one "
-        "shard key value, or use INSERT ... VALUES or COPY. A query without tables works "
-        "if the INSERT lists its columns and the keys are not volatile."));
+    obstruct("an INSERT whose rows may belong on other shards");
   }
   return stored;
 }
@@ -151,11 +145,9 @@ Rowset Analyzer::split_values(const sql::Query& query, const Scope& scope) {
   for (const std::vector<Expr>& row : query.rows) {
     for (const Expr& item : row) {
       const std::size_t subqueries = subqueries_;
-      const Group groups = facts_.next_group();
       all.returns_sets = false;
       walk(item, scope);
-      result_.items.push_back({all.home_only.has_value(), subqueries_ != subqueries,
-                               facts_.next_group() != groups, all.returns_sets});
+      result_.items.push_back({all.home_only.has_value(), all.returns_sets});
       if (!unmet &&
           (subqueries_ != subqueries || all.effects.holds_state || all.effects.writes_reference)) {
         unmet = all.home_only;
@@ -173,19 +165,10 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
   walk(query.subscripts, scope);
   const Resolved resolved = names_->find(query.target->table);
   const bool sharded = resolved.is(Distribution::sharded);
-  const bool may_split = sharded && &query == top_ && options_.may_split;
-  bool split = may_split && is_split(query);
+  const bool split = sharded && &query == top_ && options_.may_split && is_split(query);
   Rowset rows;
   if (!query.inputs.empty()) {
     rows = split ? split_values(query.inputs[0], scope) : subquery(query.inputs[0], scope, {});
-  }
-  if (may_split && !split && result_.tables.empty()) {
-    const std::size_t width = rows.fields.partial ? query.columns.size() : rows.fields.list.size();
-    split = can_filter_source(query, *resolved.relation, width, *names_);
-    if (split) {
-      result_.source_width = width;
-      result_.obstacle.reset();
-    }
   }
 
   Target into;

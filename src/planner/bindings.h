@@ -22,6 +22,7 @@ struct Bindings {
     const sql::Cte* cte = nullptr;
     std::size_t cte_depth = 0;  // Of the query that defines it.
     Fields fields;
+    bool written = false;
   };
   struct Select {
     std::size_t depth = 0;

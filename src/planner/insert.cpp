@@ -100,7 +100,6 @@ class InsertPlanner {
         if (is_key(column))
           parts.keys[row] = to_constant(rows_[row][slot], analysis_.exact_strings);
         const bool computed = traits.needs_home || (is_key(column) && !parts.keys[row]);
-        if (computed) check_computable(traits);
         cell = computed ? Cell::computed : Cell::copied;
       }
       if (cell == Cell::copied) continue;
@@ -110,12 +109,6 @@ class InsertPlanner {
       place.default_sql = default_sql(table_, column, names_);
       parts.overrides_identity |= column.identity == 'a' || ignored;
     }
-  }
-
-  void check_computable(const ItemTraits& traits) const {
-    if (!traits.reads_sharded && (!traits.has_subquery || query_.with.empty())) return;
-    throw unsupported("cannot take a shard key from a subquery of sharded tables or of WITH",
-                      "Fetch the key first, and pass it as a value.");
   }
 
   const sql::Query& query_;
@@ -142,13 +135,12 @@ bool may_skip_rows(const sql::Query& query, const catalog::Relation& table) {
 
 }  // namespace
 
-void obstruct_reading_insert(Analysis& analysis) {
+bool needs_other_rows(const Analysis& insert) {
   const auto is_sharded = [](const TableUse& use) {
     return Resolved{use.relation}.is(catalog::Distribution::sharded);
   };
-  if (!analysis.obstacle && std::ranges::count_if(analysis.tables, is_sharded) > 1) {
-    analysis.obstacle = needs_one_shard("an INSERT that reads sharded tables");
-  }
+  return insert.footprint.home_only || insert.obstacle ||
+         std::ranges::count_if(insert.tables, is_sharded) > 1;
 }
 
 Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request) {
@@ -163,11 +155,8 @@ Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& r
     parts.order = may_skip_rows(query, table) ? Parts::Order::in_runs : Parts::Order::by_row;
   }
 
-  obstruct_reading_insert(analysis);
-  if (analysis.obstacle || !analysis.key_assignments.empty()) {
-    parts.others.emplace(route_parts(analysis, request.names));
-    parts.obstacle = analysis.obstacle;
-  }
+  if (!analysis.key_assignments.empty())
+    parts.assignments.emplace(route_parts(analysis, request.names));
   return Insert{std::make_shared<SplitInsert>(std::move(parts))};
 }
 

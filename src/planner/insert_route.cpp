@@ -41,19 +41,13 @@ std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values paramete
   return hash ? std::optional(parts_.keyspace->shard_of(*hash)) : std::nullopt;
 }
 
-void SplitInsert::check_others(Values parameters, const ShardSet& shards) const {
-  if (!parts_.others) return;
-  const bool several = parts_.others->needed(parameters, shards).size() > 1;
-  if (several && parts_.obstacle) throw Error(*parts_.obstacle);
-}
-
 std::optional<ShardId> SplitInsert::whole(Values parameters) const {
+  if (parts_.assignments) parts_.assignments->check_assignments(parameters);
   if (rewrites_) return std::nullopt;
   const std::optional<ShardId> shard = known_shard(0, parameters);
   for (std::size_t row = 1; row < rows(); ++row) {
     if (known_shard(row, parameters) != shard) return std::nullopt;
   }
-  if (shard) check_others(parameters, {*shard});
   return shard;
 }
 
@@ -103,7 +97,6 @@ InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated) 
     owners[row] = known ? *known : parts_.keyspace->shard_of(parse_hash(evaluated.at(row).back()));
     add_shard(shards, owners[row]);
   }
-  check_others(parameters, shards);
 
   const bool in_runs = parts_.order == Parts::Order::in_runs;
   std::vector<std::vector<std::size_t>> members(in_runs ? 0 : shards.size());

@@ -42,9 +42,7 @@ class SplitInsert final : public InsertRoute {
       by_row,   // Each row returns exactly one.
       in_runs,  // Some rows may return nothing.
     } order = Order::any;
-    // The keys that the rest of the statement needs, and the checks on them.
-    std::optional<KeyRoute> others;
-    std::optional<Error> obstacle;  // Thrown if the statement needs several shards.
+    std::optional<KeyRoute> assignments;  // Checks those of ON CONFLICT.
   };
 
   explicit SplitInsert(Parts parts);
@@ -62,7 +60,6 @@ class SplitInsert final : public InsertRoute {
     return parts_.source.items[row * parts_.width + slot];
   }
   std::optional<ShardId> known_shard(std::size_t row, Values parameters) const;
-  void check_others(Values parameters, const ShardSet& shards) const;
   void add_evaluated_row(std::size_t row, Values parameters, PieceBuilder& query) const;
   Piece piece(const std::vector<std::size_t>& members, const Rows& evaluated) const;
   void add_row(std::size_t row, const Rows& evaluated, PieceBuilder& builder) const;

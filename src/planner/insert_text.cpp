@@ -27,28 +27,6 @@ void find_parameters(sql::Lexer lexer, InsertText& result) {
   }
 }
 
-// `token` is the query's first. ON CONFLICT and RETURNING are all that can follow it.
-std::size_t end_of_query(Token token, sql::Lexer lexer) {
-  std::size_t end = token.begin;
-  for (Token previous; token.kind != TokenKind::end && !token.is(';') && !token.is(')');
-       previous = std::exchange(token, lexer.next())) {
-    const bool is_name = previous.is('.') || previous.is("as");
-    sql::Lexer ahead = lexer;
-    if (!is_name && (token.is("returning") || (token.is("on") && ahead.next().is("conflict"))))
-      break;
-    end = token.is('(') ? sql::read_list(lexer).end : token.end();
-  }
-  return end;
-}
-
-std::size_t find_verb(sql::Lexer lexer, std::size_t target) {
-  std::size_t verb = 0;
-  for (Token token = lexer.next(); token.begin < target; token = lexer.next()) {
-    if (token.is("insert")) verb = token.begin;
-  }
-  return verb;
-}
-
 bool follows_target(const Token& token) {
   return token.is('(') || token.is("values") || token.is("overriding") || token.is("default") ||
          token.is("select") || token.is("with") || token.is("table");
@@ -60,7 +38,6 @@ InsertText locate_insert(const sql::Query& insert, const Request& request) {
   InsertText result{std::string(request.text)};
   find_parameters(request.lexer(), result);
   const auto target = static_cast<std::size_t>(insert.target->table.location);
-  result.verb = find_verb(request.lexer(), target);
 
   // VALUES and OVERRIDING can be names too, but only after a dot or AS, or inside the list.
   sql::Lexer lexer = request.lexer(target);
@@ -81,10 +58,6 @@ InsertText locate_insert(const sql::Query& insert, const Request& request) {
     while (!previous.is("value")) advance();
   }
   result.overriding.end = token.begin;
-  if (!insert.inputs.empty() && !insert.inputs[0].is_bare_values()) {
-    result.values = {token.begin, end_of_query(token, lexer)};
-    return result;
-  }
   std::size_t wrappers = 0;
   for (; token.is('('); advance()) ++wrappers;
   result.values.begin = result.overriding.end;

@@ -11,10 +11,9 @@ namespace shoal::planner {
 // Where the parts of an INSERT lie in its text.
 struct InsertText {
   std::string text;
-  std::size_t verb = 0;                    // INSERT, after any WITH clause.
   std::optional<std::size_t> columns_end;  // The column list's closing parenthesis.
   sql::Span overriding;                    // From that clause, if there is one, up to `values`.
-  sql::Span values;                        // All of VALUES, DEFAULT VALUES or the query.
+  sql::Span values;                        // All of VALUES or DEFAULT VALUES.
   std::vector<sql::Span> items;            // Row by row.
   // The offset and the number, from 0, of each parameter.
   std::vector<std::pair<std::size_t, std::size_t>> parameters;

@@ -135,10 +135,6 @@ std::optional<Lifted> lift_literals(std::string_view text, const sql::Shape& sha
   // Unlike `shareable`, this does not depend on the literals that are left.
   const bool quick = exact && exact->plan.generic_plan_is_safe && !exact->plan.effects.unshareable;
   if (!exact || quick || exact->literals.size() == shape.literals.size()) return exact;
-  // Its pieces are run, and GROUP BY k % $1 would not match the output k % $2.
-  const bool splits_query = std::holds_alternative<Insert>(exact->plan.action) &&
-                            !query->inputs.empty() && !query->inputs[0].is_bare_values();
-  if (splits_query) return exact;
   std::optional<Lifted> wide = lift(*query, text, shape, Chooser::Reach::routing, context);
   if (!wide) return exact;
   wide->plan.shareable = false;

@@ -169,6 +169,7 @@ struct Plan {
   std::vector<std::size_t> setting_parameters;
   bool only_local_settings = false;      // Every setting that it changes ends with the transaction.
   bool takes_snapshot = true;            // False for SHOW, SET, LOCK, FETCH and so on.
+  bool is_write = false;                 // INSERT, UPDATE, DELETE or MERGE.
   bool returns_rows = false;             // May return rows.
   bool reads_clock_when_parsed = false;  // Holds a literal such as 'now' or 'today'.
   // Every table is reached by equality on an index, so a generic plan is as good as any.

@@ -53,16 +53,20 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   const bool several = request.names.has_several_shards();
   Analysis analysis =
       analyze(query, request.text, request.names, {.may_add_up = several, .may_split = several});
+  if (analysis.split_target != nullptr && needs_other_rows(analysis)) {
+    analysis = analyze(query, request.text, request.names);
+  }
   Footprint& footprint = analysis.footprint;
   if (footprint.administers) {
     footprint.needs_home("cannot manage the cluster in a statement on sharded tables",
                          "Call the function in a statement of its own.");
   }
   Plan plan = plan_of(footprint, request);
-  if (footprint.administers || analysis.cursor || analysis.split_target != nullptr) {
+  if (footprint.administers || analysis.cursor) {
     require_sharded_or_home(footprint, request);
   }
   plan.returns_rows = returns_rows(query);
+  plan.is_write = query.writes();
   plan.generic_plan_is_safe = reaches_by_index(analysis);
   if (footprint.administers) {
     plan.action = Administer{footprint.adds_shard};
@@ -72,8 +76,6 @@ Plan plan_query(const sql::Query& query, const Request& request) {
                         "Name the row by its key instead.");
     }
     plan.action = UseCursor{*analysis.cursor};
-  } else if (analysis.source_width > 0) {
-    plan.action = plan_insert_select(query, analysis, request);
   } else if (analysis.split_target != nullptr) {
     plan.action = plan_insert(query, analysis, request);
   } else {

@@ -88,24 +88,23 @@ void KeyRoute::check(const KeyAssignment& assignment, Values parameters) const {
   }
 }
 
-ShardSet KeyRoute::needed(Values parameters, ShardSet also) const {
+void KeyRoute::check_assignments(Values parameters) const {
   for (const KeyAssignment& assignment : parts_.assignments) check(assignment, parameters);
+}
+
+ShardSet KeyRoute::shards(Values parameters) const {
+  check_assignments(parameters);
+  ShardSet result;
   for (const KeyedTable& table : parts_.tables) {
     const placement::Keyspace& keyspace = parts_.catalog->keyspaces[table.relation->keyspace];
     Hashes hashes;
     if (collect(table, parameters, hashes)) {
-      for (const std::uint64_t hash : hashes) add_shard(also, keyspace.shard_of(hash));
+      for (const std::uint64_t hash : hashes) add_shard(result, keyspace.shard_of(hash));
     } else {
-      for (const ShardId shard : keyspace.shards) add_shard(also, shard);
+      for (const ShardId shard : keyspace.shards) add_shard(result, shard);
     }
   }
-  if (parts_.includes_home) add_shard(also, kHomeShard);
-  return also;
-}
-
-ShardSet KeyRoute::shards(Values parameters) const {
-  ShardSet result = needed(parameters, {});
-  if (result.empty()) result.push_back(kHomeShard);
+  if (parts_.includes_home || result.empty()) add_shard(result, kHomeShard);
   return result;
 }
 

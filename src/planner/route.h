@@ -39,8 +39,8 @@ class KeyRoute final : public Route {
   explicit KeyRoute(Parts parts) : parts_(std::move(parts)) {}
 
   ShardSet shards(Values parameters) const override;
-  // The same, but empty if no key can match, and with `also` counted in.
-  ShardSet needed(Values parameters, ShardSet also) const;
+  // Throws if one would change a row's key.
+  void check_assignments(Values parameters) const;
 
  private:
   bool collect(TermId id, const Hasher& hasher, Hashes& to) const;

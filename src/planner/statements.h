@@ -44,16 +44,9 @@ Reach reach_of(Analysis& analysis, const Request& request);
 Plan plan_explain(const sql::Query& query, bool runs, const Request& request);
 
 // insert.cpp
-// Confines a split INSERT to one shard if it reads sharded tables.
-void obstruct_reading_insert(Analysis& analysis);
+// True if an INSERT ... VALUES cannot be split, as a row's own shard may lack what it reads.
+bool needs_other_rows(const Analysis& insert);
 Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request);
-
-// insert_select.cpp
-// True if every shard can run the INSERT's source, which has no tables and `width` columns, and
-// keep its own rows.
-bool can_filter_source(const sql::Query& insert, const catalog::Relation& table, std::size_t width,
-                       const Names& names);
-Action plan_insert_select(const sql::Query& query, Analysis& analysis, const Request& request);
 
 // copy.cpp
 Plan plan_copy(const sql::Copy& copy, const Request& request);

@@ -172,6 +172,13 @@ int any_location(const Expr& expr) {
   return location;
 }
 
+int any_location(const Query& query) {
+  if (query.location >= 0) return query.location;
+  if (!query.inputs.empty()) return any_location(query.inputs[0]);
+  if (!query.rows.empty()) return any_location(query.rows[0][0]);
+  return query.from.empty() ? -1 : query.from[0].table.location;
+}
+
 bool ends_condition(const Tokens& tokens, std::size_t at) {
   const bool joins =
       is_any_keyword(tokens, at, {"join", "inner", "left", "right", "full", "cross", "natural"});
@@ -215,6 +222,43 @@ std::optional<Range> range_of_condition(const Expr& condition, const Tokens& tok
   std::size_t end = begin;
   while (!ends_condition(tokens, end)) end = tokens.after(end);
   return Range{begin, end};
+}
+
+Range range_of_subquery(const Expr& link, const Tokens& tokens) {
+  std::size_t open = tokens.at(static_cast<std::size_t>(link.location));
+  if (tokens[open].is("operator")) open = tokens.after(open + 1);
+  while (open < tokens.size() && !tokens[open].is('(')) ++open;
+  return tokens.inside(open);
+}
+
+// Goes outwards from a token inside it, to the parentheses that its alias follows.
+std::optional<Range> range_of_subquery(const From& subquery, const Tokens& tokens) {
+  const int location = any_location(*subquery.query);
+  for (std::size_t at = location < 0 ? 0 : tokens.at(static_cast<std::size_t>(location)); at > 0;) {
+    at = std::min(at - 1, tokens.partner(at - 1));
+    if (!tokens[at].is('(') ||
+        tokens[tokens.partner(at)].begin < static_cast<std::size_t>(location))
+      continue;
+    const std::size_t next = tokens.after(at);
+    const Token& alias = tokens[tokens.is_keyword(next, "as") ? next + 1 : next];
+    if (alias.is(subquery.alias) || alias.kind == TokenKind::quoted_name) return tokens.inside(at);
+  }
+  return std::nullopt;
+}
+
+CteOutline outline_of_cte(const Cte& cte, const Tokens& tokens) {
+  const std::size_t name = tokens.at(static_cast<std::size_t>(cte.location));
+  const Range head{name, cte.column_aliases.empty() ? name + 1 : tokens.after(name + 1)};
+  std::size_t open = head.end;
+  while (!tokens[open].is('(')) ++open;
+  std::size_t end = tokens.after(open);
+  // SEARCH ends in SET and a name, and CYCLE in USING and a name.
+  for (const auto& [first, last] : {std::pair("search", "set"), std::pair("cycle", "using")}) {
+    if (!tokens[end].is(first)) continue;
+    while (end < tokens.size() && !tokens[end].is(last)) ++end;
+    end += 2;
+  }
+  return {{name, end}, head, tokens.inside(open)};
 }
 
 std::optional<CallOutline> outline_of_call(const Expr& call, const Tokens& tokens) {

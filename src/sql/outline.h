@@ -46,6 +46,17 @@ Range range_of_table(const From& table, const Tokens& tokens);
 // What follows the ON of a join, or the WHERE of an UPDATE or DELETE, that holds `condition`.
 std::optional<Range> range_of_condition(const Expr& condition, const Tokens& tokens);
 
+// Inside the parentheses of a subquery in an expression, or in FROM.
+Range range_of_subquery(const Expr& link, const Tokens& tokens);
+std::optional<Range> range_of_subquery(const From& subquery, const Tokens& tokens);
+
+struct CteOutline {
+  Range whole;
+  Range head;  // The name, and any columns.
+  Range body;
+};
+CteOutline outline_of_cte(const Cte& cte, const Tokens& tokens);
+
 struct CallOutline {
   Range whole;      // Without OVER.
   Range arguments;  // Without DISTINCT or ALL.

@@ -118,6 +118,7 @@ struct Cte {
   std::vector<std::string> column_aliases;
   std::unique_ptr<Query> query;
   bool adds_columns = false;  // By SEARCH or CYCLE.
+  int location = -1;
 };
 
 enum class Verb { select, values, set_operation, insert, update, remove, merge, nothing };

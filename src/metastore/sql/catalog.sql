@@ -80,7 +80,9 @@ BEGIN
       'columns', (
         SELECT json_agg(json_build_array(attrelid::int8, attnum, attname, atttypid::int8, atttypmod,
                                          format_type(atttypid, atttypmod), default_sql,
-                                         attidentity, attgenerated <> ''))
+                                         attidentity, attgenerated <> '',
+          format_type(CASE WHEN atttypid < 10000 THEN atttypid
+                           ELSE (shoal.base_type(attrelid, attnum)).type END, -1)))
         FROM (SELECT * FROM shoal.column_detail ORDER BY attrelid, attnum) AS ordered),
       'indexes', (
         SELECT json_agg(json_build_array(indrelid::int8, (indkey::int2[])[:indnkeyatts - 1],

@@ -29,11 +29,16 @@ END $$;
 -- How columns of these types and collations travel between shards, a row for each. Binary values
 -- cannot go into an array if they are arrays, and mean nothing elsewhere if they hold OIDs.
 CREATE FUNCTION shoal.shipping_of(types oid[], declared regtype[], collations text[])
-RETURNS TABLE (type_sql text, is_pseudo boolean, is_domain boolean, array_type oid,
+RETURNS TABLE (type_sql text, is_pseudo boolean, domain text, array_type oid,
                collation_sql text, sorts_by_bytes boolean, text_can_lose text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT format_type(t.oid, -1), t.typtype = 'p', given.declared <> t.oid,
+  SELECT format_type(t.oid, -1), t.typtype = 'p',
+         -- Rows that break a NOT VALID constraint could not be cast back.
+         CASE WHEN given.declared <> t.oid AND NOT EXISTS (
+                SELECT FROM pg_constraint, pg_type d WHERE d.oid = given.declared
+                  AND contypid IN (d.oid, d.typbasetype) AND NOT convalidated)
+              THEN format_type(given.declared, NULL) END,
          CASE WHEN t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
                AND NOT (t.typname LIKE 'reg%' AND t.oid < 16384)
               THEN nullif(t.typarray, 0) END,
@@ -53,7 +58,8 @@ BEGIN ATOMIC
                       UNION ALL SELECT rngsubtype FROM pg_range WHERE p.oid IN (rngtypid, rngmultitypid)
                       UNION ALL SELECT atttypid FROM pg_attribute
                                 WHERE attrelid = p.typrelid AND attnum > 0) AS parts (inner_type))
-           SELECT min(CASE WHEN type IN ('float4'::regtype, 'float8'::regtype)
+           SELECT min(CASE WHEN NOT current_setting('array_nulls')::boolean THEN 'array_nulls'
+                           WHEN type IN ('float4'::regtype, 'float8'::regtype)
                             AND current_setting('extra_float_digits')::int < 1
                            THEN 'extra_float_digits'
                            WHEN type = 'timestamptz'::regtype

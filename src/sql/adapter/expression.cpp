@@ -213,6 +213,7 @@ void Converter::fill_subquery(const SubLink& node, Expr& to) {
   const bool any = node.subLinkType == ANY_SUBLINK;
   to.kind = any ? ExprKind::in_subquery : ExprKind::subquery;
   if (node.subLinkType == EXISTS_SUBLINK) to.kind = ExprKind::exists;
+  if (node.subLinkType == ARRAY_SUBLINK) to.kind = ExprKind::other;
   to.location = node.location;
   set_name(node.operName, to);
   if (any && to.text.empty()) to.text = "=";

@@ -174,9 +174,9 @@ void Converter::fill_with(const WithClause* node, Query& to) {
   to.recursive = node->recursive;
   to.with_location = node->location;
   for (const auto* cte : items<CommonTableExpr>(node->ctes)) {
-    to.with.push_back({cte->ctename, strings(cte->aliascolnames),
-                       std::make_unique<Query>(query(cte->ctequery)),
-                       cte->search_clause != nullptr || cte->cycle_clause != nullptr});
+    to.with.push_back(
+        {cte->ctename, strings(cte->aliascolnames), std::make_unique<Query>(query(cte->ctequery)),
+         cte->search_clause != nullptr || cte->cycle_clause != nullptr, cte->location});
   }
 }
 

@@ -1,0 +1,127 @@
+#include "executor/steps.h"
+
+#include <algorithm>
+
+#include "planner/route.h"
+
+namespace shoal::executor {
+namespace {
+
+using Source = gather::Input::Source;
+
+// In place of the owner of a row that goes to every shard.
+constexpr ShardId kEveryShard = UINT16_MAX;
+
+std::vector<ShardId> owners_of(const Array& hashes, const placement::Keyspace& keyspace) {
+  std::vector<ShardId> owners;
+  owners.reserve(hashes.size());
+  hashes.for_each([&](std::string_view value) {
+    owners.push_back(value.size() == 4 ? kEveryShard
+                                       : keyspace.shard_of(load_big<std::uint64_t>(&value[4])));
+  });
+  return owners;
+}
+
+std::map<ShardId, Fetched> split(const Fetched& rows, const ShippedColumns& columns,
+                                 const std::vector<ShardId>& owners,
+                                 const placement::Keyspace& keyspace) {
+  std::map<ShardId, Fetched> parts;
+  const auto open = [&](ShardId shard) {
+    parts.try_emplace(shard, columns.begin(), columns.end());
+  };
+  for (const ShardId owner : owners) open(owner);
+  if (parts.erase(kEveryShard) > 0) std::ranges::for_each(keyspace.shards, open);
+  // One shard runs it even without rows, for its errors and its statement triggers.
+  if (parts.empty()) open(keyspace.shards.front());
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    std::size_t row = 0;
+    rows[column].for_each([&](std::string_view value) {
+      const ShardId owner = owners[row++];
+      if (owner != kEveryShard) return parts.at(owner)[column].add(value);
+      for (auto& [shard, part] : parts) part[column].add(value);
+    });
+  }
+  return parts;
+}
+
+}  // namespace
+
+Task<> Steps::run_until(std::size_t end) {
+  const std::vector<gather::Input>& inputs = survey_.plan.inputs;
+  if (portal_.plan().effects.writes) context_.transaction.open_implicit();
+  for (std::size_t input = 0; input < end; ++input) {
+    if (inputs[input].claim) rows[input] = co_await claim(context_, portal_, survey_, *this, input);
+  }
+  co_await fetch_narrowed(context_, portal_, survey_, rows);
+  for (std::size_t input = 0; input < end; ++input) {
+    if (inputs[input].source == Source::step) rows[input] = co_await run(input);
+  }
+}
+
+Task<Fetched> Steps::run(std::size_t input) {
+  const ShippedColumns& columns = survey_.inputs[input];
+  Fetched all(columns.begin(), columns.end());
+  std::vector<Reading> readings{whole_reading(survey_, input, survey_.step_sql[input])};
+  for (const Share& share : shares_of(input).list) {
+    readings[0].shard = share.shard;
+    auto fetched = co_await fetch(context_, portal_, survey_, readings, share.parameters);
+    for (std::size_t i = 0; i < all.size(); ++i) all[i].append(std::move(fetched[0][i]));
+  }
+  co_return all;
+}
+
+Steps::Shares Steps::shares_of(std::size_t input) {
+  const gather::Input& own = survey_.plan.inputs[input];
+  const gather::Step& step = *own.step;
+  Shares shares;
+  if (!step.split) {
+    const ShardSet shards = own.route->shards(portal_.bind.values);
+    const Parameters parameters = parameters_of(input);
+    for (const ShardId shard : shards) shares.list.push_back({shard, parameters});
+    return shares;
+  }
+  const Fetched whole = std::move(rows[*step.split]);
+  shares.owners = owners_of(whole.back(), *step.keyspace);
+  const Parameters common = parameters_of(input);
+  for (auto& [shard, part] :
+       split(whole, survey_.inputs[*step.split], shares.owners, *step.keyspace)) {
+    Parameters& parameters = shares.list.emplace_back(Share{shard, common}).parameters;
+    for (std::size_t i = 0; i < part.size(); ++i)
+      parameters.add(survey_.inputs[*step.split][i], std::move(part[i]));
+  }
+  return shares;
+}
+
+// Without the input that is split, which comes last.
+Parameters Steps::parameters_of(std::size_t input) {
+  const gather::Step& step = *survey_.plan.inputs[input].step;
+  Parameters parameters(portal_.bind.values, portal_.statement->description->parameters);
+  for (const std::size_t read : step.sql.inputs()) {
+    if (read == step.split) continue;
+    Fetched columns = is_read_after(read, input) ? rows[read] : std::move(rows[read]);
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      parameters.add(survey_.inputs[read][i], std::move(columns[i]));
+  }
+  return parameters;
+}
+
+bool Steps::is_read_after(std::size_t input, std::size_t reader) const {
+  const auto reads = [input](const gather::Input& later) {
+    return later.step && later.step->sql.inputs().contains(input);
+  };
+  return survey_.plan.finish.inputs().contains(input) ||
+         std::ranges::any_of(std::span(survey_.plan.inputs).subspan(reader + 1), reads);
+}
+
+Task<std::vector<Fetched>> fetch_inputs(Context& context, const Portal& portal,
+                                        const Survey& survey) {
+  Steps steps(context, portal, survey);
+  co_await steps.run_until(survey.inputs.size());
+  const std::set<std::size_t> read = survey.plan.finish.inputs();
+  for (std::size_t input = 0; input < steps.rows.size(); ++input) {
+    if (!read.contains(input)) steps.rows[input].clear();
+  }
+  co_return std::move(steps.rows);
+}
+
+}  // namespace shoal::executor

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "executor/fetch.h"
+
+namespace shoal::executor {
+
+// Runs the steps of one statement, and keeps the rows of its inputs.
+class Steps {
+ public:
+  // One shard's part in a step.
+  struct Share {
+    ShardId shard = 0;
+    Parameters parameters;
+  };
+  struct Shares {
+    std::vector<Share> list;      // In shard order.
+    std::vector<ShardId> owners;  // Of each row that was split.
+  };
+
+  Steps(Context& context, const Portal& portal, const Survey& survey)
+      : context_(context), portal_(portal), survey_(survey), rows(survey.inputs.size()) {}
+
+  // Gets the rows of all inputs before `end`.
+  Task<> run_until(std::size_t end);
+  Task<Fetched> run(std::size_t input);
+  Shares shares_of(std::size_t input);
+
+ private:
+  Parameters parameters_of(std::size_t input);
+  bool is_read_after(std::size_t input, std::size_t reader) const;
+
+  Context& context_;
+  const Portal& portal_;
+  const Survey& survey_;
+
+ public:
+  std::vector<Fetched> rows;  // By input.
+};
+
+// claim.cpp
+Task<Fetched> claim(Context& context, const Portal& portal, const Survey& survey, Steps& steps,
+                    std::size_t input);
+
+// narrow.cpp
+// Fills in the rows of the inputs that are fetched. Those of claims are there already.
+Task<> fetch_narrowed(Context& context, const Portal& portal, const Survey& survey,
+                      std::vector<Fetched>& rows);
+
+// write.cpp
+// Runs a plan that ends in a write.
+Task<Outcome> run_write(Context& context, Portal& portal, const Survey& survey);
+
+}  // namespace shoal::executor

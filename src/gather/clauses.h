@@ -1,0 +1,51 @@
+#pragma once
+
+#include "gather/statement.h"
+
+// What the clauses of a query mean, for more than one kind of cut.
+namespace shoal::gather {
+
+// One SELECT that could be cut.
+struct Select {
+  const sql::Query& query;
+  const planner::Bindings::Select& facts;
+  sql::Outline outline;
+};
+
+// The column that `expr` is, if that is certain.
+const planner::Field* field_of(const sql::Expr& expr, const Statement& statement);
+// The output that an item of ORDER BY or DISTINCT ON, or else of GROUP BY, names or numbers.
+std::optional<std::size_t> sorted_output(const sql::Expr& item, const Select& select,
+                                         const Statement& statement);
+std::optional<std::size_t> grouped_output(const sql::Expr& item, const Select& select,
+                                          const Statement& statement);
+// The target that gives this output; a star gives several.
+std::size_t target_of(std::size_t output, const Select& select);
+// True if the number and the names of the outputs are known.
+bool has_known_outputs(const Select& select);
+// A clause that takes enough of one shard's rows for the page; empty for all of them.
+std::string shard_limit(const Select& select, const Statement& statement);
+// The keys of ORDER BY as expressions over FROM. Nothing unless each row gives one output row.
+std::optional<std::vector<std::string>> keys_of_rows(const Select& select,
+                                                     const Statement& statement);
+// Its WITH and a space, if anything reads it.
+std::string with_clause(const Select& select, const Statement& statement);
+// The columns that may be used without an aggregate only because GROUP BY has their primary key.
+std::vector<planner::Field> dependent_columns(const Select& select, const Statement& statement);
+
+// What tells the rows of a table apart on one shard.
+struct Identity {
+  std::vector<std::string> columns;
+  bool by_place = false;  // It has no primary key, and an update changes a row's identity.
+  std::string hash;       // Of the shard key, if it has one.
+
+  // A condition: the row is one of those that the input has in its columns from `first` on.
+  Template is_among(std::size_t input, std::size_t first) const;
+};
+Identity identity_of(const sql::From& table, const Statement& statement);
+// What gives an expression the value that the table's shard key would store.
+std::string key_casts(const catalog::Relation& table);
+// The hash of an expression, once it is stored as the table's shard key.
+std::string hash_of(std::string_view key, const catalog::Relation& table);
+
+}  // namespace shoal::gather

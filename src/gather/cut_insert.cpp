@@ -1,0 +1,160 @@
+// The home shard computes an INSERT's rows, with their ids and the hashes of their keys. Each shard
+// then inserts its own.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "gather/cutter.h"
+#include "planner/insert_text.h"
+
+namespace shoal::gather {
+namespace {
+
+using sql::ExprKind;
+
+bool is_star(const sql::Target& target) {
+  return target.value.kind == ExprKind::star;
+}
+
+// An INSERT gives these its column's type, whereas a subquery makes them text.
+bool is_untyped(const sql::Query& source, std::size_t column, std::size_t width) {
+  const auto& outputs = source.outputs;
+  const auto before =
+      static_cast<std::size_t>(std::ranges::find_if(outputs, is_star) - outputs.begin());
+  const auto after = static_cast<std::size_t>(
+      std::find_if(outputs.rbegin(), outputs.rend(), is_star) - outputs.rbegin());
+  if (column >= before && width - column > after) return false;
+  const ExprKind kind =
+      outputs[column < before ? column : outputs.size() - (width - column)].value.kind;
+  return kind == ExprKind::string || kind == ExprKind::null;
+}
+
+}  // namespace
+
+// The columns that the shards' INSERT names, and the values that they get.
+class Cutter::InsertSource {
+ public:
+  InsertSource(const Write& write, const Statement& statement)
+      : write_(write), statement_(statement), table_(*write.sharded) {
+    for (const std::string& name : write.query.columns) {
+      given_.push_back(&*std::ranges::find(table_.columns, statement.names().spelling(name),
+                                           &catalog::Column::name));
+    }
+    if (write.query.columns.empty() && !write.query.inputs.empty()) {
+      const planner::Fields& outputs = statement.facts(write.query.inputs[0]).outputs;
+      const std::size_t width = outputs.partial ? table_.columns.size() : outputs.list.size();
+      for (std::size_t i = 0; i < width; ++i) given_.push_back(&table_.columns[i]);
+    }
+    add_given_columns();
+    for (const catalog::Column& column : table_.columns) {
+      const bool is_drawn = planner::evaluates_default(table_, column, statement.names());
+      if (is_drawn && std::ranges::count(given_, &column) == 0)
+        add(column, statement.quoted(column.name), default_of(column));
+    }
+  }
+
+  // The rows of VALUES have no common types until they are stored.
+  void give_types(Edits& edits) const {
+    for (std::size_t row = 0; row < write_.outline.rows.size(); ++row) {
+      const std::vector<sql::Expr>& items = write_.query.inputs[0].rows[row];
+      if (sql::has_star(items)) continue;
+      for (std::size_t i = 0; i < items.size(); ++i) {
+        const sql::Range item = write_.outline.rows[row][i];
+        Template value = items[i].kind == ExprKind::default_value
+                             ? Template(default_of(*given_[i]))
+                             : edits.apply(statement_.text(), statement_.tokens(), item);
+        edits.clear(item);
+        edits.replace(item, Template("(").append(value).add(
+                                is_part(i) ? ")" : ")::" + given_[i]->base_type_sql));
+      }
+    }
+  }
+
+  Template rows(const Template& source) const {
+    Template sql(fmt::format("SELECT *, {} FROM (SELECT {}", hash_of(key_, table_),
+                             fmt::join(values_, ", ")));
+    if (!write_.query.inputs.empty()) {
+      sql.add(" FROM (").append(source).add(") AS source");
+      if (!given_.empty()) sql.add(" (" + column_list(given_.size()) + ")");
+    }
+    // A volatile key is computed once.
+    return sql.add(fmt::format(" OFFSET 0) AS stored ({})", column_list(values_.size())));
+  }
+
+  Template insert(std::size_t rows) const {
+    const std::string columns = column_list(values_.size());
+    return Template(fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM (",
+                                statement_[write_.outline.target], fmt::join(names_, ", "),
+                                columns))
+        .add_input(rows)
+        .add(") AS shoal_rows (" + columns + ") ");
+  }
+
+ private:
+  void add_given_columns() {
+    const auto listed = statement_.tokens().split_list(write_.outline.columns);
+    for (std::size_t i = 0; i < given_.size(); ++i) {
+      const catalog::Column& column = *given_[i];
+      std::string value = fmt::format("c{}", i);
+      if (column.identity != 0 && write_.query.overriding == sql::Overriding::user_value) {
+        value = default_of(column);
+      } else if (!is_part(i) && is_untyped(write_.query.inputs[0], i, given_.size())) {
+        value += "::" + column.base_type_sql;
+      }
+      if (!column.generated)
+        add(column, listed.empty() ? statement_.quoted(column.name) : statement_[listed[i]], value);
+    }
+    // The shards need at least one.
+    const catalog::Column& key = table_.columns[table_.key[0]];
+    if (std::ranges::count(given_, &key) == 0 &&
+        !planner::evaluates_default(table_, key, statement_.names())) {
+      add(key, statement_.quoted(key.name), default_of(key));
+    }
+  }
+
+  // As in a[1] or a.b.
+  bool is_part(std::size_t column) const {
+    const sql::Range list = write_.outline.columns;
+    return list.size() > 2 * given_.size() - 1 &&
+           statement_.tokens().split_list(list)[column].size() > 1;
+  }
+
+  std::string default_of(const catalog::Column& column) const {
+    const std::string sql = planner::default_sql(table_, column, statement_.names());
+    return fmt::format("({})::{}", sql.empty() ? "NULL" : sql, column.base_type_sql);
+  }
+
+  void add(const catalog::Column& column, std::string name, std::string value) {
+    if (&column == &table_.columns[table_.key[0]]) key_ = fmt::format("c{}", values_.size());
+    names_.push_back(std::move(name));
+    values_.push_back(std::move(value));
+  }
+
+  const Write& write_;
+  const Statement& statement_;
+  const catalog::Relation& table_;
+  std::vector<const catalog::Column*> given_;  // By column of the source.
+  std::vector<std::string> names_;
+  std::vector<std::string> values_;
+  std::string key_;
+};
+
+Step Cutter::cut_insert(const Write& write) {
+  const sql::Query& query = write.query;
+  const sql::WriteOutline& outline = write.outline;
+  if (!query.inputs.empty()) cut_for_home(query.inputs[0], outline.source, Role::arm);
+  visit_subqueries(query);
+  visit_waiting_ctes();
+  if (write.sharded == nullptr) return {staged_with(outline.whole).append(edited(outline.whole))};
+
+  const InsertSource source(write, statement_);
+  source.give_types(edits_);
+  const std::size_t rows =
+      add_step({staged_with(outline.source).append(source.rows(edited(outline.source)))});
+  return {.sql = staged_with(outline.tail).append(source.insert(rows)).append(edited(outline.tail)),
+          .split = rows,
+          .keeps_order = true};
+}
+
+}  // namespace shoal::gather

@@ -1,0 +1,49 @@
+// Finds the joins along which one input's keys can narrow another.
+
+#include <algorithm>
+
+#include "gather/cutter.h"
+
+namespace shoal::gather {
+
+// Follows a column down through subqueries, to an input that has all of its values.
+std::optional<Cutter::Shipped> Cutter::find_source(const Equality& equality) const {
+  Column column = equality.source;
+  const sql::Query* query = equality.subquery;
+  for (int depth = 0; depth < sql::kMaxDepth; ++depth) {
+    if (const auto found = shipped_columns_.find(column); found != shipped_columns_.end())
+      return found->second;
+    if (const sql::From* item = column.first) {
+      const sql::Cte* cte =
+          item->kind == sql::From::Kind::table ? statement_.item(*item).cte : nullptr;
+      query = cte != nullptr ? cte->query.get() : item->query.get();
+    }
+    if (query == nullptr || query->verb != sql::Verb::select) break;
+    if (const auto found = shipped_queries_.find(query); found != shipped_queries_.end()) {
+      return Shipped{found->second, column.second};
+    }
+    const planner::Fields& outputs = statement_.facts(*query).outputs;
+    if (outputs.partial || column.second >= outputs.list.size()) break;
+    column = {outputs.list[column.second].item, outputs.list[column.second].position};
+    query = nullptr;
+  }
+  return std::nullopt;
+}
+
+void Cutter::add_links() {
+  // The inputs may have to be fetched more than once.
+  const auto runs_once = [](const Input& input) {
+    return input.source == Input::Source::fetched && !input.repeatable;
+  };
+  if (std::ranges::any_of(plan_.inputs, runs_once)) return;
+  for (const Equality& equality : equalities_) {
+    const auto source = find_source(equality);
+    const auto found = shipped_columns_.find(equality.target);
+    if (!source || found == shipped_columns_.end()) continue;
+    const Shipped& target = found->second;
+    if (source->input == target.input || reused_inputs_.contains(target.input)) continue;
+    plan_.links.push_back({source->input, source->column, target.input, target.column});
+  }
+}
+
+}  // namespace shoal::gather
