@@ -29,7 +29,7 @@ Task<> describe(Context& context, Portal& portal) {
 
 void send_description(Context& context, const Portal& portal) {
   const std::string& rows = portal.statement->description->rows;
-  if (!context.client.owes_description || portal.bind.result_formats.empty()) {
+  if (!context.client.owes_description || rows.empty() || portal.bind.result_formats.empty()) {
     return context.client.describe(rows);
   }
   context.client.describe(wire::with_formats(rows, portal.bind.result_formats));

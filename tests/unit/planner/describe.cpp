@@ -9,9 +9,15 @@ namespace {
 struct Describer {
   Values parameters;
 
+  std::string reach(const Reach& own) const {
+    const ShardSet shards = own.route->shards(parameters);
+    return describe(shards) +
+           (own.is_obstructed(shards) ? std::string(", but ") + own.obstacle->what() : "");
+  }
+
   std::string operator()(const Empty& /*action*/) const { return "empty"; }
   std::string operator()(const Routed& routed) const {
-    return describe(routed.route->shards(parameters)) + (routed.adds_up ? " added" : "");
+    return reach(routed) + (routed.adds_up ? " added" : "");
   }
   std::string operator()(const Insert& insert) const {
     if (const auto shard = insert.route->whole(parameters)) return fmt::format("whole {}", *shard);
@@ -32,7 +38,7 @@ struct Describer {
                        layout.key_force_not_null ? " force_not_null" : "");
   }
   std::string operator()(const CopyOut& copy) const {
-    return "copy out " + describe(copy.route->shards(parameters)) + (copy.binary ? " binary" : "") +
+    return "copy out " + reach(copy) + (copy.binary ? " binary" : "") +
            (copy.header ? " header" : "");
   }
   std::string operator()(const Broadcast& action) const {
@@ -62,7 +68,7 @@ struct Describer {
   }
   std::string operator()(const DiscardAll& /*action*/) const { return "discard all"; }
   std::string operator()(const DeclareCursor& cursor) const {
-    return "declare " + cursor.name + " " + describe(cursor.route->shards(parameters));
+    return "declare " + cursor.name + " " + reach(cursor);
   }
   std::string operator()(const UseCursor& cursor) const { return "cursor " + cursor.name; }
   std::string operator()(const Listen& /*action*/) const { return "listen"; }
