@@ -59,7 +59,7 @@ void Widener::pass_on(const Frame& frame, std::string_view bytes) {
   const bool counts_fields =
       binary_ && frame.kind != Frame::Kind::common && bytes.size() >= sizeof(std::int16_t);
   if (counts_fields) {
-    append_big(output_, static_cast<std::uint16_t>(load_big<std::uint16_t>(bytes.data()) + count_));
+    append_big(output_, static_cast<std::uint16_t>(load_big<std::uint16_t>(&bytes[0]) + count_));
     bytes.remove_prefix(sizeof(std::int16_t));
   }
   if (counts_fields || frame.kind == Frame::Kind::row) output_ += row_prefix_;

@@ -346,7 +346,7 @@ std::optional<CopyDefaults> find_copy_defaults(std::string_view text, const Cont
     std::string value = fmt::format("CAST({} AS {})", column->default_sql, column->type_sql);
     // Under some DateStyles its text has a zone's abbreviation, which may read back as another.
     if (column->type == kTimestamptz && result.layout.format != copy::Format::binary) {
-      value = "pg_catalog.btrim(pg_catalog.to_json(" + value + ")::pg_catalog.text, '\"')";
+      value = fmt::format("pg_catalog.btrim(pg_catalog.to_json({})::pg_catalog.text, '\"')", value);
     }
     result.query += (result.query.empty() ? "SELECT " : ", ") + request.names.client_text(value);
     result.columns.push_back(request.names.client_text(column->name));
