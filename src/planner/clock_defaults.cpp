@@ -8,6 +8,7 @@
 #include "planner/clock_rewriter.h"
 #include "planner/copy_layout.h"
 #include "planner/refusal.h"
+#include "sql/write_outline.h"
 
 namespace shoal::planner {
 namespace {
@@ -55,6 +56,16 @@ std::size_t end_of_select_list(sql::Lexer lexer, std::size_t item) {
     end = token.is('(') ? sql::read_list(lexer).end : token.end();
   }
   return end;
+}
+
+// Its `values` are the query.
+InsertText locate_insert_select(const sql::Query& insert, const sql::Tokens& tokens) {
+  const sql::WriteOutline outline = sql::outline_of_write(insert, tokens);
+  InsertText text;
+  if (!insert.columns.empty()) text.columns_end = tokens[outline.columns.end].begin;
+  text.overriding.begin = tokens[outline.target.end].begin;
+  text.values = tokens.span(outline.source);
+  return text;
 }
 
 // Finds the next INSERT of a MERGE.
@@ -155,10 +166,12 @@ void ClockRewriter::pin_insert(const Relation& table, const sql::Query& insert) 
 
   const Columns added = omitted(table, *given);
   if (added.empty()) return;
-  const InsertText text = locate_insert(insert, job_.request);
-  const std::string values = add_columns(text, *given, added);
-  if (source == nullptr || has_rows) return add_to_rows(text, items, values);
-  add_to_query(text, *source, values);
+  if (source == nullptr || has_rows) {
+    const InsertText text = locate_insert(insert, job_.request);
+    return add_to_rows(text, items, add_columns(text, *given, added));
+  }
+  const InsertText text = locate_insert_select(insert, sql::Tokens(lexer(0)));
+  add_to_query(text, *source, add_columns(text, *given, added));
 }
 
 void ClockRewriter::pin_merge(const Relation& table, const sql::Query& merge) {

@@ -29,7 +29,7 @@ void find_parameters(sql::Lexer lexer, InsertText& result) {
 
 bool follows_target(const Token& token) {
   return token.is('(') || token.is("values") || token.is("overriding") || token.is("default") ||
-         token.is("select") || token.is("with") || token.is("table");
+         token.is("select") || token.is("with");
 }
 
 }  // namespace

@@ -80,6 +80,24 @@ def test_a_gathered_statement_has_one_time(db, events, clock, query):
     assert times == sorted(set(times))
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "INSERT INTO events (k) SELECT k + 1 FROM events WHERE now() IS NOT NULL",
+        "INSERT INTO events SELECT k FROM generate_series(1, 24) k",
+        "INSERT INTO events (k, note) SELECT 1, max(k) FROM events",
+        "INSERT INTO log (k) SELECT k FROM events",
+        "UPDATE events SET at = DEFAULT WHERE k > (SELECT min(k) FROM events)",
+    ],
+)
+def test_a_gathered_write_has_one_time(db, events, write):
+    fill(db)
+    assert len(values(db, write + " RETURNING at, now()")) == 1
+    with db.transaction():
+        first = values(db, f"SELECT now() FROM events WHERE k = {events[1]}")
+        assert values(db, write + " RETURNING at, now()") == first
+
+
 def test_a_literal_in_a_cached_shape(db, events):
     with db.transaction():
         fill(db)
