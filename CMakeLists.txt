@@ -31,7 +31,7 @@ shoal_layer(gather shoal_planner)
 shoal_layer(net shoal_base PkgConfig::libuv OpenSSL::SSL Threads::Threads)
 shoal_layer(backend shoal_net shoal_wire shoal_auth shoal_catalog)
 shoal_layer(transaction shoal_backend)
-shoal_layer(executor shoal_transaction shoal_gather)
+shoal_layer(executor shoal_transaction shoal_gather nlohmann_json::nlohmann_json)
 shoal_layer(frontend shoal_executor)
 
 # Control: blocking, off the data path's threads.

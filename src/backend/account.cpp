@@ -30,6 +30,26 @@ Error connection_failure(const Error& cause, const catalog::Shard& shard) {
   return std::move(error.severity("ERROR"));
 }
 
+// Gives `home` a value for each of Shoal's settings that the client has not asked for: the role's
+// or the database's, or the default. PostgreSQL too passes over a stored value that is bad.
+Task<> define_own_settings(Connection& home, const Settings& requested) {
+  std::vector<std::string> names;
+  names.reserve(kOwnSettings.size());
+  for (const OwnSetting& setting : kOwnSettings) names.emplace_back(setting.name);
+  Settings values = co_await read_settings(home, names);
+  for (const auto& [name, default_value] : kOwnSettings) {
+    home.note_setting(name);
+    auto& value = values[std::string(name)];
+    try {
+      RouterSettings().set(name, value.value_or(""));
+    } catch (const Error&) {
+      if (requested.contains(name)) throw;
+      value = default_value;
+    }
+  }
+  co_await home.query(set_config_sql(values, false));
+}
+
 }  // namespace
 
 Account::Account(Cluster& cluster, std::string role)
@@ -115,9 +135,11 @@ Task<std::shared_ptr<const Greeting>> Account::greet(Borrower& borrower, Setting
   const auto home = co_await borrow(borrower, catalog->shards[kHomeShard], {});
   home->profile = nullptr;
   co_await apply_settings(*home, requested);
+  co_await define_own_settings(*home, requested);
 
   std::vector<std::string> names{"role", "search_path", "default_transaction_isolation",
-                                 "lock_timeout"};
+                                 "lock_timeout", std::string(kStatementTimeout)};
+  for (const OwnSetting& setting : kOwnSettings) names.emplace_back(setting.name);
   for (const auto& [name, value] : requested) names.push_back(name);
   for (const auto& [name, value] : home->link().parameters) {
     if (!is_server_fact(name)) names.push_back(lowercase(name));

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "net/loop.h"
 
 namespace shoal::backend {
+
+class Trace;
 
 // The coroutine on whose behalf connections are taken and waited for.
 struct Borrower {
@@ -13,7 +16,16 @@ struct Borrower {
   void throw_if_interrupted() const {
     if (evicted) throw eviction();
     if (cancelled) throw Error("57014", "canceling statement due to user request");
+    if (is_overdue()) throw Error("57014", "canceling statement due to statement timeout");
   }
+  // Call before waiting for a shard. It interrupts a statement once, so that cleaning up can wait.
+  void before_wait() {
+    if (evicted || (supervised && (cancelled || is_overdue()))) {
+      supervised = false;
+      throw_if_interrupted();
+    }
+  }
+  bool is_overdue() const { return deadline && deadline->rung(); }
   static Error eviction() {
     return Error("57P01", "terminating connection due to administrator command").fatal();
   }
@@ -21,6 +33,10 @@ struct Borrower {
   net::Signal signal;
   bool cancelled = false;  // The client has cancelled the running statement.
   bool evicted = false;    // The router is stopping: wait for nothing more.
+  // The statement has several steps, so no one shard can time it or is sure to hear its cancel.
+  bool supervised = false;
+  std::optional<net::Alarm> deadline;
+  Trace* trace = nullptr;  // Under EXPLAIN ANALYZE.
 };
 
 }  // namespace shoal::backend

@@ -13,7 +13,10 @@ namespace server = wire::from_server;
 
 // Bounds the memory that plans take in each server process.
 constexpr std::size_t kMostPrepared = 512;
+constexpr std::size_t kLargeBind = 1 << 20;
 constexpr auto kCancelPatience = 5s;
+// A server ignores a cancel that comes while it is still reading the statement.
+constexpr auto kCancelInterval = 500ms;
 
 void write_close_statement(std::string& out, std::uint64_t id) {
   wire::Writer(out, client::kClose).byte('S').string(statement_name(id));
@@ -85,6 +88,10 @@ void Connection::evict_statements() {
 
 void Connection::send_bind(std::string_view portal, std::uint64_t statement, Values values,
                            wire::Formats result_formats) {
+  // Growing by steps would copy gathered rows again and again.
+  std::size_t size = 0;
+  for (const auto& value : values) size += 6 + value.bytes.value_or("").size();
+  if (size > kLargeBind) stream().output().reserve(stream().output().size() + size + kLargeBind);
   wire::Writer writer(stream().output(), client::kBind);
   writer.string(portal).string(statement_name(statement));
   const bool any_binary = std::ranges::any_of(values, &Value::binary);
@@ -159,11 +166,14 @@ std::optional<wire::Message> Connection::poll() {
   while (!broken_) {
     if (const auto message = wire::peek(stream().input(), UINT32_MAX)) {
       stream().consume(message->whole.size());
-      if (!absorb(*message)) return message;
+      if (absorb(*message)) continue;
+      if (borrower_ != nullptr && borrower_->trace != nullptr)
+        borrower_->trace->hear(shard_, *message);
+      return message;
     } else if (!stream().fill()) {
       broken_ = !stream().end_reason().empty();
       if (broken_) break;
-      if (borrower_ != nullptr && borrower_->evicted) throw Borrower::eviction();
+      if (borrower_ != nullptr) borrower_->before_wait();
       return std::nullopt;
     }
   }
@@ -250,9 +260,9 @@ Task<Rows> Connection::query(std::string_view sql,
 
 Task<> Connection::settle(net::Clock::duration patience) {
   if (!busy()) co_return;
-  const net::Alarm overdue(borrower_->signal, patience);
+  std::optional<net::Alarm> overdue(std::in_place, borrower_->signal, patience);
   const net::Alarm hopeless(borrower_->signal, patience + kCancelPatience);
-  for (bool asked = false; busy();) {
+  while (busy()) {
     if (std::exchange(copying_in_, false)) {
       wire::Writer(stream().output(), client::kCopyFail).string("the statement failed elsewhere");
       stream().flush();
@@ -266,10 +276,11 @@ Task<> Connection::settle(net::Clock::duration patience) {
       broken_ = true;
       co_return;
     }
-    if (overdue.rung() && !std::exchange(asked, true)) {
+    if (overdue->rung()) {
       // Awaited, or it could hit the session's next statement instead.
       cancelled_ = true;
       co_await send_cancel(loop_, link_.address, link_.cancel_key, nullptr);
+      overdue.emplace(borrower_->signal, kCancelInterval);
     } else {
       co_await more();
     }

@@ -11,6 +11,7 @@
 #include "backend/dial.h"
 #include "backend/editor.h"
 #include "backend/profile.h"
+#include "backend/trace.h"
 #include "wire/protocol.h"
 
 namespace shoal::backend {
@@ -64,6 +65,10 @@ class Connection {
   void sync();
   // A whole exchange, with text parameters and results.
   void send_call(std::string_view sql, std::initializer_list<std::string_view> parameters = {});
+  // Enters the statement that is about to be sent in the borrower's trace, if there is one.
+  void trace(std::string_view sql) const {
+    if (borrower_ != nullptr && borrower_->trace != nullptr) borrower_->trace->begin(shard_, sql);
+  }
   // Hides `name` from clients that do not have it: PostgreSQL never forgets a custom setting.
   void note_setting(std::string_view name);
 

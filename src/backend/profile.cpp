@@ -33,7 +33,9 @@ Profile::Profile(Settings values) : settings(std::move(values)) {
   }
   current_user = get("role") == "none" ? get("session_authorization") : get("role");
   isolation = get("default_transaction_isolation");
+  for (const auto& [name, value] : kOwnSettings) router.set(name, value);
   for (const auto& [name, value] : settings) {
+    if (value) router.set(name, *value);
     if (is_custom_setting(name)) {
       custom_names.push_back(name);
     } else if (name != "application_name" && value) {
@@ -83,6 +85,18 @@ Task<> apply_settings(Connection& connection, const Settings& settings) {
   }
   for (const auto& [name, value] : wanted) connection.note_setting(name);
   co_await connection.query(set_config_sql(wanted, false));
+}
+
+Task<Settings> read_settings(Connection& connection, std::span<const std::string> names) {
+  std::string sql = "SELECT NULL";
+  for (const auto& name : names)
+    sql += ", pg_catalog.current_setting(" + quote_literal(name) + ", true)";
+  const auto row = (co_await connection.query(sql)).at(0);
+  Settings values;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (row.at(i + 1)) values[names[i]] = row[i + 1];
+  }
+  co_return values;
 }
 
 Task<> show_settings(Connection& connection, std::span<const std::string> names, Settings& into) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/router_settings.h"
 #include "base/task.h"
 
 namespace shoal::backend {
@@ -18,7 +19,8 @@ using Settings = std::map<std::string, std::optional<std::string>, std::less<>>;
 
 // A session's settings. Equal ones of one role are one object, so pointers can be compared.
 struct Profile {
-  // Throws 0A000 for a client encoding that Shoal cannot read.
+  // Throws 0A000 for a client encoding that Shoal cannot read, and 22023 for a bad value of one
+  // of its own settings.
   explicit Profile(Settings values);
 
   std::string_view get(std::string_view name) const;
@@ -26,6 +28,7 @@ struct Profile {
   Settings settings;
   std::string current_user;
   std::string isolation;
+  RouterSettings router;
   std::vector<std::string> custom_names;  // Sorted.
   // Equal for profiles under which the same text parses to the same statement.
   std::string environment;
@@ -43,6 +46,9 @@ std::string set_config_sql(const Settings& settings, bool local);
 
 // Gives a connection outside any transaction exactly these settings.
 Task<> apply_settings(Connection& connection, const Settings& settings);
+
+// Leaves out names that are not defined.
+Task<Settings> read_settings(Connection& connection, std::span<const std::string> names);
 
 // Reads settings without taking a snapshot, and stores them in `into`.
 Task<> show_settings(Connection& connection, std::span<const std::string> names, Settings& into);

@@ -3,16 +3,77 @@
 #include "executor/actions.h"
 #include "executor/clock.h"
 #include "executor/enlist.h"
-#include "executor/fan_out.h"
 #include "executor/fetch.h"
 #include "executor/merge.h"
 #include "executor/steps.h"
+#include "executor/supervision.h"
 
 namespace shoal::executor {
 namespace {
 
-// The home shard reports any fault in the client's own text, and says what its columns are.
-Task<> describe(Context& context, Portal& portal) {
+Task<Gathered> gather_surveyed(Context& context, const Portal& portal) {
+  const auto surveyed = co_await survey(context, portal, false);
+  Parameters parameters(portal.bind.values, portal.statement->description->parameters);
+  std::vector<Fetched> fetched = co_await fetch_inputs(context, portal, *surveyed);
+  for (std::size_t input = 0; input < fetched.size(); ++input) {
+    for (std::size_t column = 0; column < fetched[input].size(); ++column) {
+      parameters.add(surveyed->inputs[input][column], std::move(fetched[input][column]));
+    }
+  }
+  surveyed->has_run = true;
+  co_return Gathered{surveyed, std::move(parameters)};
+}
+
+// Returns the home shard, with the finishing query bound there.
+Task<transaction::Participant*> bind_finish(Context& context, Portal& portal, bool suspends) {
+  const Gathered gathered = co_await gather_surveyed(context, portal);
+  transaction::Participant& home = *co_await enlist_to_finish(context, portal, *gathered.survey);
+  Request request{{gathered.survey->finish_sql, gathered.parameters.types()},
+                  gathered.parameters.values(),
+                  portal.bind.result_formats};
+  if (suspends) {
+    request.portal = portal.name_on_shards = new_portal_name(context);
+    portal.open_on = {kHomeShard};
+  }
+  send_binding(*home.connection, portal.catalog(), request);
+  if (!suspends) send_execution(*home.connection, portal.catalog(), request);
+  home.connection->sync();
+  co_return &home;
+}
+
+Task<Outcome> start(Context& context, Portal& portal, bool suspends) {
+  if (suspends) context.transaction.open_implicit();
+  co_await describe_portal(context, portal);
+  admit_fan_out(context);
+  const auto surveyed = co_await survey(context, portal, true);
+  if (surveyed->plan.ends_in_write) {
+    send_description(context, portal);
+    co_return co_await run_write(context, portal, *surveyed);
+  }
+  if (auto merger = Merger::make(surveyed, portal)) {
+    co_await merger->open(context, portal, suspends);
+    surveyed->has_run = true;
+    send_description(context, portal);
+    if (!suspends) co_return co_await merger->send(context, portal);
+    portal.merger = std::move(merger);
+    co_return Outcome{};
+  }
+  transaction::Participant& home = *co_await bind_finish(context, portal, suspends);
+  send_description(context, portal);
+  Outcome outcome;
+  try {
+    outcome = co_await relay_answer(context, portal, home);
+  } catch (Error& error) {
+    error.erase('P');  // It counts in a text that the client did not send.
+    throw;
+  }
+  if (!suspends && needs_follow_up(portal.plan())) co_await follow_up(context, portal, home);
+  co_return outcome;
+}
+
+}  // namespace
+
+Task<> describe_portal(Context& context, Portal& portal) {
   start_statement_clock(context, true);
   if (!portal.lifted_from.empty()) {
     portal.statement = co_await context.statements.plan(portal.lifted_from);
@@ -35,74 +96,19 @@ void send_description(Context& context, const Portal& portal) {
   context.client.describe(wire::with_formats(rows, portal.bind.result_formats));
 }
 
-Task<Gathered> gather_surveyed(Context& context, const Portal& portal) {
-  const auto surveyed = co_await survey(context, portal, false);
-  Parameters parameters(portal.bind.values, portal.statement->description->parameters);
-  std::vector<Fetched> fetched = co_await fetch_inputs(context, portal, *surveyed);
-  for (std::size_t input = 0; input < fetched.size(); ++input) {
-    for (std::size_t column = 0; column < fetched[input].size(); ++column) {
-      parameters.add(surveyed->inputs[input][column], std::move(fetched[input][column]));
-    }
-  }
-  surveyed->has_run = true;
-  co_return Gathered{surveyed, std::move(parameters)};
-}
-
-// Returns the home shard, with the finishing query bound there.
-Task<transaction::Participant*> bind_finish(Context& context, Portal& portal, bool suspends) {
-  const Gathered gathered = co_await gather_surveyed(context, portal);
-  transaction::Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();
-  Request request{{gathered.survey->finish_sql, gathered.parameters.types()},
-                  gathered.parameters.values(),
-                  portal.bind.result_formats};
-  if (suspends) {
-    request.portal = portal.name_on_shards = new_portal_name(context);
-    portal.open_on = {kHomeShard};
-  }
+Task<transaction::Participant*> enlist_to_finish(Context& context, const Portal& portal,
+                                                 const Survey& survey) {
+  transaction::Participant* home = (co_await enlist(context, portal, {kHomeShard})).front();
   // Arrays have no statistics, and so joins of them are costed high enough to be compiled.
-  if (!home.begun && gathered.survey->inputs.size() > 1) {
-    home.connection->send_quietly("SELECT pg_catalog.set_config('jit', 'off', true)");
+  if (!home->begun && survey.inputs.size() > 1) {
+    home->connection->send_quietly("SELECT pg_catalog.set_config('jit', 'off', true)");
   }
-  send_binding(*home.connection, portal.catalog(), request);
-  if (!suspends) send_execution(*home.connection, portal.catalog(), request);
-  home.connection->sync();
-  co_return &home;
+  co_return home;
 }
-
-Task<Outcome> start(Context& context, Portal& portal, bool suspends) {
-  if (suspends) context.transaction.open_implicit();
-  co_await describe(context, portal);
-  const auto surveyed = co_await survey(context, portal, true);
-  if (surveyed->plan.ends_in_write) {
-    send_description(context, portal);
-    co_return co_await run_write(context, portal, *surveyed);
-  }
-  if (auto merger = Merger::make(surveyed, portal)) {
-    co_await merger->open(context, portal, suspends);
-    surveyed->has_run = true;
-    send_description(context, portal);
-    if (!suspends) co_return co_await merger->send(context, portal);
-    portal.merger = std::move(merger);
-    co_return Outcome{};
-  }
-  transaction::Participant& home = *co_await bind_finish(context, portal, suspends);
-  send_description(context, portal);
-  Outcome outcome;
-  try {
-    outcome = co_await relay_answer(context, portal, home);
-  } catch (Error& error) {
-    error.erase('P');  // It counts in a text that the client did not send.
-    name_shard(error, portal.catalog(), kHomeShard);
-    throw;
-  }
-  if (!suspends && needs_follow_up(portal.plan())) co_await follow_up(context, portal, home);
-  co_return outcome;
-}
-
-}  // namespace
 
 Task<Gathered> gather_rows(Context& context, Portal& portal) {
-  co_await describe(context, portal);
+  co_await describe_portal(context, portal);
+  admit_fan_out(context);
   co_return co_await gather_surveyed(context, portal);
 }
 

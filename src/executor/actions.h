@@ -30,6 +30,9 @@ std::string in_source_order(std::vector<std::string_view> returned,
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy);
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy);
 
+// explain.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::Explain& explain);
+
 // schema.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& ddl);
 Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& call);
@@ -48,6 +51,8 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Release& rele
 // sql_prepare.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::Prepare& prepare);
 Task<Outcome> run(Context& context, Portal& portal, const planner::Execute& execute);
+// Turns the portal into one for the prepared statement.
+Task<> bind_prepared(Context& context, Portal& portal, const planner::Execute& execute);
 Task<Outcome> run(Context& context, Portal& portal, const planner::Deallocate& deallocate);
 
 }  // namespace shoal::executor

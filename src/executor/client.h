@@ -25,6 +25,7 @@ class Client {
   // error comes in its right place. These say what is still owed.
   bool owes_parse = false, owes_bind = false, owes_description = false;
   bool in_simple_query = false;  // Which has no NoData.
+  bool discards_rows = false;    // Under EXPLAIN ANALYZE.
 
   void acknowledge_parse();
   void acknowledge_bind();

@@ -29,6 +29,14 @@ struct Context {
   Statements statements;
   std::map<std::string, Portal, std::less<>> portals;  // The named ones.
   std::string shared_answer;
+
+  // Of the client's statement in hand; see supervision.h.
+  struct Running {
+    int depth = 0;
+    bool spans_shards = false;
+    bool warned = false;
+  };
+  Running running;
 };
 
 }  // namespace shoal::executor

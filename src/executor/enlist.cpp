@@ -1,7 +1,11 @@
 #include "executor/enlist.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "executor/clock.h"
+#include "executor/fan_out.h"
+#include "executor/supervision.h"
 #include "planner/clock.h"
 #include "sql/lexer.h"
 
@@ -40,7 +44,10 @@ std::string without_draws(std::string_view text) {
 }
 
 void before_changing_settings(Context& context, const Portal& portal) {
-  context.participants().will_define(setting_names(portal));
+  const auto names = setting_names(portal);
+  context.participants().will_define(names);
+  // The router checks such a value afterwards, and must still be able to undo the statement.
+  if (std::ranges::any_of(names, backend::is_own_setting)) context.transaction.open_implicit();
   if (!portal.plan().only_local_settings) context.transaction.settings().will_change();
   if (portal.plan().effects.unnamed_settings && !takes_names_from_pg_settings(portal)) {
     context.participants().has_unknown_settings = true;
@@ -55,6 +62,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   auto& transaction = context.transaction;
   const bool is_ddl = std::holds_alternative<planner::Broadcast>(plan.action);
   if (shards.empty()) shards.push_back(context.participants().anchor());
+  if (shards.size() > 1) before_spanning_shards(context, plan);
+  if (effects.writes_reference && !is_ddl && plan.takes_snapshot) supervise(context);
   if (effects.changes_settings) before_changing_settings(context, portal);
   if (context.participants().has_unknown_settings && shards.back() != kHomeShard) {
     context.participants().has_unknown_settings =
@@ -152,7 +161,14 @@ Task<> follow_up(Context& context, const Portal& portal, Participant& origin) {
 Task<Outcome> relay_answer(Context& context, const Portal& portal, Participant& member,
                            std::string* hold) {
   Relay relay(context.client, portal.catalog(), member.connection->shard(), hold);
-  auto outcome = co_await relay.pump(*member.connection);
+  Outcome outcome;
+  try {
+    outcome = co_await relay.pump(*member.connection);
+  } catch (Error& error) {
+    if (context.running.spans_shards)
+      name_shard(error, portal.catalog(), member.connection->shard());
+    throw;
+  }
   note_writes(member, outcome.tag);
   co_return outcome;
 }

@@ -5,6 +5,7 @@
 #include "executor/actions.h"
 #include "executor/clock.h"
 #include "executor/enlist.h"
+#include "executor/supervision.h"
 
 namespace shoal::executor {
 namespace {
@@ -71,6 +72,7 @@ Error placement_changed() {
 }
 
 Task<Outcome> execute(Context& context, Portal& portal) {
+  const StatementScope scope(context);
   check_runnable(portal.plan(), context.transaction);
   if (portal.state != Portal::State::fresh) co_return co_await resume(context, portal);
   const bool was_untouched = context.transaction.untouched();
@@ -94,6 +96,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
 }
 
 Task<> open(Context& context, Portal& portal) {
+  const StatementScope scope(context);
   const auto* routed = std::get_if<planner::Routed>(&portal.plan().action);
   if (routed == nullptr || portal.plan().effects.writes || !portal.plan().returns_rows) co_return;
   start_statement_clock(context);

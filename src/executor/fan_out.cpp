@@ -14,6 +14,7 @@ bool is_answering(const transaction::Participant* member) {
 }  // namespace
 
 void name_shard(Error& error, const catalog::Catalog& catalog, ShardId shard) {
+  if (error.is_fatal()) return;  // The router's own, about the session.
   const std::string_view code = error.sqlstate();
   const std::string& name = catalog.shards[shard].name;
   // Clients tell a cancel from a timeout by the message.
@@ -22,7 +23,8 @@ void name_shard(Error& error, const catalog::Catalog& catalog, ShardId shard) {
       error.set('D', fmt::format("The statement was running on shard \"{}\".", name));
   } else if (code.starts_with("53") || code.starts_with("57") || code.starts_with("58") ||
              code.starts_with("XX")) {
-    error.set('M', fmt::format("{} on shard \"{}\"", error.what(), name));
+    const std::string place = fmt::format(" on shard \"{}\"", name);
+    if (!std::string_view(error.what()).ends_with(place)) error.set('M', error.what() + place);
   }
 }
 
@@ -35,7 +37,7 @@ std::optional<wire::Message> FanOut::poll(std::size_t member) const {
   try {
     return group_[member]->connection->poll();
   } catch (Error& error) {
-    if (!error.is_fatal()) name_shard(error, catalog_, group_[member]->connection->shard());
+    name_shard(error, catalog_, group_[member]->connection->shard());
     throw;
   }
 }

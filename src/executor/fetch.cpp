@@ -12,9 +12,6 @@
 namespace shoal::executor {
 namespace {
 
-// The finishing query's Bind must stay below the protocol's 1 GB.
-constexpr std::size_t kMostGatheredBytes = 1000 << 20;
-
 // Where each reading's columns lie in the rows of a UNION ALL of them. Readings share the slots of
 // each type, and a first column says whose row it is.
 class Layout {
@@ -85,12 +82,12 @@ class Layout {
   std::vector<std::uint16_t> formats_;
 };
 
-Error too_much(std::size_t limit) {
-  return Error("54000",
-               fmt::format("cannot gather more than {} MB of rows from the shards", limit >> 20))
+Error too_much(std::string_view limit) {
+  return Error("54000", fmt::format("cannot gather more rows from the shards than fit in {} ({})",
+                                    backend::kGatherLimit, limit))
       .hint(
           "Leave more to the shards: filter the tables, join and group by their shard keys, or "
-          "replicate the small ones.");
+          "replicate the small ones. EXPLAIN shows what is gathered.");
 }
 
 }  // namespace
@@ -125,6 +122,7 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   const std::size_t at_once = std::ranges::any_of(readings, &Reading::locks) ? 1 : group.size();
   const Layout layout(survey, readings);
   FanOut answers(group, portal.catalog());
+  const backend::ProfilePtr profile = context.transaction.profile();
   std::size_t size = 0;
   for (std::size_t sent = 0; sent < group.size();) {
     backend::Connection& connection = *group[sent]->connection;
@@ -139,7 +137,8 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
         co_await answers.more();
       } else if (answer->message.type() == wire::from_server::kDataRow) {
         size += layout.take(answer->message.body(), fetched);
-        if (size > kMostGatheredBytes) throw too_much(kMostGatheredBytes);
+        if (size > profile->router.gather_limit)
+          throw too_much(profile->get(backend::kGatherLimit));
       } else if (answer->message.type() == wire::from_server::kNotice) {
         context.client.forward(answer->message.whole);
         if (context.client.congested()) co_await context.client.drain();

@@ -26,6 +26,10 @@ std::shared_ptr<Merger> Merger::make(std::shared_ptr<const Survey> survey, const
 Merger::Merger(std::shared_ptr<const Survey> survey, std::int64_t count, std::int64_t offset)
     : survey_(std::move(survey)), merge_(*survey_->plan.merge), left_(count), to_skip_(offset) {}
 
+double Merger::rows_on_page(double rows) const {
+  return std::clamp(rows - static_cast<double>(to_skip_), 0.0, static_cast<double>(left_));
+}
+
 Task<> Merger::open(Context& context, Portal& portal, bool suspends) {
   const auto description = portal.statement->description;
   suspends_ = suspends;

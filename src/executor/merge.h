@@ -12,6 +12,9 @@ class Merger {
   static std::shared_ptr<Merger> make(std::shared_ptr<const Survey> survey, const Portal& portal);
   Merger(std::shared_ptr<const Survey> survey, std::int64_t count, std::int64_t offset);
 
+  // How many rows it would send, of so many from the shards.
+  double rows_on_page(double rows) const;
+
   // If it `suspends`, the shards keep portals, and their connections are free between calls.
   Task<> open(Context& context, Portal& portal, bool suspends);
   // Sends up to `portal.max_rows` rows.

@@ -33,6 +33,7 @@ bool send_binding(backend::Connection& connection, const catalog::Catalog& catal
                   const Request& request) {
   const OidTranslator oids(catalog, connection.shard(), Direction::from_home);
   backend::Statement statement = request.statement;
+  connection.trace(statement.sql);
   Values values = request.values;
   const auto is_foreign = [&](Oid type) { return oids.type(type) != type; };
   const auto holds_oids = [&](const Value& value) {
@@ -144,6 +145,7 @@ void Relay::take_description(std::string_view body) {
 
 void Relay::take_row(const wire::Message& row) {
   ++outcome.rows;
+  if (client_.discards_rows) return;
   std::string& out = hold_ != nullptr ? *hold_ : client_.stream().output();
   if (hold_ != nullptr && out.size() + row.whole.size() > kMostHeldBytes) {
     throw Error("54000", "cannot hold more than 1 GB of rows from several shards")

@@ -5,6 +5,7 @@
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/merge.h"
+#include "executor/supervision.h"
 
 namespace shoal::executor {
 namespace {
@@ -76,12 +77,7 @@ Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, 
   std::uint64_t count = 0;
   for (Participant* member : group) {
     send_portal(*member->connection, portal, context.client);
-    try {
-      total = co_await relay_answer(context, portal, *member, hold);
-    } catch (Error& error) {
-      if (group.size() > 1) name_shard(error, portal.catalog(), member->connection->shard());
-      throw;
-    }
+    total = co_await relay_answer(context, portal, *member, hold);
     count += wire::tag_count(total.tag).value_or(0);
   }
   if (group.size() > 1) total.tag = wire::with_count(total.tag, count);
@@ -190,6 +186,7 @@ Task<Outcome> resume(Context& context, Portal& portal) {
     if (portal.plan().returns_rows) co_return Outcome{wire::with_count(portal.tag, 0)};
     throw Error("55000", "portal \"" + std::string(portal.bind.portal) + "\" cannot be run");
   }
+  if (portal.open_on.size() > 1) supervise(context);
   Outcome outcome;
   if (portal.merger) {
     outcome = co_await portal.merger->send(context, portal);

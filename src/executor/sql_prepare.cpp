@@ -63,9 +63,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Prepare& prep
   co_return Outcome{"PREPARE"};
 }
 
-// Turns the portal into one for the prepared statement.
-Task<Outcome> run(Context& context, Portal& portal, const planner::Execute& execute) {
-  context.client.acknowledge_bind();
+Task<> bind_prepared(Context& context, Portal& portal, const planner::Execute& execute) {
   auto& target = context.statements.find(execute.name);
   if (!context.statements.is_valid(target)) co_await context.statements.revalidate(target);
   if (std::holds_alternative<planner::Execute>(target.planned->plan.action)) {
@@ -79,17 +77,22 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Execute& exec
         .detail(fmt::format("Expected {} parameters but got {}.", types.size(),
                             execute.argument_count));
   }
+  portal.bind.values.clear();
+  if (!types.empty()) {
+    portal.message = co_await evaluate_arguments(context, portal, execute, types);
+    portal.bind.portal = portal.bind.statement = {};
+    wire::Reader reader(std::string_view(portal.message).substr(2));
+    for (const Oid type : types) portal.bind.values.push_back({reader.value(), true, type});
+  }
+  portal.statement = target.planned;
+  portal.simple = false;
+  portal.named_statement = true;
+}
+
+Task<Outcome> run(Context& context, Portal& portal, const planner::Execute& execute) {
+  context.client.acknowledge_bind();
   try {
-    portal.bind.values.clear();
-    if (!types.empty()) {
-      portal.message = co_await evaluate_arguments(context, portal, execute, types);
-      portal.bind.portal = portal.bind.statement = {};
-      wire::Reader reader(std::string_view(portal.message).substr(2));
-      for (const Oid type : types) portal.bind.values.push_back({reader.value(), true, type});
-    }
-    portal.statement = target.planned;
-    portal.simple = false;
-    portal.named_statement = true;
+    co_await bind_prepared(context, portal, execute);
     co_return co_await executor::execute(context, portal);
   } catch (Error& error) {
     error.erase('P');  // It counts in a text that the client did not send.

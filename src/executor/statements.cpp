@@ -179,7 +179,7 @@ Task<> Statements::describe(Planned& planned) {
                                      {planned.sql, planned.types});
   } else if (planned.description) {
     co_return;
-  } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast>(plan)) {
+  } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast, Explain>(plan)) {
     description = co_await ask_shard(kHomeShard, *planned.catalog, {planned.sql, planned.types});
   }
   planned.description = std::make_shared<Description>(std::move(description));

@@ -7,6 +7,7 @@
 #include "base/oids.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/fan_out.h"
 
 namespace shoal::executor {
 namespace {
@@ -30,18 +31,20 @@ Task<Partials> collect(Context& context, const Portal& portal, const transaction
   for (const auto* member : group)
     send_request(*member->connection, portal.catalog(), request, context.client);
   Partials partials;
-  for (const auto* member : group) {
-    Relay relay(context.client, portal.catalog(), member->connection->shard());
-    while (member->connection->busy()) {
-      const auto message = co_await member->connection->next();
-      if (message.type() == kRowDescription) {
-        partials.description = wire::with_formats(message.body(), portal.bind.result_formats);
-        context.client.describe(partials.description);
-      } else if (message.type() == kDataRow) {
-        partials.rows.push_back(wire::read_row(message.body()));
-      } else {
-        relay.take(message);
-      }
+  partials.rows.resize(group.size());  // In shard order, so that floats add up alike each time.
+  Relay relay(context.client, portal.catalog(), kHomeShard);
+  for (FanOut answers(group, portal.catalog()); answers.busy();) {
+    const auto answer = answers.poll();
+    if (!answer) {
+      co_await answers.more();
+    } else if (answer->message.type() == kDataRow) {
+      partials.rows[answer->member] = wire::read_row(answer->message.body());
+    } else if (answer->message.type() == kRowDescription) {
+      partials.description = wire::with_formats(answer->message.body(), portal.bind.result_formats);
+      context.client.describe(partials.description);
+    } else {
+      relay.take(answer->message);
+      if (context.client.congested()) co_await context.client.drain();
     }
   }
   co_return partials;
@@ -65,7 +68,8 @@ std::optional<Row> add_integers(const Rows& rows, std::span<const wire::Field> f
   return total;
 }
 
-// PostgreSQL has the rules for numeric, float, interval and money.
+// PostgreSQL has the rules for numeric, float, interval and money. Partial aggregates could do
+// this, but would plan and survey the statement anew for each set of literals.
 Task<> add_on_shard(Context& context, Portal& portal, transaction::Participant& member,
                     const Rows& rows, std::span<const wire::Field> fields) {
   std::string sql;

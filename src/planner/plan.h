@@ -130,6 +130,22 @@ struct Execute {
   std::size_t argument_count = 0;
 };
 
+// EXPLAIN of a statement that may use sharded tables, which is the text from `body_offset` on.
+struct Explain {
+  enum class Format { text, json, other };
+  std::size_t body_offset = 0;
+  bool runs = false;  // ANALYZE.
+  bool timing = false;
+  bool summary = false;
+  Format format = Format::text;
+  // Each is EXPLAIN and options, to stand before a statement.
+  std::string command;           // With the client's options.
+  std::string planning_command;  // Without those that run the statement.
+  // The same for statements over gathered rows, which VERBOSE would print at every node.
+  std::string command_with_rows;
+  std::string planning_with_rows;
+};
+
 struct Deallocate {
   std::optional<std::string> name;  // Absent for ALL.
 };
@@ -151,7 +167,7 @@ struct Listen {};
 struct Release {};
 
 using Action = std::variant<Empty, Routed, Insert, CopyIn, CopyOut, Broadcast, Administer, Set,
-                            TransactionControl, Prepare, Execute, Deallocate, DiscardAll,
+                            TransactionControl, Prepare, Execute, Explain, Deallocate, DiscardAll,
                             DeclareCursor, UseCursor, Listen, Release>;
 
 // How a statement reads the clock: in its text, or in the views and column defaults that it uses.

@@ -21,22 +21,9 @@ struct Dispatch {
   Plan operator()(const sql::Command& command) const { return plan_command(command, request); }
 };
 
-const sql::Query* explained_query(const sql::Statement& statement, bool runs) {
-  if (const auto* declare = std::get_if<sql::Declare>(&statement.body)) return &declare->query;
-  const auto* create = std::get_if<sql::CreateAs>(&statement.body);
-  if (create != nullptr && create->query && !runs) return &*create->query;
-  return std::get_if<sql::Query>(&statement.body);
-}
-
 Plan plan_parsed(const sql::Statement& statement, const Request& request) {
-  if (statement.explain == sql::Statement::Explain::no) {
-    return std::visit(Dispatch{request}, statement.body);
-  }
-  const bool runs = statement.explain == sql::Statement::Explain::analyze;
-  if (const sql::Query* query = explained_query(statement, runs)) {
-    return plan_explain(*query, runs, request);
-  }
-  throw unsupported("cannot explain this kind of statement", "Explain its query instead.");
+  if (statement.explain != sql::Statement::Explain::no) return plan_explain(statement, request);
+  return std::visit(Dispatch{request}, statement.body);
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ void require_sharded_or_home(const Footprint& footprint, const Request& request)
 Reach reach_of(Analysis& analysis, const Request& request);
 
 // explain.cpp
-Plan plan_explain(const sql::Query& query, bool runs, const Request& request);
+Plan plan_explain(const sql::Statement& statement, const Request& request);
 
 // insert.cpp
 // True if an INSERT ... VALUES cannot be split, as a row's own shard may lack what it reads.

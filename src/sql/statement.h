@@ -128,6 +128,7 @@ struct Statement {
                Transaction, Command>
       body;
   enum class Explain { no, plan, analyze } explain = Explain::no;
+  std::vector<Option> explain_options;
 };
 
 }  // namespace shoal::sql

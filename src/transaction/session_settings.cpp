@@ -24,18 +24,9 @@ void drop_transient(std::vector<std::string>& names) {
   });
 }
 
-// Leaves out names that are not defined: the code did not take the branch that sets them.
-Task<Settings> read_settings(backend::Connection& connection,
-                             const std::vector<std::string>& names) {
-  std::string sql = "SELECT NULL";
-  for (const auto& name : names)
-    sql += ", pg_catalog.current_setting(" + quote_literal(name) + ", true)";
-  const auto row = (co_await connection.query(sql)).at(0);
-  Settings values;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (row.at(i + 1)) values[names[i]] = row[i + 1];
-  }
-  co_return values;
+// The router depends on no such value.
+bool is_opaque(std::string_view name) {
+  return is_custom_setting(name) && !backend::is_own_setting(name);
 }
 
 }  // namespace
@@ -77,12 +68,23 @@ void SessionSettings::update(const Settings& values, bool current, bool lasting)
   state_ = {updated(state_.current, current), updated(state_.lasting, lasting), state_.uncertain};
 }
 
+// Names that are not defined are left out: the code did not take the branch that sets them.
+Task<Settings> SessionSettings::read_back(backend::Connection& connection,
+                                          const std::vector<std::string>& names) const {
+  Settings values = co_await read_settings(connection, names);
+  for (auto& [name, value] : values) {
+    // What a shard makes of RESET, since it does not know the default.
+    if (backend::is_own_setting(name) && value == "") value = startup_->get(name);
+  }
+  co_return values;
+}
+
 Task<> SessionSettings::after_set(Participant& origin, std::vector<std::string> names, bool local) {
   drop_transient(names);
   add_dependants(names);
   Settings values;
-  // Nothing in the router depends on such a value, and row security sets one in every transaction.
-  if (local && std::ranges::all_of(names, is_custom_setting)) {
+  // Not worth reading back, since row security sets one in every transaction.
+  if (local && std::ranges::all_of(names, is_opaque)) {
     for (const auto& name : names) values.try_emplace(name);
     update(values, false, false);
     co_return;
@@ -129,11 +131,11 @@ Task<> SessionSettings::after_code(Participant& origin, std::vector<std::string>
     for (const auto& name : names) state_.uncertain[name] = origin.connection->shard();
   }
   if (names.empty() || !origin.begun) co_return;
-  const Settings values = co_await read_settings(*origin.connection, names);
+  const Settings values = co_await read_back(*origin.connection, names);
   co_await participants_.run_everywhere(set_config_sql(values, true), &origin);
   Settings for_router = values;
   for (auto& [name, value] : for_router) {
-    if (is_custom_setting(name)) value = std::nullopt;  // As for SET LOCAL, above.
+    if (is_opaque(name)) value = std::nullopt;  // As for SET LOCAL, above.
   }
   update(for_router, true, false);
 }
@@ -155,7 +157,7 @@ Task<> SessionSettings::after_commit() {
       if (origin == shard) names.push_back(name);
     }
     if (member.active) member.connection->profile = nullptr;
-    if (!names.empty()) update(co_await read_settings(*member.connection, names), true, true);
+    if (!names.empty()) update(co_await read_back(*member.connection, names), true, true);
   }
   for (auto& [shard, member] : participants_.held()) {
     if (member.active && uncertain.empty()) member.connection->profile = state_.lasting;

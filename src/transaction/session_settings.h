@@ -47,6 +47,8 @@ class SessionSettings {
 
  private:
   void add_dependants(std::vector<std::string>& names) const;
+  Task<backend::Settings> read_back(backend::Connection& connection,
+                                    const std::vector<std::string>& names) const;
   // `values` without a value go back to their defaults.
   void update(const backend::Settings& values, bool current, bool lasting);
 

@@ -56,7 +56,8 @@ Statement convert_select(const SelectStmt& node) {
 
 Statement convert_explain(const ExplainStmt& node) {
   Statement statement = convert_statement(node.query);
-  const bool analyze = is_enabled(convert_options(node.options), "analyze");
+  statement.explain_options = convert_options(node.options);
+  const bool analyze = is_enabled(statement.explain_options, "analyze");
   statement.explain = analyze ? Statement::Explain::analyze : Statement::Explain::plan;
   return statement;
 }

@@ -63,6 +63,9 @@ struct Describer {
   std::string operator()(const Execute& call) const {
     return fmt::format("execute {}{} with {}", call.name, call.arguments_sql, call.argument_count);
   }
+  std::string operator()(const Explain& explain) const {
+    return fmt::format("explain from {}{}", explain.body_offset, explain.runs ? " runs" : "");
+  }
   std::string operator()(const Deallocate& action) const {
     return "deallocate " + action.name.value_or("all");
   }
