@@ -19,6 +19,10 @@ bool has_untyped_outputs(const sql::Query& query) {
 Plan plan(std::string_view text, const planner::Context& context, Effort effort) {
   Plan result;
   const auto statement = expand_views(text, context, result.checks);
+  const auto is_place = [](const Use* use) { return !use->field && use->expr->text == "ctid"; };
+  if (std::ranges::any_of(statement->uses_of(nullptr), is_place)) {
+    throw unsupported("cannot use ctid across shards, since each numbers its own rows", "Use the primary key instead.");
+  }
   Cutter(*statement, effort, result).run();
   return result;
 }

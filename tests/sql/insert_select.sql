@@ -46,10 +46,7 @@ TABLE tags;
 INSERT INTO tokens (n) SELECT generate_series(1, 40);
 SELECT n FROM tokens;
 
--- Each shard would find other rows.
--- @refused
-INSERT INTO tags SELECT (random() * 100)::int FROM generate_series(1, 9);
--- @refused
-INSERT INTO tags SELECT g FROM generate_series(1, 9) g WHERE random() < 0.5;
--- @refused
-INSERT INTO tags SELECT extract(microseconds FROM now())::int % 100;
+-- A volatile key is computed once.
+TRUNCATE tags;
+INSERT INTO tags SELECT g * 10 + (random() * 9)::int FROM generate_series(1, 50) g;
+SELECT count(*) FROM tags;

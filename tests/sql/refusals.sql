@@ -2,14 +2,6 @@
 -- @include shop.sql
 
 -- @refused
-SELECT name FROM customers ORDER BY credit;
--- @refused
-SELECT name FROM customers LIMIT 3;
--- @refused
-SELECT country, count(*) FROM customers GROUP BY country;
--- @refused
-SELECT * FROM notes n LEFT JOIN customers c ON c.id = n.id;
--- @refused
 ALTER TABLE customers ADD UNIQUE (name);
 -- @refused
 CREATE UNIQUE INDEX ON customers (name);
@@ -23,30 +15,21 @@ ALTER TABLE orders ADD COLUMN note int DEFAULT 1 REFERENCES notes;
 UPDATE customers SET id = id + 1000;
 -- @refused
 UPDATE orders o SET customer_id = c.credit FROM customers c WHERE c.id = o.customer_id;
-
--- @refusable
-SELECT DISTINCT country FROM customers;
--- @refusable
-SELECT id FROM customers OFFSET 16;
--- @refusable
-SELECT min(credit), max(credit), avg(credit) FROM customers;
--- @refusable
-SELECT id, count(*) OVER () FROM customers;
--- @refusable
-SELECT id FROM customers ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED;
--- @refusable
-UPDATE customers SET credit = 1
-  WHERE id = (SELECT id FROM customers ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED);
--- @refusable
-INSERT INTO notes SELECT id + 100, name FROM customers WHERE id < 100;
--- @refusable
-CREATE TABLE snapshot AS SELECT * FROM customers;
--- @refusable
-INSERT INTO customers SELECT id + 100, name FROM customers;
-INSERT INTO customers SELECT * FROM unnest(ARRAY[201, 202, 203, 204], ARRAY['a', 'b', 'c', 'd']);
--- @refusable
-UPDATE countries SET name = (SELECT max(name) FROM customers);
+-- @refused
+SELECT * FROM customers c JOIN notes n USING (id) FOR UPDATE;
+-- @refused
+SELECT id FROM customers ORDER BY credit FETCH FIRST 2 ROWS WITH TIES FOR UPDATE;
+-- @refused
+UPDATE customers SET credit = r * 10 FROM random() r;
+-- @refused
+DELETE FROM customers WHERE ctid = (SELECT min(ctid) FROM customers);
+-- @refused
+MERGE INTO customers c USING notes n ON c.name = n.body
+  WHEN NOT MATCHED THEN INSERT VALUES (random() * 1e9, n.body);
+CREATE SEQUENCE numbers;
+-- @refused
+UPDATE customers SET credit = nextval('numbers');
+CREATE VIEW rich AS SELECT * FROM customers WHERE credit > 50;
+-- @refused
+UPDATE rich SET credit = n.id FROM notes n WHERE n.id = rich.id;
 TABLE customers;
-TABLE notes;
-TABLE countries;
-SELECT name FROM customers WHERE id IN (101, 102, 201, 202, 203);

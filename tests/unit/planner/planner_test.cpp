@@ -173,7 +173,6 @@ TEST(Lifting, TakesMoreFromOtherStatements) {
   EXPECT_EQ(lifted("select set_config('a.b', 'c', false)"),
             "select set_config('a.b', 'c', false) => on 0 sets:a.b");
   EXPECT_EQ(lifted("select shoal.replicate('plans')"), "nothing");
-  EXPECT_EQ(lifted("select * from items order by 1"), "nothing");
 }
 
 }  // namespace

@@ -1,0 +1,113 @@
+"""FOR UPDATE across shards, and writes whose inputs change while they run."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from harness.process import wait_for
+
+
+def locked(cluster, table="accounts"):
+    """The ids that some transaction holds."""
+    free = set()
+    for shard in cluster.shards:
+        free |= {id for (id,) in shard.sql(f"SELECT id FROM {table} FOR UPDATE SKIP LOCKED")}
+    return {id for (id,) in cluster.router.sql(f"SELECT id FROM {table}")} - free
+
+
+def ids(connection, query, *parameters):
+    return [id for (id,) in connection.execute(query, parameters or None)]
+
+
+def await_lock_wait(cluster):
+    query = "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    wait_for(lambda: any(shard.sql(query) for shard in cluster.shards), "a wait for a lock")
+
+
+@pytest.mark.parametrize("order", ["", "ORDER BY id DESC", "ORDER BY md5(id::text)"])
+def test_only_returned_rows_are_locked(cluster, db, accounts, order):
+    with db.transaction():
+        page = ids(db, f"SELECT id FROM accounts WHERE id > %s {order} LIMIT %s FOR UPDATE", 10, 5)
+        assert len(page) == 5
+        assert locked(cluster) == set(page)
+
+
+def test_skip_locked_takes_the_first_free_rows(cluster, db, accounts):
+    other = cluster.router.connect()
+    with other.transaction(), db.transaction():
+        other.execute("SELECT FROM accounts WHERE id <= 70 AND id <> 3 FOR UPDATE")
+        query = "SELECT id FROM accounts ORDER BY id LIMIT 3 FOR UPDATE SKIP LOCKED"
+        assert ids(db, query) == [3, 71, 72]
+        assert locked(cluster) == set(range(1, 73))
+
+
+def test_nowait_minds_only_the_page(cluster, db, accounts):
+    other = cluster.router.connect()
+    query = "SELECT id FROM accounts ORDER BY id LIMIT %s FOR UPDATE NOWAIT"
+    with other.transaction():
+        other.execute("SELECT FROM accounts WHERE id > 2 FOR UPDATE")
+        assert ids(db, query, 2) == [1, 2]
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            db.execute(query, [3])
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_a_row_that_changes_during_the_wait_is_judged_again(cluster, db, accounts, has_key):
+    if not has_key:
+        db.execute("ALTER TABLE accounts DROP CONSTRAINT accounts_pkey")
+    other = cluster.router.connect()
+    query = "SELECT id FROM accounts WHERE balance > 0 ORDER BY id LIMIT 2 FOR UPDATE"
+    with ThreadPoolExecutor() as threads:
+        with other.transaction():
+            other.execute("UPDATE accounts SET balance = id - 1 WHERE id IN (1, 2)")
+            page = threads.submit(ids, db, query)
+            await_lock_wait(cluster)
+        assert page.result() == [2, 3]
+
+
+def test_workers_take_each_job_once(cluster, accounts):
+    def work(connection):
+        taken = []
+        while found := ids(
+            connection,
+            "UPDATE accounts SET balance = 0 WHERE id = (SELECT id FROM accounts WHERE balance > 0"
+            " ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING id",
+        ):
+            taken += found
+        return taken
+
+    with ThreadPoolExecutor(4) as threads:
+        taken = list(threads.map(work, [cluster.router.connect() for _ in range(4)]))
+    assert sorted(sum(taken, [])) == list(range(1, 101))
+    assert all(own == sorted(own) for own in taken)
+
+
+def test_a_write_leaves_rows_that_came_after_its_inputs(cluster, db, accounts):
+    db.execute("CREATE TABLE owners (account bigint)")
+    db.execute("INSERT INTO owners SELECT id FROM accounts WHERE id <> %s", [accounts[0]])
+    other = cluster.router.connect()
+    orphans = "DELETE FROM accounts a WHERE NOT EXISTS (SELECT FROM owners WHERE account = a.id)"
+    with ThreadPoolExecutor() as threads:
+        with other.transaction():
+            other.execute("SELECT FROM accounts WHERE id = %s FOR UPDATE", [accounts[0]])
+            deleted = threads.submit(ids, db, orphans + " RETURNING id")
+            await_lock_wait(cluster)
+            other.execute("INSERT INTO accounts SELECT g, 1 FROM generate_series(101, 120) g")
+            other.execute("INSERT INTO owners SELECT generate_series(101, 120)")
+        assert deleted.result() == [accounts[0]]
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_a_write_builds_on_a_change_that_it_waited_for(cluster, db, accounts, has_key):
+    if not has_key:
+        db.execute("ALTER TABLE accounts DROP CONSTRAINT accounts_pkey")
+    other = cluster.router.connect()
+    bonus = "UPDATE accounts SET balance = balance + (SELECT min(id) FROM accounts)"
+    with ThreadPoolExecutor() as threads:
+        with other.transaction():
+            other.execute("UPDATE accounts SET balance = 500 WHERE id = %s", [accounts[-1]])
+            done = threads.submit(db.execute, bonus)
+            await_lock_wait(cluster)
+        assert done.result().rowcount == 100
+    assert ids(db, "SELECT balance FROM accounts WHERE id = %s", accounts[-1]) == [501]
