@@ -7,7 +7,7 @@ from harness import wire
 from harness.process import REPOSITORY
 
 FOLDER = REPOSITORY / "tests/sql"
-DIRECTIVES = {"cluster", "error", "refused", "refusable", "simple"}
+DIRECTIVES = {"cluster", "error", "ordered", "refused", "refusable", "simple"}
 
 
 @dataclass
@@ -57,7 +57,8 @@ def check(twins, statement, mode):
     if "refusable" in directives and is_refusal(actual):
         return
     expected = actual if "cluster" in directives else twins.plain.client.exchange(request)
-    twins.compare(outcome(expected), outcome(actual), ordered="ORDER BY" in text.upper())
+    ordered = "ordered" in directives or "ORDER BY" in text.upper()
+    twins.compare(outcome(expected), outcome(actual), ordered)
     # Without this a typing mistake would fail alike on both sides, and pass.
     assert wire.error(expected).get("C") == directives.get("error"), wire.error(expected)
 
