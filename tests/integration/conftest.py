@@ -8,12 +8,11 @@ from psycopg import sql
 
 from harness import sql_file
 from harness.cluster import Cluster
-from harness.postgres import Server, temporary_workspace
+from harness.postgres import FAST_SETTINGS, Server, temporary_workspace
 from harness.process import wait_for
 from harness.twins import Twins
 
 DEFAULT_TIMEOUT = 60
-FAST_SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "autovacuum": "off", "jit": "off"}
 
 
 @pytest.hookimpl(hookwrapper=True)

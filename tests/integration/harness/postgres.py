@@ -26,6 +26,7 @@ SETTINGS: dict[str, object] = {
     "max_prepared_transactions": 200,
     "wal_level": "logical",
 }
+FAST_SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "autovacuum": "off", "jit": "off"}
 
 
 class Endpoint:
