@@ -119,9 +119,9 @@ SELECT word, words FROM odd ORDER BY word, id;
 SELECT word, parcel, max(name), count(*) FROM odd GROUP BY 1, 2;
 SELECT a.word, b.required FROM odd a JOIN odd b USING (word) WHERE a.word <> U&'\00FFz';
 SELECT id FROM odd ORDER BY chr(26085 - id);
-SET client_encoding = 'SJIS';
+SET client_encoding = 'KOI8R';
 SELECT a.id, b.id, length(b.word) FROM odd a JOIN odd b USING (word);
-SELECT chr(34920) || size, count(*) FROM odd GROUP BY 1 ORDER BY 1;
+SELECT chr(1078) || size, count(*) FROM odd GROUP BY 1 ORDER BY 1;
 -- @error 22P05
 SELECT max(word) FROM odd;
 RESET client_encoding;

@@ -132,7 +132,9 @@ def _merge(draft, table):
         actions.append(f"WHEN MATCHED AND {expressions.predicate(draft, both)} THEN {action}")
     if draft.chance(0.7):
         actions.append(f"WHEN MATCHED THEN UPDATE {_assignments(draft, table, both)}")
-    if not actions or draft.chance(0.5):
+    # Whether a new key meets that of a deleted row would depend on the order of the rows.
+    frees_keys = table.primary_key and any(action.endswith("THEN DELETE") for action in actions)
+    if not actions or (draft.chance(0.5) and not frees_keys):
         names = _inserted_columns(draft, table)
         values = _values(draft, table, names, Scope.of(source.columns))
         actions.append(f"WHEN NOT MATCHED THEN INSERT ({listed(names)}) VALUES ({listed(values)})")
