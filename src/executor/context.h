@@ -35,6 +35,7 @@ struct Context {
     int depth = 0;
     bool spans_shards = false;
     bool warned = false;
+    std::size_t bytes_from_steps = 0;
   };
   Running running;
 };

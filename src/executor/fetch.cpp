@@ -123,7 +123,9 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   const Layout layout(survey, readings);
   FanOut answers(group, portal.catalog());
   const backend::ProfilePtr profile = context.transaction.profile();
-  std::size_t size = 0;
+  // A step is read shard by shard, and its rows add up. Other readings replace the ones before.
+  std::size_t own_size = 0;
+  std::size_t& size = readings.front().shard ? context.running.bytes_from_steps : own_size;
   for (std::size_t sent = 0; sent < group.size();) {
     backend::Connection& connection = *group[sent]->connection;
     const std::string sql = layout.sql(by_shard[connection.shard()]);

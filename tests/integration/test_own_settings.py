@@ -125,6 +125,30 @@ def test_bad_values_are_rejected(cluster, name, default, bad_values):
     assert wire.Client(cluster.router).ok(f"SHOW {name}") == [(default,)]
 
 
+def test_the_limit_is_for_all_shards_together(db, accounts):
+    """Each shard returns about 25 kB."""
+    sql = (
+        "WITH u AS (UPDATE accounts SET note = repeat('x', 1000) RETURNING note)"
+        " SELECT count(DISTINCT note) FROM u"
+    )
+    db.execute("SET shoal.gather_limit = '64kB'")
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded):
+        db.execute(sql)
+    assert db.execute("SELECT count(note) FROM accounts").fetchone() == (0,)
+    db.execute("SET shoal.gather_limit = '128kB'")
+    assert [db.execute(sql).fetchone() for _ in range(2)] == [(1,), (1,)]
+
+
+def test_a_databases_settings_count(cluster, db, accounts):
+    name = db.info.dbname
+    db.execute(f"ALTER DATABASE {name} SET shoal.cross_shard = warn")
+    try:
+        assert policy(wire.Client(cluster.router)) == "warn"
+    finally:
+        db.execute(f"ALTER DATABASE {name} RESET ALL")
+    assert policy(wire.Client(cluster.router)) == "allow"
+
+
 def test_a_gather_stops_at_its_limit_and_gives_its_memory_back(cluster, accounts):
     """It gathers 100 values of 640 kB."""
     router = cluster.start_router(threads=1)
