@@ -12,9 +12,13 @@
 namespace shoal::executor {
 namespace {
 
-// An input with more rows is not worth its keys. One without a filter seldom is.
+// A first look takes few rows of each input. One with more than the most is not worth its keys.
+constexpr std::size_t kFewKeys = 1'000;
 constexpr std::size_t kMostKeys = 20'000;
-constexpr std::size_t kMostUnfilteredKeys = 1'000;
+constexpr std::size_t kTrivialRows = 100;
+constexpr std::size_t kUnknown = SIZE_MAX;
+constexpr std::size_t kMostRounds = 8;
+constexpr std::size_t kMostFilters = 128;
 constexpr int kMostGuesses = 3;
 
 using Source = gather::Input::Source;
@@ -28,7 +32,7 @@ class Narrower {
         survey_(survey),
         inputs_(survey.plan.inputs),
         rows_(rows),
-        small_(inputs_.size()),
+        sizes_(inputs_.size(), kUnknown),
         narrowed_(inputs_.size()) {
     for (const gather::Link& link : survey.plan.links) {
       const ShippedColumn& source = survey.inputs[link.source].at(link.source_column);
@@ -36,26 +40,28 @@ class Narrower {
       const auto family = planner::family_of(source.type);
       const bool comparable =
           source.type == target.type || (family && family == planner::family_of(target.type));
-      if (comparable && !source.as_text() && source.collation == target.collation)
+      if (filters_.size() < kMostFilters && comparable && !source.as_text() &&
+          source.collation == target.collation)
         filters_.push_back({link});
     }
   }
 
   Task<> run() {
-    for (std::size_t input = 0; input < inputs_.size(); ++input)
-      small_[input] = inputs_[input].claim.has_value();
-    for (auto& [link, keys] : filters_) {
-      if (!small_[link.source]) continue;
-      add_keys(rows_[link.source][link.source_column], keys.emplace());
-      narrowed_[link.target] = true;
+    for (std::size_t input = 0; input < inputs_.size(); ++input) {
+      if (inputs_[input].claim) take_keys(whole_reading(survey_, input, ""), rows_[input]);
     }
     const auto is_filtered = [this](std::size_t input) {
       return inputs_[input].filtered || narrowed_[input];
     };
-    co_await spread(where(is_filtered), kMostKeys);
+    co_await spread(sources(is_filtered), kFewKeys);
     co_await spread(
-        where([&](std::size_t input) { return !inputs_[input].sharded && !is_filtered(input); }),
-        kMostUnfilteredKeys);
+        sources([&](std::size_t input) { return !inputs_[input].sharded && !is_filtered(input); }),
+        kFewKeys);
+    for (std::size_t input = 0; input < inputs_.size(); ++input) {
+      co_await spread(
+          sources([&](std::size_t source) { return source == input && is_filtered(input); }),
+          kMostKeys);
+    }
     for (int guess = 1;; ++guess) {
       if (guess > kMostGuesses) filters_.clear();
       co_await read_all();
@@ -69,20 +75,20 @@ class Narrower {
     std::optional<ValueSet> keys;
   };
 
-  // The inputs that could narrow one which is not known to be small.
-  std::vector<std::size_t> where(const std::function<bool(std::size_t)>& is_promising) const {
-    std::vector<std::size_t> sources;
+  // The inputs of unknown size that could narrow one for which nothing has been done.
+  std::vector<std::size_t> sources(const std::function<bool(std::size_t)>& is_promising) const {
+    std::set<std::size_t> found;
     for (const auto& [link, keys] : filters_) {
-      if (!keys && !small_[link.source] && !small_[link.target] && is_promising(link.source) &&
-          std::ranges::count(sources, link.source) == 0) {
-        sources.push_back(link.source);
+      if (sizes_[link.source] == kUnknown && sizes_[link.target] == kUnknown &&
+          !narrowed_[link.target] && is_promising(link.source)) {
+        found.insert(link.source);
       }
     }
-    return sources;
+    return {found.begin(), found.end()};
   }
 
   Task<> spread(std::vector<std::size_t> sources, std::size_t most_rows) {
-    while (!sources.empty()) {
+    for (std::size_t round = 0; round < kMostRounds && !sources.empty(); ++round) {
       Parameters parameters = client_parameters();
       std::vector<Reading> readings;
       for (const std::size_t source : sources) {
@@ -90,21 +96,48 @@ class Narrower {
         reading.sql += fmt::format(" LIMIT {}", most_rows + 1);
       }
       const auto fetched = co_await fetch(context_, portal_, survey_, readings, parameters);
-      for (std::size_t i = 0; i < sources.size(); ++i)
-        small_[sources[i]] = fetched[i][0].size() <= most_rows;
-      std::vector<bool> changed(inputs_.size());
-      for (auto& [link, keys] : filters_) {
-        const auto at =
-            static_cast<std::size_t>(std::ranges::find(sources, link.source) - sources.begin());
-        if (at == sources.size() || !small_[link.source] || small_[link.target]) continue;
-        const auto column = std::ranges::find(readings[at].columns, link.source_column) -
-                            readings[at].columns.begin();
-        add_keys(fetched[at][static_cast<std::size_t>(column)], keys.emplace());
-        changed[link.target] = narrowed_[link.target] = true;
+      std::multimap<std::size_t, std::size_t> by_size;
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const std::size_t size = fetched[i][0].size();
+        if (size <= most_rows) by_size.emplace(sizes_[sources[i]] = size, i);
       }
-      sources = where([&changed](std::size_t input) { return changed[input]; });
-      most_rows = kMostKeys;
+      std::set<std::size_t> changed;
+      for (const auto& [size, i] : by_size) changed.merge(take_keys(readings[i], fetched[i]));
+      std::erase_if(changed, [this](std::size_t input) {
+        return std::ranges::none_of(filters_, [&](const Filter& filter) {
+          return filter.link.source == input && may_narrow(filter.link, kTrivialRows);
+        });
+      });
+      sources.assign(changed.begin(), changed.end());
     }
+  }
+
+  // Returns the inputs that the keys narrow.
+  std::set<std::size_t> take_keys(const Reading& reading, const Fetched& rows) {
+    std::set<std::size_t> changed;
+    const std::size_t size = sizes_[reading.input] = rows[0].size();
+    for (auto& [link, keys] : filters_) {
+      if (link.source != reading.input || !may_narrow(link, std::max(2 * size, kTrivialRows)))
+        continue;
+      const auto column =
+          std::ranges::find(reading.columns, link.source_column) - reading.columns.begin();
+      add_keys(rows[static_cast<std::size_t>(column)], keys.emplace());
+      narrowed_[link.target] = true;
+      changed.insert(link.target);
+    }
+    return changed;
+  }
+
+  // Inputs that narrowed each other would both miss a new key, and nothing would show it.
+  bool may_narrow(const gather::Link& link, std::size_t fewest_rows) const {
+    if (sizes_[link.target] <= fewest_rows) return false;
+    std::set<std::size_t> reached{link.target};
+    for (std::size_t before = 0; std::exchange(before, reached.size()) < reached.size();) {
+      for (const auto& [other, keys] : filters_) {
+        if (keys && reached.contains(other.source)) reached.insert(other.target);
+      }
+    }
+    return !reached.contains(link.source);
   }
 
   Task<> read_all() {
@@ -187,7 +220,7 @@ class Narrower {
   const std::vector<gather::Input>& inputs_;
   std::vector<Fetched>& rows_;
   std::vector<Filter> filters_;
-  std::vector<bool> small_;
+  std::vector<std::size_t> sizes_;  // In rows, when last read.
   std::vector<bool> narrowed_;
 };
 

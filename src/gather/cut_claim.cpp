@@ -74,7 +74,7 @@ bool Cutter::cut_claim(Core& core, const Select& select) {
   const std::size_t input = add_step(std::move(lock));
   plan_.inputs[input].source = Input::Source::claim;
   plan_.inputs[input].claim = std::move(claim);
-  finish_core(core, input);
+  finish_core(core, select, input);
   return true;
 }
 

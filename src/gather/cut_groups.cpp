@@ -204,13 +204,14 @@ bool Cutter::adopt(Core& core, const Select& select, std::string sql, bool must_
     return is_shipped(statement_.item(*table)) || statement_.item(*table).cte != nullptr;
   };
   if (std::ranges::none_of(statement_.tables_in(select.outline.rows), ships)) return false;
-  finish_core(core, add_input(std::move(placed->input), select));
+  finish_core(core, select, add_input(std::move(placed->input), select));
   return true;
 }
 
-void Cutter::finish_core(Core& core, std::size_t input) {
+void Cutter::finish_core(Core& core, const Select& select, std::size_t input) {
   for (const auto& [column, position] : core.origins) shipped_columns_[column] = {input, position};
   edits_.merge(core.finish(input));
+  if (effort_ == Effort::everything) offer_lookups(core, select);
 }
 
 }  // namespace shoal::gather

@@ -15,15 +15,6 @@ using sql::ExprKind;
 using sql::From;
 using sql::JoinKind;
 
-void add_conjuncts(const sql::Expr& condition, std::vector<const sql::Expr*>& to) {
-  if (condition.kind != ExprKind::conjunction) return to.push_back(&condition);
-  for (const sql::Expr& operand : condition.args) add_conjuncts(operand, to);
-}
-
-std::string table_sql(const From& table, const Statement& statement) {
-  return statement[sql::range_of_table(table, statement.tokens())];
-}
-
 template <typename T>
 std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -66,7 +57,12 @@ void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select
   }
   for (Table& table : all) {
     find_columns(table, query, role);
-    replace_table(*table.from, aliased(fetch_table(table), *table.from), statement_, edits_);
+    const std::size_t input = fetch_table(table);
+    // PostgreSQL hashes EXISTS by itself.
+    std::optional<Template> looked_up =
+        role == Role::exists ? std::nullopt : look_up(table, input, query);
+    replace_table(*table.from, looked_up.value_or(aliased(input, *table.from)), statement_, edits_);
+    if (select != nullptr && effort_ == Effort::everything) offer_lookups(table, *select);
   }
 }
 
@@ -99,85 +95,6 @@ Cutter::Tables Cutter::open_tables(const From& from, std::size_t depth, std::deq
   if (middle == first + 1 && all.size() == middle + 1) note_using(from, filtered);
   if (!from.alias.empty()) return {};
   return from.join == JoinKind::left ? left : from.join == JoinKind::right ? right : both;
-}
-
-void Cutter::push_down(const sql::Expr& condition, const Tables& tables, std::size_t depth) {
-  if (tables.empty() || effort_ == Effort::columns) return;
-  std::vector<const sql::Expr*> conjuncts;
-  add_conjuncts(condition, conjuncts);
-  const auto range = sql::range_of_condition(condition, statement_.tokens());
-  const auto ranges =
-      range ? statement_.tokens().split_conjunction(*range) : std::vector<sql::Range>{};
-  for (std::size_t i = 0; i < conjuncts.size(); ++i) {
-    if (ranges.size() != conjuncts.size() || !try_pushing(ranges[i], tables, depth)) {
-      note_equality(*conjuncts[i], tables);
-    }
-  }
-}
-
-// A condition on one table's own columns moves into that table's input.
-bool Cutter::try_pushing(sql::Range conjunct, const Tables& tables, std::size_t depth) {
-  const From* only = nullptr;
-  for (const Use& use : statement_.uses_in(conjunct)) {
-    if (use.depth > depth) continue;
-    if (use.depth < depth || !use.field || use.field->item == nullptr) return false;
-    if (only != nullptr && only != use.field->item) return false;
-    only = use.field->item;
-  }
-  const auto table = std::ranges::find(tables, only, &Table::from);
-  if (table == tables.end() || statement_.reads_ctes_outside(conjunct, depth + 1) ||
-      !statement_.can_afford(conjunct)) {
-    return false;
-  }
-  // A write keeps its conditions, and a subquery might not give the same rows twice.
-  const bool stays = statement_.item(*only).written;
-  if (stays && !statement_.tables_in(conjunct).empty()) return false;
-  const std::string condition = "(" + statement_[conjunct] + ")";
-  const auto placed =
-      statement_.place("SELECT FROM " + table_sql(*only, statement_) + " WHERE " + condition);
-  if (!placed || !placed->input.repeatable) return false;
-  (*table)->conditions.push_back(condition);
-  if (!stays) edits_.replace(conjunct, Template("true"));
-  return true;
-}
-
-void Cutter::note_equality(const sql::Expr& conjunct, const Tables& tables) {
-  if (conjunct.text != "=" || !conjunct.may_be_builtin()) return;
-  const auto column_of = [this](const sql::Expr& expr) {
-    const planner::Field* field = field_of(expr, statement_);
-    return field != nullptr ? Column{field->item, field->position} : Column{};
-  };
-  const auto note = [&](Column target, Column source, const sql::Query* subquery) {
-    if (std::ranges::count(tables, target.first, &Table::from) > 0) {
-      equalities_.push_back({target, source, subquery});
-    }
-  };
-  if (conjunct.kind == ExprKind::in_subquery) {
-    note(column_of(conjunct.args[0]), {}, conjunct.query.get());
-  } else if (conjunct.kind == ExprKind::operation && conjunct.args.size() == 2) {
-    for (const auto& [target, source] : {std::pair(0, 1), std::pair(1, 0)}) {
-      const sql::Expr& other = conjunct.args[source];
-      const bool is_scalar = other.kind == ExprKind::subquery && other.args.empty();
-      note(column_of(conjunct.args[target]), column_of(other),
-           is_scalar ? other.query.get() : nullptr);
-    }
-  }
-}
-
-void Cutter::note_using(const From& join, const Tables& tables) {
-  const auto is_table = [](const From& side) { return side.kind == From::Kind::table; };
-  if (!std::ranges::all_of(join.sides, is_table)) return;
-  for (const std::string& name : join.using_columns) {
-    const auto column_of = [&](const From& side) {
-      const planner::Field* field =
-          statement_.item(side).fields.find(statement_.names().spelling(name));
-      return field != nullptr ? Column{field->item, field->position} : Column{};
-    };
-    for (const Table* table : tables) {
-      const From& other = join.sides[table->from == join.sides.data() ? 1 : 0];
-      equalities_.push_back({column_of(*table->from), column_of(other)});
-    }
-  }
 }
 
 void Cutter::find_columns(Table& table, const sql::Query& query, Role role) const {
@@ -218,8 +135,8 @@ std::size_t Cutter::fetch_table(const Table& table, const std::vector<std::strin
   if (columns.empty()) columns.push_back("true AS " + quote_name("shoal " + alias_of(*table.from)));
   auto placed = statement_.place(
       fmt::format("SELECT {} FROM {}{}{}", fmt::join(columns, ", "),
-                  table_sql(*table.from, statement_), table.conditions.empty() ? "" : " WHERE ",
-                  fmt::join(table.conditions, " AND ")),
+                  statement_[sql::range_of_table(*table.from, statement_.tokens())],
+                  table.conditions.empty() ? "" : " WHERE ", fmt::join(table.conditions, " AND ")),
       true);
   if (!placed) {
     throw unsupported(

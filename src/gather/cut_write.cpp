@@ -101,7 +101,7 @@ Step Cutter::cut_change(const Write& write) {
   if (!has_identity) return {step.sql.append(edited(outline.whole))};
 
   for (const Equality& equality : equalities_) {
-    for (const auto& [from, position] : {equality.target, equality.source}) {
+    for (const auto& [from, position] : {equality.target.column, equality.source.column}) {
       if (from == target.from) target.columns.insert(position);
     }
   }

@@ -34,11 +34,23 @@ class Cutter {
     std::size_t input;
     std::size_t column;
   };
-  // The rows of `target` matter only where it equals `source`, or else the output of `subquery`.
-  struct Equality {
-    Column target;
-    Column source;
+  // A column, or else the output of a subquery.
+  struct Side {
+    Column column;
     const sql::Query* subquery = nullptr;
+  };
+  // The rows of `target` matter only where it equals `source`.
+  struct Equality {
+    Side target;
+    Side source;
+  };
+  // A replaced item of FROM, to which the rows of correlated subqueries can be joined.
+  struct Host {
+    sql::Range range;
+    std::map<std::size_t, std::string> columns;  // How the join names them, by position.
+    sql::Range serves;                           // Where those subqueries may stand.
+    bool is_whole_from = false;
+    std::optional<std::pair<sql::Range, std::string>> star;  // To be spelled out first.
   };
   struct Table {
     const sql::From* from;
@@ -71,7 +83,8 @@ class Cutter {
   Template edited(sql::Range range) const;
 
   // links.cpp
-  std::optional<Shipped> find_source(const Equality& equality) const;
+  std::optional<Shipped> find_source(Side side) const;
+  std::optional<Shipped> find_target(const Side& side) const;
   void add_links();
 
   // cut_sorted.cpp
@@ -81,7 +94,7 @@ class Cutter {
   bool cut_groups(const Select& select);
   bool cut_rows(const Select& select);
   bool adopt(Core& core, const Select& select, std::string sql, bool must_repeat);
-  void finish_core(Core& core, std::size_t input);
+  void finish_core(Core& core, const Select& select, std::size_t input);
 
   // cut_claim.cpp
   bool cut_claim(Core& core, const Select& select);
@@ -90,12 +103,20 @@ class Cutter {
   void cut_tables(const sql::Query& query, Role role, const Select* select,
                   Table* target = nullptr);
   Tables open_tables(const sql::From& from, std::size_t depth, std::deque<Table>& all);
-  void push_down(const sql::Expr& condition, const Tables& tables, std::size_t depth);
-  bool try_pushing(sql::Range conjunct, const Tables& tables, std::size_t depth);
-  void note_equality(const sql::Expr& conjunct, const Tables& tables);
-  void note_using(const sql::From& join, const Tables& tables);
   void find_columns(Table& table, const sql::Query& query, Role role) const;
   std::size_t fetch_table(const Table& table, const std::vector<std::string>& extra = {});
+
+  // conditions.cpp
+  void push_down(const sql::Expr& condition, const Tables& tables, std::size_t depth);
+  bool try_moving(sql::Range conjunct, const Tables& tables, std::size_t depth);
+  bool try_filtering(Table& table, const std::string& condition) const;
+  void note_equality(const sql::Expr& conjunct, const Tables& tables);
+  void note_using(const sql::From& join, const Tables& tables);
+
+  // lookups.cpp
+  void offer_lookups(const Table& table, const Select& select);
+  void offer_lookups(const Core& core, const Select& select);
+  std::optional<Template> look_up(const Table& table, std::size_t input, const sql::Query& query);
 
   // stages.cpp
   void stage_ctes(const sql::Query& query);
@@ -131,6 +152,8 @@ class Cutter {
   std::map<Column, Shipped> shipped_columns_;
   std::map<const sql::Query*, std::size_t> shipped_queries_;  // Whose columns are an input's.
   std::vector<Equality> equalities_;
+  std::map<const sql::From*, Host> hosts_;
+  std::size_t lookups_ = 0;
 
   // The CTEs of a statement that writes become steps.
   struct StagedCte {

@@ -8,6 +8,11 @@ void Edits::replace(sql::Range range, Template text) {
   replacements_.emplace(range.begin, Replacement{range.end, std::move(text)});
 }
 
+void Edits::surround(std::size_t token, std::string before, const Template& after) {
+  Template& text = replacements_.at(token).text;
+  text = Template(std::move(before)).append(text).append(after);
+}
+
 void Edits::merge(Edits other) {
   for (auto& [begin, change] : other.replacements_) {
     replace({begin, change.end}, std::move(change.text));

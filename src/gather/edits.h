@@ -12,6 +12,8 @@ class Edits {
  public:
   void replace(sql::Range range, Template text);
   void add_after(sql::Range range, std::string_view text) { suffixes_[range.end] += text; }
+  // Puts text around the replacement that begins at this token.
+  void surround(std::size_t token, std::string before, const Template& after);
   void merge(Edits other);
 
   bool covers(std::size_t token) const;

@@ -7,9 +7,8 @@
 namespace shoal::gather {
 
 // Follows a column down through subqueries, to an input that has all of its values.
-std::optional<Cutter::Shipped> Cutter::find_source(const Equality& equality) const {
-  Column column = equality.source;
-  const sql::Query* query = equality.subquery;
+std::optional<Cutter::Shipped> Cutter::find_source(Side side) const {
+  auto& [column, query] = side;
   for (int depth = 0; depth < sql::kMaxDepth; ++depth) {
     if (const auto found = shipped_columns_.find(column); found != shipped_columns_.end())
       return found->second;
@@ -30,6 +29,27 @@ std::optional<Cutter::Shipped> Cutter::find_source(const Equality& equality) con
   return std::nullopt;
 }
 
+std::optional<Cutter::Shipped> Cutter::find_target(const Side& side) const {
+  Column column = side.column;
+  if (const sql::Query* query = side.subquery) {
+    // Leaving out rows must do nothing but leave out their own results.
+    const planner::Bindings::Select& facts = statement_.facts(*query);
+    if (query->verb != sql::Verb::select || !query->limits.empty() || !query->distinct_on.empty())
+      return std::nullopt;
+    if (const auto found = shipped_queries_.find(query); found != shipped_queries_.end())
+      return Shipped{found->second, 0};
+    if (facts.aggregated || facts.has_windows || facts.outputs.partial) return std::nullopt;
+    column = {facts.outputs.list[0].item, facts.outputs.list[0].position};
+    // It may be a column of the query around it.
+    if (column.first == nullptr || !std::ranges::any_of(facts.inputs.list, [&](const auto& field) {
+          return field.item == column.first;
+        }))
+      return std::nullopt;
+  }
+  const auto found = shipped_columns_.find(column);
+  return found == shipped_columns_.end() ? std::nullopt : std::optional(found->second);
+}
+
 void Cutter::add_links() {
   // The inputs may have to be fetched more than once.
   const auto runs_once = [](const Input& input) {
@@ -37,12 +57,14 @@ void Cutter::add_links() {
   };
   if (std::ranges::any_of(plan_.inputs, runs_once)) return;
   for (const Equality& equality : equalities_) {
-    const auto source = find_source(equality);
-    const auto found = shipped_columns_.find(equality.target);
-    if (!source || found == shipped_columns_.end()) continue;
-    const Shipped& target = found->second;
-    if (source->input == target.input || reused_inputs_.contains(target.input)) continue;
-    plan_.links.push_back({source->input, source->column, target.input, target.column});
+    const auto source = find_source(equality.source);
+    const auto target = find_target(equality.target);
+    if (!source || !target || source->input == target->input ||
+        reused_inputs_.contains(target->input) ||
+        plan_.inputs[target->input].source != Input::Source::fetched) {
+      continue;
+    }
+    plan_.links.push_back({source->input, source->column, target->input, target->column});
   }
 }
 

@@ -69,25 +69,26 @@ std::vector<Range> Tokens::split_list(Range list) const {
   return items;
 }
 
-std::vector<Range> Tokens::split_conjunction(Range condition) const {
-  std::vector<Range> conjuncts;
-  add_conjuncts(condition, conjuncts);
-  return conjuncts;
+std::vector<Range> Tokens::split_condition(Range condition, bool at_and) const {
+  std::vector<Range> operands;
+  if (!condition.empty()) add_operands(condition, at_and, operands);
+  return operands;
 }
 
-void Tokens::add_conjuncts(Range condition, std::vector<Range>& to) const {
+void Tokens::add_operands(Range condition, bool at_and, std::vector<Range>& to) const {
   const Range inner = unwrapped(condition);
-  std::vector<std::size_t> ands;
+  std::vector<std::size_t> ands, ors;
   bool in_between = false;
   for (std::size_t index = inner.begin; index < inner.end; index = after(index)) {
-    if (is_keyword(index, "or")) return to.push_back(condition);
     in_between |= is_keyword(index, "between");
+    if (is_keyword(index, "or")) ors.push_back(index);
     if (is_keyword(index, "and") && !std::exchange(in_between, false)) ands.push_back(index);
   }
-  if (ands.empty()) return to.push_back(condition);
-  ands.push_back(inner.end);
+  std::vector<std::size_t>& ends = at_and ? ands : ors;
+  if (ends.empty() || (at_and && !ors.empty())) return to.push_back(condition);
+  ends.push_back(inner.end);
   std::size_t begin = inner.begin;
-  for (const std::size_t end : ands) add_conjuncts({std::exchange(begin, end + 1), end}, to);
+  for (const std::size_t end : ends) add_operands({std::exchange(begin, end + 1), end}, at_and, to);
 }
 
 std::string Tokens::normalized(Range range) const {

@@ -43,13 +43,13 @@ class Tokens {
   // Without the parentheses that enclose all of it, unless they are a subquery's.
   Range unwrapped(Range range) const;
   std::vector<Range> split_list(Range list) const;
-  // The operands of a condition's outermost ANDs, through any parentheses.
-  std::vector<Range> split_conjunction(Range condition) const;
+  // The operands of a condition's outermost ANDs or ORs, through any parentheses.
+  std::vector<Range> split_condition(Range condition, bool at_and) const;
   // Equal for ranges that differ only in spacing, comments, case and outer parentheses.
   std::string normalized(Range range) const;
 
  private:
-  void add_conjuncts(Range condition, std::vector<Range>& to) const;
+  void add_operands(Range condition, bool at_and, std::vector<Range>& to) const;
 
   std::vector<Token> tokens_;
   std::vector<std::size_t> partners_;
