@@ -58,6 +58,7 @@ struct Relation {
   std::string view_sql;  // A view's or materialized view's query, schema-qualified.
   std::string acts_as;   // A view's owner, unless it reads with its invoker's rights.
   bool row_security = false;
+  Oid oid = 0;  // On the home shard.
 
   // Sharded tables and their partitions only.
   std::size_t keyspace = 0;      // Position in Catalog::keyspaces.

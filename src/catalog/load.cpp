@@ -177,6 +177,7 @@ class Loader {
     for (const Json& row : rows("relations")) {
       Draft& draft = drafts_[row[0].get<Oid>()];
       draft.schema = row[1];
+      draft.relation.oid = row[0];
       draft.relation.name = row[2];
       draft.relation.kind = kind_of(letter_of(row[3]));
       draft.relation.row_security = row[4];

@@ -37,6 +37,10 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Explain& expl
 Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& ddl);
 Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& call);
 
+// create_as.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::CreateAs& create);
+Task<Outcome> run(Context& context, Portal& portal, const planner::Refresh& refresh);
+
 // transaction_control.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::TransactionControl& control);
 

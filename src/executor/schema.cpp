@@ -15,11 +15,14 @@ using Block = transaction::Transaction::Block;
 constexpr int kLongestLockSeconds = 32;
 
 void send_rewritten(Context& context, const Portal& portal, Participant& member,
-                    const std::optional<std::string>& sql) {
+                    const planner::Broadcast& ddl) {
+  const bool is_home = member.connection->shard() == kHomeShard;
   auto request = request_for(portal, context.client);
-  if (sql) request.statement.sql = *sql;
+  if (const auto& sql = is_home ? ddl.home_sql : ddl.shard_sql) request.statement.sql = *sql;
   request.statement.id = 0;
-  if (portal.simple) return member.connection->send_query(request.statement.sql);
+  if (portal.simple || !(is_home || ddl.shards_take_parameters)) {
+    return member.connection->send_query(request.statement.sql);
+  }
   send_request(*member.connection, portal.catalog(), request, context.client);
 }
 
@@ -36,7 +39,7 @@ Task<std::optional<Error>> run_on_others(Context& context, const Portal& portal,
       member->connection->send_quietly(
           fmt::format("SET LOCAL lock_timeout = '{}s'", *lock_seconds));
     prepare_shard(*member, ddl);
-    send_rewritten(context, portal, *member, ddl.shard_sql);
+    send_rewritten(context, portal, *member, ddl);
   }
   auto failure = co_await await_answers(others);
   if (failure) co_return failure;
@@ -69,7 +72,7 @@ Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadc
   if (lock_seconds) queue_on_all("SAVEPOINT shoal_ddl");
   for (;;) {
     prepare_shard(home, ddl);
-    send_rewritten(context, portal, home, ddl.home_sql);
+    send_rewritten(context, portal, home, ddl);
     auto outcome = co_await relay_answer(context, portal, home);
     auto failure = co_await run_on_others(context, portal, ddl, others, lock_seconds);
     if (!failure) {
@@ -111,8 +114,8 @@ Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
   for (const Participant* member : others) member->connection->profile = nullptr;
   co_await run_on(others, "SET shoal.broadcast = on");
 
-  send_rewritten(context, portal, home, ddl.home_sql);
-  for (Participant* member : others) send_rewritten(context, portal, *member, ddl.shard_sql);
+  send_rewritten(context, portal, home, ddl);
+  for (Participant* member : others) send_rewritten(context, portal, *member, ddl);
   Relay relay(context.client, portal.catalog(), kHomeShard);
   auto failure = co_await failure_of(relay.pump(*home.connection));
   auto failure_elsewhere = co_await await_answers(others);

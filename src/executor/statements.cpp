@@ -179,7 +179,8 @@ Task<> Statements::describe(Planned& planned) {
                                      {planned.sql, planned.types});
   } else if (planned.description) {
     co_return;
-  } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast, Explain>(plan)) {
+  } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast, Explain, CreateAs,
+                    Refresh>(plan)) {
     description = co_await ask_shard(kHomeShard, *planned.catalog, {planned.sql, planned.types});
   }
   planned.description = std::make_shared<Description>(std::move(description));

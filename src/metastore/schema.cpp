@@ -25,6 +25,10 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/locks.sql.inc"
     ,
+#include "metastore/sql/materialized.sql.inc"
+    ,
+#include "metastore/sql/conversion.sql.inc"
+    ,
 #include "metastore/sql/checks.sql.inc"
     ,
 #include "metastore/sql/placing.sql.inc"

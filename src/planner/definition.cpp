@@ -1,9 +1,10 @@
+#include "planner/definition.h"
+
 #include <algorithm>
 
 #include "auth/scram.h"
 #include "base/text.h"
 #include "planner/refusal.h"
-#include "planner/statements.h"
 
 namespace shoal::planner {
 namespace {
@@ -12,30 +13,6 @@ using catalog::Distribution;
 using Kind = sql::Definition::Kind;
 using sql::Token;
 using sql::TokenKind;
-
-Plan on_home(Plan plan = {}) {
-  plan.action = Routed{{home_route()}};
-  plan.effects.writes = plan.effects.unshareable = plan.effects.needs_home = true;
-  return plan;
-}
-
-Plan temporary(Plan plan = {}) {
-  plan.effects.holds_state = true;
-  return on_home(std::move(plan));
-}
-
-Plan broadcast(Broadcast action, Plan plan = {}) {
-  plan.effects.writes = plan.effects.unshareable = true;
-  plan.effects.changes_schema = action.changes_catalog;
-  plan.action = std::move(action);
-  return plan;
-}
-
-void protect_own_schema(std::string_view schema) {
-  if (schema != "shoal") return;
-  throw unsupported("cannot change the objects of schema shoal",
-                    "Manage the cluster with its functions, and use another schema for your own.");
-}
 
 // Which of a definition's targets are temporary.
 struct Targets {
@@ -202,15 +179,6 @@ std::optional<std::string> with_hashed_password(const sql::Definition& role,
       .take_text();
 }
 
-Plan plan_refresh(const sql::Name& name, const Request& request) {
-  Footprint footprint;
-  const Resolved view = request.names.find(name);
-  if (view.relation != nullptr) {
-    footprint.add_code("the query of " + quoted(name.name), view.relation->on_write, request.names);
-  }
-  return on_home(plan_of(footprint, request));
-}
-
 Plan plan_truncate(const sql::Definition& truncate, const Request& request) {
   Plan plan = broadcast({.changes_catalog = truncate.restarts_sequences});
   for (const sql::Name& name : truncate.relations) {
@@ -219,82 +187,31 @@ Plan plan_truncate(const sql::Definition& truncate, const Request& request) {
   return plan;
 }
 
-// SELECT INTO has no WITH NO DATA, so it becomes CREATE TABLE AS.
-std::string select_into_without_data(const sql::CreateAs& create, const Request& request) {
-  const auto name_begin = static_cast<std::size_t>(create.name.location);
-  std::size_t into = 0;
-  sql::Lexer lexer = request.lexer();
-  Token token = lexer.next();
-  for (; token.begin < name_begin; token = lexer.next()) {
-    if (token.is("into")) into = token.begin;
-  }
-  while (lexer.next().is('.')) token = lexer.next();
-  return sql::Splice(request.text)
-      .add(create.unlogged ? "CREATE UNLOGGED TABLE " : "CREATE TABLE ")
-      .copy({name_begin, token.end()})
-      .add(" AS ")
-      .copy({0, into})
-      .copy({token.end(), request.end()})
-      .take_text();
-}
-
-std::string without_data(const sql::CreateAs& create, const Request& request) {
-  if (create.select_into) return select_into_without_data(create, request) + " WITH NO DATA";
-  std::size_t end = request.end();
-  sql::Lexer lexer = request.lexer();
-  for (Token previous, token = lexer.next(); token.begin < end; token = lexer.next()) {
-    if (token.end() == end && token.is("data") && previous.is("with")) end = previous.begin;
-    previous = token;
-  }
-  return std::string(request.text.substr(0, end)) + " WITH NO DATA";
-}
-
-// What a DO block does besides DDL, as far as its words show.
-struct BlockWords {
-  Footprint footprint;
-  bool writes_rows = false;
-  bool sets_password = false;
-
-  void scan(std::string_view body, const Names& names, bool executed = false) {
-    sql::Lexer lexer(body, names.dialect().standard_strings);
-    Token before;
-    Token previous;
-    for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {
-      const bool quoted =
-          token.kind == TokenKind::string || token.kind == TokenKind::special_string;
-      if (before.is("shoal") && previous.is('.'))
-        note_administration(lowercase(token.text), footprint);
-      sets_password |= quoted && previous.is("password");
-      writes_rows |=
-          starts_write(before, previous, token) || calls_writer(before, previous, token, names);
-      if (quoted && previous.is("execute") && !executed) {
-        const std::size_t open = token.text.find(token.text.back(), token.text[0] == '$' ? 1 : 0);
-        scan(token.text.substr(open + 1), names, true);
-      }
-      before = std::exchange(previous, token);
-    }
-  }
-
-  // In DDL, these verbs follow ON, FOR, OR, GRANT, a comma and so on.
-  static bool starts_write(const Token& before, const Token& verb, const Token& next) {
-    if ((verb.is("insert") || verb.is("merge")) && next.is("into")) return true;
-    const bool at_start = before.kind == TokenKind::end || before.is(';') || before.is('(') ||
-                          before.is(')') || before.is("begin") || before.is("then") ||
-                          before.is("else") || before.is("loop");
-    return at_start && (verb.is("update") || verb.is("delete"));
-  }
-
-  static bool calls_writer(const Token& before, const Token& name, const Token& next,
-                           const Names& names) {
-    if (!next.is('(') || name.kind != TokenKind::word) return false;
-    if (before.is("function") || before.is("procedure")) return false;
-    const catalog::Function* function = names.catalog().find_function(lowercase(name.text));
-    return function != nullptr && !function->bodies.empty() && function->effects.writes &&
-           !function->effects.changes_schema;
-  }
-};
-
 }  // namespace
+
+Plan on_home(Plan plan) {
+  plan.action = Routed{{home_route()}};
+  plan.effects.writes = plan.effects.unshareable = plan.effects.needs_home = true;
+  return plan;
+}
+
+Plan temporary(Plan plan) {
+  plan.effects.holds_state = true;
+  return on_home(std::move(plan));
+}
+
+Plan broadcast(Broadcast action, Plan plan) {
+  plan.effects.writes = plan.effects.unshareable = true;
+  plan.effects.changes_schema = action.changes_catalog;
+  plan.action = std::move(action);
+  return plan;
+}
+
+void protect_own_schema(std::string_view schema) {
+  if (schema != "shoal") return;
+  throw unsupported("cannot change the objects of schema shoal",
+                    "Manage the cluster with its functions, and use another schema for your own.");
+}
 
 Plan plan_definition(const sql::Definition& definition, const Request& request) {
   const Names& names = request.names;
@@ -312,7 +229,7 @@ Plan plan_definition(const sql::Definition& definition, const Request& request) 
     check_temporary_code(definition, view, names);
     plan = temporary();
   } else if (definition.kind == Kind::refresh) {
-    plan = plan_refresh(definition.relations[0], request);
+    plan = plan_refresh(definition, request);
   } else if (definition.kind == Kind::truncate) {
     plan = plan_truncate(definition, request);
   } else if (definition.kind == Kind::role) {
@@ -324,67 +241,6 @@ Plan plan_definition(const sql::Definition& definition, const Request& request) 
   }
   plan.takes_snapshot = definition.kind != Kind::lock;
   return plan;
-}
-
-Plan plan_create_as(const sql::CreateAs& create, const Request& request) {
-  const Names& names = request.names;
-  const std::string schema = names.creation_schema(create.name);
-  protect_own_schema(schema);
-  Footprint footprint;
-  if (create.query) {
-    footprint = analyze(*create.query, request.text, names).footprint;
-  } else if (schema != "pg_temp" || has_sharded_tables(names.catalog())) {
-    footprint.refuse(
-        unsupported("cannot create a table from a prepared statement", "Give the query itself."));
-  }
-  if (footprint.effects.uses_sharded) {
-    footprint.refusal =
-        unsupported("cannot create a table or materialized view from sharded tables",
-                    "Create a table first, then fill it with COPY or INSERT.");
-  } else if (footprint.uses_temporary && schema != "pg_temp") {
-    footprint.refuse(unsupported("cannot create a permanent table from a temporary one",
-                                 "Create the table first, then fill it with INSERT ... SELECT."));
-  }
-  Plan plan = plan_of(footprint, request);
-  if (schema == "pg_temp") return temporary(std::move(plan));
-  Broadcast action{.needs_fresh_catalog = true};
-  if (!create.no_data) action.shard_sql = without_data(create, request);
-  return broadcast(std::move(action), std::move(plan));
-}
-
-Plan plan_do(const sql::Do& block, const Request& request) {
-  const Names& names = request.names;
-  const std::string body = names.catalog_text(block.body);
-  catalog::Effects effects = catalog::effects_of_code(body, names.catalog());
-  BlockWords words;
-  words.scan(body, names);
-  Footprint& footprint = words.footprint;
-  const bool defines = std::exchange(effects.changes_schema, false);
-  if (defines && (words.writes_rows || footprint.administers || effects.holds_state)) {
-    footprint.refuse(
-        unsupported("cannot run a DO block that both changes the schema and writes rows",
-                    "Use one block for the DDL, and another for the rest."));
-  }
-  if (defines && catalog::reads_uneven_rows(body, names.catalog())) {
-    footprint.refuse(
-        unsupported("cannot run a DO block that both changes the schema and reads rows that only "
-                    "some shards have",
-                    "Run the query first, and then the DDL as a statement of its own."));
-  }
-  if (defines && words.sets_password) {
-    footprint.refuse(unsupported("cannot set a password in a DO block",
-                                 "Set it with ALTER ROLE, in a statement of its own."));
-  }
-  if (defines) effects.uses_sharded = effects.writes_reference = false;
-  footprint.add_code("a DO block", effects, names);
-  Plan plan = plan_of(footprint, request);
-  plan.effects.unshareable = true;
-  if (footprint.administers) {
-    plan.action = Administer{footprint.adds_shard};
-    return plan;
-  }
-  return defines ? broadcast({.needs_fresh_catalog = true}, std::move(plan))
-                 : on_home(std::move(plan));
 }
 
 }  // namespace shoal::planner

@@ -208,6 +208,7 @@ void Footprint::add_lock(const Resolved& table) {
 void Footprint::add_write(const Resolved& table, const Names& names) {
   add_lock(table);
   if (table.relation == nullptr) return;
+  if (table.relation->kind == catalog::RelationKind::materialized_view) return;  // Home refuses.
   // Its rule calls set_config.
   if (table.relation->schema == "pg_catalog" && table.relation->name == "pg_settings") {
     effects.changes_settings = effects.unnamed_settings = lasting_settings = true;

@@ -94,6 +94,24 @@ struct Broadcast {
   // Takes the place of a foreign key violation, which one shard's rows are not enough to show.
   std::optional<Error> unenforceable_key;
   std::string preparation_sql;  // For each shard to run first, if not empty.
+  bool shards_take_parameters = true;
+};
+
+// CREATE TABLE AS, SELECT INTO or CREATE MATERIALIZED VIEW, when not every shard can run the query.
+struct CreateAs {
+  std::string head;  // Up to and including AS.
+  std::string query;
+  std::string name;  // Qualified and quoted.
+  bool temporary = false;
+  bool materialized = false;
+  bool with_data = true;
+};
+
+// REFRESH of a materialized view whose rows are gathered from the shards.
+struct Refresh {
+  Oid view = 0;
+  std::string name;  // Quoted, and qualified as the client wrote it.
+  std::string query;
 };
 
 // A statement for the home shard that calls distribute, replicate or add_shard.
@@ -168,7 +186,7 @@ struct Release {};
 
 using Action = std::variant<Empty, Routed, Insert, CopyIn, CopyOut, Broadcast, Administer, Set,
                             TransactionControl, Prepare, Execute, Explain, Deallocate, DiscardAll,
-                            DeclareCursor, UseCursor, Listen, Release>;
+                            DeclareCursor, UseCursor, Listen, Release, CreateAs, Refresh>;
 
 // How a statement reads the clock: in its text, or in the views and column defaults that it uses.
 struct ClockUse {

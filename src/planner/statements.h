@@ -53,7 +53,12 @@ Plan plan_copy(const sql::Copy& copy, const Request& request);
 
 // definition.cpp
 Plan plan_definition(const sql::Definition& definition, const Request& request);
+
+// create_as.cpp
 Plan plan_create_as(const sql::CreateAs& create, const Request& request);
+Plan plan_refresh(const sql::Definition& refresh, const Request& request);
+
+// do_block.cpp
 Plan plan_do(const sql::Do& block, const Request& request);
 
 // session.cpp

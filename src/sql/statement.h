@@ -36,7 +36,9 @@ struct CreateAs {
   Name name;                   // In the schema pg_temp if TEMP.
   std::optional<Query> query;  // Absent for AS EXECUTE.
   bool select_into = false;
+  bool materialized = false;
   bool unlogged = false;
+  bool temporary = false;  // By the keyword.
   bool no_data = false;
 };
 
@@ -60,6 +62,7 @@ struct Definition {
   std::vector<Name> relations;  // That it changes or drops.
   std::vector<Name> objects;    // Functions, types and the like; a schema has no `name`.
   bool transactional = true;
+  bool no_data = false;  // Of REFRESH.
   bool restarts_sequences = false;
   bool bounds_sequence = false;  // ALTER SEQUENCE with MINVALUE or MAXVALUE, and no RESTART.
   std::vector<std::string> retyped_columns;

@@ -114,6 +114,7 @@ def test_partitions_are_sharded_whenever_they_come_and_after_they_go(cluster, db
             "CREATE TABLE t (k int)",
             "CREATE VIEW v AS TABLE t",
             "CREATE MATERIALIZED VIEW m AS TABLE v WITH NO DATA",
+            "CREATE VIEW above AS TABLE m",
         ],
     ],
     ids=lambda schema: schema[-1],

@@ -6,17 +6,20 @@ DECLARE
                                  next_identity}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{page_end, add_partials, as_summand, shipping_of}';
+  for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
+                                         take_offered_cursor}';
   -- These refuse a caller without the secret.
   for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
-                                   joining_shards, admit_shards}';
+                                   joining_shards, admit_shards, begin_refresh, offer_cursor}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
                                   key_condition, sees_latest_commits, drop_key_guards}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
-                                       record_report, found_cluster, describe_roles, adopt_roles}';
+                                       record_report, found_cluster, describe_roles, adopt_roles,
+                                       convert_materialized_view}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
                                                       admit_shards, joining_shards,
@@ -39,7 +42,8 @@ BEGIN
   FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
            WHERE pronamespace = 'shoal'::regnamespace
   LOOP
-    IF f.name = ANY (for_users || for_queries || for_routers || for_guards) THEN
+    IF f.name = ANY (for_users || for_queries || for_new_relations || for_routers || for_guards)
+    THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
     END IF;
     IF f.name = ANY (with_fixed_text) THEN

@@ -78,19 +78,9 @@ WHERE c.contype = 'f' AND CASE
         AND c.conkey[array_position(c.confkey, parent.key[1])] = child.key[1]) IS NOT TRUE END;
 
 CREATE VIEW shoal.materialized_view_problem (message, hint) AS
-WITH RECURSIVE reads (reader, source) AS (
-  SELECT oid, oid FROM pg_class WHERE relkind = 'm'
-  UNION
-  SELECT reads.reader, d.refobjid
-  FROM reads
-  JOIN pg_rewrite r ON r.ev_class = reads.source AND r.ev_type = '1'
-  JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
-                  AND d.refclassid = 'pg_class'::regclass
-)
-SELECT format('materialized view %s cannot read the distributed table %s',
-              reader::regclass, t.relation),
-       'Use a plain view, or a table that the application fills.'
-FROM reads JOIN shoal.sharded_table t ON t.relation = reads.source;
+SELECT format('materialized view %s cannot begin to read the distributed table %s', view, source),
+       'Drop the materialized view first, and create it again afterwards, through a router.'
+FROM shoal.ungathered_read;
 
 -- Constraints are judged only at commit, so that related tables can be placed one after another.
 CREATE FUNCTION shoal.check_schema(with_constraints boolean) RETURNS void LANGUAGE plpgsql AS $$

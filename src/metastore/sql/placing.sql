@@ -153,6 +153,7 @@ BEGIN
                          'Distribute the table while it is empty, and load the rows afterwards.');
     END IF;
   END IF;
+  PERFORM shoal.convert_materialized_views();
   RETURN NULL;
 END $$;
 

@@ -97,6 +97,17 @@ CREATE UNLOGGED TABLE shoal.change (
 );
 CREATE UNIQUE INDEX ON shoal.change (tuple, relation, kind, xid) WHERE tuple IS NOT NULL;
 
+-- The cursor that holds a materialized view's next rows. None outlives its statement.
+CREATE UNLOGGED TABLE shoal.offered_cursor (
+  xid xid8 PRIMARY KEY DEFAULT pg_current_xact_id(),
+  name text NOT NULL
+);
+
+-- Always empty: a refresh inserts and deletes a row, and the key makes the next one wait.
+CREATE UNLOGGED TABLE shoal.refresh_turn (
+  view oid PRIMARY KEY
+);
+
 CREATE TABLE shoal.router (
   id text PRIMARY KEY,
   host text NOT NULL,

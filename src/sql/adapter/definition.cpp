@@ -266,6 +266,7 @@ Definition convert_definition(const void* node) {
   } else if (IsA(node, RefreshMatViewStmt)) {
     result.kind = Kind::refresh;
     add_relation(as<RefreshMatViewStmt>(node).relation, result);
+    result.no_data = as<RefreshMatViewStmt>(node).skipData;
   } else if (IsA(node, CreateRoleStmt) || IsA(node, AlterRoleStmt)) {
     result.kind = Kind::role;
     result.options = convert_options(IsA(node, CreateRoleStmt) ? as<CreateRoleStmt>(node).options

@@ -38,10 +38,10 @@ Copy convert_copy(const CopyStmt& node) {
   return copy;
 }
 
-CreateAs convert_create_as(const IntoClause& into, const void* query, bool select_into) {
+CreateAs convert_create_as(const IntoClause& into, const void* query) {
   CreateAs create{created_name(*into.rel)};
   if (!IsA(query, ExecuteStmt)) create.query = Converter().query(query);
-  create.select_into = select_into;
+  create.temporary = into.rel->relpersistence == 't';
   create.unlogged = into.rel->relpersistence == 'u';
   create.no_data = into.skipData;
   return create;
@@ -51,7 +51,15 @@ Statement convert_select(const SelectStmt& node) {
   const SelectStmt* first = &node;
   while (first->op != SETOP_NONE) first = first->larg;
   if (first->intoClause == nullptr) return {Converter().query(&node)};
-  return {convert_create_as(*first->intoClause, &node, true)};
+  CreateAs create = convert_create_as(*first->intoClause, &node);
+  create.select_into = true;
+  return {std::move(create)};
+}
+
+Statement convert_create_table_as(const CreateTableAsStmt& node) {
+  CreateAs create = convert_create_as(*node.into, node.query);
+  create.materialized = node.objtype == OBJECT_MATVIEW;
+  return {std::move(create)};
 }
 
 Statement convert_explain(const ExplainStmt& node) {
@@ -184,8 +192,7 @@ Statement convert_statement(const void* node) {
     case T_CopyStmt:
       return {convert_copy(as<CopyStmt>(node))};
     case T_CreateTableAsStmt:
-      return {convert_create_as(*as<CreateTableAsStmt>(node).into,
-                                as<CreateTableAsStmt>(node).query, false)};
+      return convert_create_table_as(as<CreateTableAsStmt>(node));
     case T_ExplainStmt:
       return convert_explain(as<ExplainStmt>(node));
     case T_CallStmt:

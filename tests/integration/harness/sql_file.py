@@ -69,6 +69,7 @@ def run(twins, path, mode="simple"):
     for statement in read(path):
         # A second run takes the cached plan and the fast path.
         repeat = statement.text.startswith("SELECT") and not statement.directives
+        repeat &= " INTO " not in statement.text
         try:
             for _ in range(1 + repeat):
                 check(twins, statement, mode)

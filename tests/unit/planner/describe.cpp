@@ -46,6 +46,10 @@ struct Describer {
                        action.transactional ? "" : " no_transaction",
                        action.shard_sql ? " " + *action.shard_sql : "");
   }
+  std::string operator()(const CreateAs& create) const {
+    return fmt::format("create {}: {} | {}", create.name, create.head, create.query);
+  }
+  std::string operator()(const Refresh& refresh) const { return "refresh by " + refresh.query; }
   std::string operator()(const Administer& action) const {
     return action.adds_shard ? "add shard" : "administer";
   }
