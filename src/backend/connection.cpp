@@ -210,7 +210,10 @@ bool Connection::absorb(const wire::Message& message) {
       parsing_.clear();
       parsed_ = 0;
       awaiting_ready_ = copying_in_ = edited_ = false;
-      break;
+      if (afterwards_.empty()) break;
+      if (status_ == 'T') send_quietly(afterwards_);
+      afterwards_.clear();
+      return false;
     default:
       break;
   }

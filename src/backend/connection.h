@@ -45,6 +45,8 @@ class Connection {
 
   // A statement whose answer nobody needs. If it fails, the rest of the exchange does not run.
   void send_quietly(std::string_view sql);
+  // Likewise, after the next exchange, if that leaves a transaction open and sound.
+  void send_quietly_afterwards(std::string sql) { afterwards_ = std::move(sql); }
   void send_query(std::string_view sql);
   // What `editor` makes of `sql`. `send_query` and `send_copy` ask it themselves.
   std::optional<std::string> edited(std::string_view sql) {
@@ -118,6 +120,7 @@ class Connection {
   std::size_t parsed_ = 0;
   std::size_t quiet_ = 0;  // Statements whose answers are still to be swallowed.
   bool edited_ = false;    // The editor has seen this exchange's statement.
+  std::string afterwards_;
   char status_ = 'I';
   bool awaiting_ready_ = false, copying_in_ = false, broken_ = false, cancelled_ = false;
 };

@@ -1,5 +1,7 @@
 #include "executor/across.h"
 
+#include <charconv>
+
 #include "executor/actions.h"
 #include "executor/clock.h"
 #include "executor/enlist.h"
@@ -71,19 +73,42 @@ Task<Outcome> start(Context& context, Portal& portal, bool suspends) {
   co_return outcome;
 }
 
+// A literal that is not valid for its type has failed as a parameter.
+void blame_literal(Error& error, const Context& context, const Portal& portal) {
+  constexpr std::string_view kParameter = "portal parameter $";
+  const std::string_view where = error.get('W');
+  const std::size_t at = where.rfind(kParameter);
+  if (at == std::string_view::npos) return;
+  std::size_t number = 0;
+  std::from_chars(where.begin() + at + kParameter.size(), where.end(), number);
+  if (number == 0 || number > portal.bind.values.size()) return;
+  error.erase('W');
+  const char* const value = portal.bind.values[number - 1].bytes->data();
+  const std::string_view text = portal.lifted_from;
+  if (std::less()(value, text.data()) || !std::less()(value, text.data() + text.size())) return;
+  // The value begins after its quote.
+  const auto position = types::count_characters(
+      {text.data(), value}, context.transaction.profile()->get("client_encoding"));
+  error.set('P', std::to_string(position));
+}
+
 }  // namespace
 
 Task<> describe_portal(Context& context, Portal& portal) {
   start_statement_clock(context, true);
-  if (!portal.lifted_from.empty()) {
+  // Statements of one shape share a survey, once the client's own text has proved sound.
+  const PlannedPtr shape = portal.lifted_from.empty() ? nullptr : portal.statement;
+  if (shape && (!shape->has_valid_shape || clock_use(portal).literal)) {
     portal.statement = co_await context.statements.plan(portal.lifted_from);
     portal.lifted_from = {};
     portal.bind.values.clear();
   }
   co_await context.statements.describe(*portal.statement);
+  if (shape) shape->has_valid_shape = shape->is_exact_lift;
   context.client.acknowledge_parse();
   const std::vector<Oid>& types = portal.statement->description->parameters;
-  if (portal.simple && !types.empty()) throw Error("42P02", "there is no parameter $1");
+  if (portal.simple && portal.lifted_from.empty() && !types.empty())
+    throw Error("42P02", "there is no parameter $1");
   check_count(portal.bind, types.size());
   for (std::size_t i = 0; i < types.size(); ++i) portal.bind.values[i].type = types[i];
 }
@@ -99,10 +124,7 @@ void send_description(Context& context, const Portal& portal) {
 Task<transaction::Participant*> enlist_to_finish(Context& context, const Portal& portal,
                                                  const Survey& survey) {
   transaction::Participant* home = (co_await enlist(context, portal, {kHomeShard})).front();
-  // Arrays have no statistics, and so joins of them are costed high enough to be compiled.
-  if (!home->begun && survey.inputs.size() > 1) {
-    home->connection->send_quietly("SELECT pg_catalog.set_config('jit', 'off', true)");
-  }
+  if (survey.inputs.size() > 1) plan_without_statistics(context, *home, survey);
   co_return home;
 }
 
@@ -118,8 +140,13 @@ Task<> open_across(Context& context, Portal& portal) {
 }
 
 Task<Outcome> run_across(Context& context, Portal& portal) {
-  if (portal.max_rows == 0 || portal.plan().is_write)
-    co_return co_await start(context, portal, false);
+  try {
+    if (portal.max_rows == 0 || portal.plan().is_write)
+      co_return co_await start(context, portal, false);
+  } catch (Error& error) {
+    if (!portal.lifted_from.empty()) blame_literal(error, context, portal);
+    throw;
+  }
   co_await open_across(context, portal);
   co_return co_await resume(context, portal);
 }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "executor/across.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
+#include "executor/sharing.h"
 
 namespace shoal::executor {
 namespace {
@@ -39,18 +41,28 @@ Task<> Merger::open(Context& context, Portal& portal, bool suspends) {
     formats_.push_back(wire::is_binary(portal.bind.result_formats, i) ? 1 : 0);
   formats_.resize(width_ + merge_.keys.size(), 1);
 
-  group_ = co_await enlist(context, portal,
-                           survey_->plan.inputs.front().route->shards(portal.bind.values));
+  const ShardSet shards = survey_->plan.inputs.front().route->shards(portal.bind.values);
   Request request{
       {merge_.sql, description->parameters, prepared_id(*survey_, portal, survey_->merge_id)},
       portal.bind.values,
       formats_};
+  feeds_.reserve(shards.size());
+  for (const ShardId shard : shards) {
+    headless_.push_back(feeds_.size());
+    feeds_.push_back({Relay(context.client, *catalog_, shard)});
+  }
+  if (const auto answers = co_await read_shared_on(context, portal, shards, request)) {
+    send_description(context, portal);
+    for (std::size_t i = 0; i < feeds_.size(); ++i) {
+      for (std::string_view rest = (*answers)[i]; !rest.empty();) feeds_[i].take(wire::pop(rest));
+    }
+    co_return;
+  }
+
+  group_ = co_await enlist(context, portal, shards);
   if (suspends) request.portal = portal.name_on_shards = new_portal_name(context);
-  feeds_.reserve(group_.size());
   for (const transaction::Participant* member : group_) {
     backend::Connection& connection = *member->connection;
-    headless_.push_back(feeds_.size());
-    feeds_.push_back({Relay(context.client, *catalog_, connection.shard())});
     send_binding(connection, *catalog_, request);
     if (suspends) {
       portal.open_on.push_back(connection.shard());
@@ -62,6 +74,12 @@ Task<> Merger::open(Context& context, Portal& portal, bool suspends) {
   if (suspends) co_await wait_for(context, feeds_.size());
 }
 
+void Merger::Feed::take(const wire::Message& message) {
+  ended |= message.type() == kCommandComplete;
+  if (message.type() != kDataRow) return relay.take(message);
+  arrived += message.whole;
+}
+
 // Takes what the shard has sent, and says whether there was anything.
 bool Merger::poll(std::size_t feed) {
   Feed& own = feeds_[feed];
@@ -71,12 +89,7 @@ bool Merger::poll(std::size_t feed) {
     const auto message = answers.poll(feed);
     if (!message) break;
     any = true;
-    if (message->type() == kDataRow) {
-      own.arrived += message->whole;
-    } else {
-      own.ended |= message->type() == kCommandComplete;
-      own.relay.take(*message);
-    }
+    own.take(*message);
   }
   return any;
 }

@@ -30,6 +30,8 @@ class Merger {
     bool ended = false;
     wire::Message head;  // Without its keys.
     Keys keys;
+
+    void take(const wire::Message& message);
   };
 
   bool poll(std::size_t feed);

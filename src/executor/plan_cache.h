@@ -28,6 +28,8 @@ struct Planned {
   std::uint64_t id = 0;  // Of its prepared form on the shards.
   bool cached = false;
   std::vector<std::size_t> literals;  // If it was lifted, which literal each parameter is.
+  bool is_exact_lift = false;
+  bool has_valid_shape = false;  // A server has accepted one of the statements that it stands for.
 
   std::shared_ptr<const Description> description;  // Null until someone needs it.
   std::shared_ptr<Survey> survey;                  // Likewise.

@@ -5,49 +5,54 @@
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/merge.h"
+#include "executor/sharing.h"
 #include "executor/supervision.h"
 
 namespace shoal::executor {
 namespace {
 
-using namespace std::chrono_literals;
 using transaction::Group;
 using transaction::Participant;
 
-// A read that is slow even alone keeps its kind off shared connections for a while.
-constexpr auto kBanForSlowRead = 1s;
+Request shared_request(const Context& context, const Portal& portal) {
+  const Planned& planned = *portal.statement;
+  Request request = request_for(portal, context.client);
+  request.statement = {planned.sql, planned.types, planned.id};
+  request.values = portal.bind.values;
+  return request;
+}
 
-bool may_share(Context& context, const Portal& portal) {
-  Planned& planned = *portal.statement;
-  if (!planned.plan.shareable || !planned.cached || !portal.alone ||
-      !context.transaction.untouched() || !context.transaction.temporary_relations().empty() ||
-      context.transaction.profile()->isolation != "read committed") {
-    return false;
-  }
-  if (planned.slow_until == net::Clock::time_point()) return true;
-  if (net::Clock::now() > planned.slow_until) planned.slow_until = {};
-  return false;
+Outcome relay_shared(Context& context, const Portal& portal, ShardId shard,
+                     std::string_view answer) {
+  Relay relay(context.client, portal.catalog(), shard);
+  while (!answer.empty()) relay.take(wire::pop(answer));
+  return std::move(relay.outcome);
 }
 
 Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
-  Planned& planned = *portal.statement;
-  auto request = request_for(portal, context.client);
-  request.statement = {planned.sql, planned.types, planned.id};
-  request.values = portal.bind.values;
-  SharedReads::Read read{planned, request, context.borrower, context.shared_answer};
-  if (co_await context.shared_reads.run(context.account, context.transaction.profile(), shard,
-                                        read)) {
-    Relay relay(context.client, portal.catalog(), shard);
-    for (std::string_view rest = read.answer; !rest.empty();) relay.take(wire::pop(rest));
-    co_return std::move(relay.outcome);
+  SharedReads::Read read{*portal.statement, shard, shared_request(context, portal),
+                         context.borrower, context.shared_answer};
+  if (co_await context.shared_reads.run(context.account, context.transaction.profile(),
+                                        {&read, 1})) {
+    co_return relay_shared(context, portal, shard, read.answer);
   }
   co_await context.participants().join(shard);  // Connecting is not the read's time.
   const auto start = net::Clock::now();
   auto outcome = co_await run_on_shards(context, portal, {shard});
-  if (const auto now = net::Clock::now(); now - start > context.shared_reads.stall_time(shard)) {
-    planned.slow_until = now + kBanForSlowRead;
-  }
+  if (net::Clock::now() - start > context.shared_reads.stall_time(shard))
+    ban_from_sharing(read.planned);
   co_return outcome;
+}
+
+Task<Outcome> concatenate_shared(Context& context, Portal& portal, ShardSet shards) {
+  admit_fan_out(context);
+  const auto answers =
+      co_await read_shared_on(context, portal, shards, shared_request(context, portal));
+  if (!answers) co_return co_await run_on_shards(context, portal, std::move(shards));
+  std::uint64_t rows = 0;
+  for (std::size_t i = 0; i < shards.size(); ++i)
+    rows += relay_shared(context, portal, shards[i], (*answers)[i]).rows;
+  co_return Outcome{"SELECT " + std::to_string(rows)};
 }
 
 Task<Outcome> read_at_once(Context& context, const Portal& portal, const Group& group) {
@@ -130,6 +135,8 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& route
   }
   if (routed.is_obstructed(shards)) return run_across(context, portal);
   if (shards.size() > 1 && routed.adds_up) return add_up(context, portal, std::move(shards));
+  if (shards.size() > 1 && portal.max_rows == 0 && may_share(context, portal))
+    return concatenate_shared(context, portal, std::move(shards));
   return run_on_shards(context, portal, std::move(shards));
 }
 

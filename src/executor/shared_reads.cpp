@@ -93,27 +93,37 @@ class SharedReads::Batch {
   std::size_t answered_ = 0;
 };
 
-Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr& profile,
-                            ShardId shard, Read& read) {
+SharedReads::Queue& SharedReads::queue_of(backend::Account& account,
+                                          const backend::ProfilePtr& profile, ShardId shard) {
   if (shards_.size() <= shard) shards_.resize(shard + 1);
   auto found = queues_.find({profile.get(), shard});
   if (found == queues_.end()) {
     found = queues_.emplace(std::pair(profile.get(), shard), Queue{account, profile, shard}).first;
   }
-  Queue& queue = found->second;
-  read.answer.clear();
-  queue.waiting.push_back(&read);
+  return found->second;
+}
+
+Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr& profile,
+                            std::span<Read> reads) {
   ++readers_;
-  start_batch(queue);
-  while (read.state == State::queued || read.state == State::sent) {
-    if (read.state == State::queued && (read.borrower.cancelled || read.borrower.evicted)) {
-      std::erase(queue.waiting, &read);
-      break;
+  for (Read& read : reads) {
+    Queue& queue = queue_of(account, profile, read.shard);
+    read.answer.clear();
+    queue.waiting.push_back(&read);
+    start_batch(queue);
+  }
+  for (Read& read : reads) {
+    while (read.state == State::queued || read.state == State::sent) {
+      if (read.state == State::queued && (read.borrower.cancelled || read.borrower.evicted)) {
+        std::erase(queue_of(account, profile, read.shard).waiting, &read);
+        break;
+      }
+      co_await read.borrower.signal.wait();
     }
-    co_await read.borrower.signal.wait();
   }
   --readers_;
-  co_return read.state == State::answered;
+  co_return std::ranges::all_of(reads,
+                                [](const Read& read) { return read.state == State::answered; });
 }
 
 void SharedReads::start_batch(Queue& queue) {

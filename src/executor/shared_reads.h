@@ -16,6 +16,7 @@ class SharedReads {
  public:
   struct Read {
     Planned& planned;
+    ShardId shard;
     Request request;
     backend::Borrower& borrower;
     std::string& answer;  // The shard's messages for this read.
@@ -24,9 +25,9 @@ class SharedReads {
 
   explicit SharedReads(backend::Cluster& cluster) : cluster_(cluster) {}
 
-  // False if the session must run the read itself.
-  Task<bool> run(backend::Account& account, const backend::ProfilePtr& profile, ShardId shard,
-                 Read& read);
+  // One session's reads, each for another shard. False if it must run them itself.
+  Task<bool> run(backend::Account& account, const backend::ProfilePtr& profile,
+                 std::span<Read> reads);
   // How long a read may take before it is holding others up.
   net::Clock::duration stall_time(ShardId shard) const;
   // Call now and then.
@@ -48,6 +49,7 @@ class SharedReads {
   };
   class Batch;
 
+  Queue& queue_of(backend::Account& account, const backend::ProfilePtr& profile, ShardId shard);
   void start_batch(Queue& queue);
   Task<> run_batch(Queue& queue);
 

@@ -62,6 +62,10 @@ Task<Fetched> Steps::run(std::size_t input) {
   const ShippedColumns& columns = survey_.inputs[input];
   Fetched all(columns.begin(), columns.end());
   std::vector<Reading> readings{whole_reading(survey_, input, survey_.step_sql[input])};
+  const gather::Step& step = *survey_.plan.inputs[input].step;
+  if (!step.writes && step.sql.inputs().size() > 1) {
+    plan_without_statistics(context_, *co_await context_.participants().join(kHomeShard), survey_);
+  }
   for (const Share& share : shares_of(input).list) {
     readings[0].shard = share.shard;
     auto fetched = co_await fetch(context_, portal_, survey_, readings, share.parameters);

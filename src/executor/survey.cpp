@@ -213,9 +213,23 @@ Task<std::shared_ptr<Survey>> survey(Context& context, const Portal& portal, boo
   co_return portal.statement->survey = known;
 }
 
+void plan_without_statistics(Context& context, transaction::Participant& member,
+                             const Survey& survey) {
+  backend::Settings off{{"jit", "off"}};
+  // A function would keep the plans that it made meanwhile.
+  if (!survey.plan.runs_user_code) off["enable_nestloop"] = "off";
+  backend::Settings before;
+  const backend::Settings& session = context.transaction.profile()->settings;
+  for (const auto& [name, value] : off)
+    before[name] = session.contains(name) ? session.at(name) : std::nullopt;
+  member.connection->send_quietly(backend::set_config_sql(off, true));
+  member.connection->send_quietly_afterwards(backend::set_config_sql(before, true));
+}
+
 std::uint64_t prepared_id(const Survey& survey, const Portal& portal, std::uint64_t id) {
   // The client's unnamed statement would be planned for its values each time.
-  const bool keeps_plan = portal.bind.values.empty() || portal.named_statement;
+  const bool keeps_plan =
+      portal.bind.values.empty() || portal.named_statement || portal.plan().generic_plan_is_safe;
   return survey.has_run && keeps_plan && !portal.plan().reads_clock_when_parsed ? id : 0;
 }
 

@@ -27,6 +27,11 @@ struct Survey {
 // `may_merge`, the finishing query is left out if the router can do without it.
 Task<std::shared_ptr<Survey>> survey(Context& context, const Portal& portal, bool may_merge);
 
+// Call before a statement that joins shipped rows. PostgreSQL would guess their numbers, and then
+// choose nested loops without an index, or compile a query that is quick.
+void plan_without_statistics(Context& context, transaction::Participant& member,
+                             const Survey& survey);
+
 // The name under which the shards are to prepare one of the survey's statements; 0 for none.
 std::uint64_t prepared_id(const Survey& survey, const Portal& portal, std::uint64_t id);
 

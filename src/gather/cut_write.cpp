@@ -45,6 +45,7 @@ std::size_t Cutter::cut_write(const sql::Query& query) {
               : query.verb == Verb::insert ? cut_insert(write)
               : query.verb == Verb::merge  ? cut_merge(write)
                                            : cut_change(write);
+  step.writes = true;
   auto route = placed ? placed->input.route : route_of(write, step);
   if (write.sharded != nullptr)
     step.keyspace = &statement_.names().catalog().keyspaces[write.sharded->keyspace];

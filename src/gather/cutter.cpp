@@ -21,7 +21,8 @@ Plan plan(std::string_view text, const planner::Context& context, Effort effort)
   const auto statement = expand_views(text, context, result.checks);
   const auto is_place = [](const Use* use) { return !use->field && use->expr->text == "ctid"; };
   if (std::ranges::any_of(statement->uses_of(nullptr), is_place)) {
-    throw unsupported("cannot use ctid across shards, since each numbers its own rows", "Use the primary key instead.");
+    throw unsupported("cannot use ctid across shards, since each numbers its own rows",
+                      "Use the primary key instead.");
   }
   Cutter(*statement, effort, result).run();
   return result;
@@ -46,6 +47,7 @@ void Cutter::run() {
     plan_.finish = edited(statement_.whole());
   }
   add_links();
+  plan_.runs_user_code = statement_.analysis().footprint.runs_user_code;
   plan_.is_partial &= plan_.inputs.size() == 1;
 }
 

@@ -22,6 +22,7 @@ struct Step {
   // if that is NULL. Shards that get none do not run the step.
   std::optional<std::size_t> split;
   const placement::Keyspace* keyspace = nullptr;
+  bool writes = false;
   bool keeps_order = false;  // Each of those rows returns at most one, in their order.
 };
 
@@ -85,6 +86,7 @@ struct Plan {
   std::vector<std::string> checks;
   // The statement is cut once, above its FROM and WHERE.
   bool is_partial = false;
+  bool runs_user_code = false;
 };
 
 // c0, c1 and so on: names for a subquery's columns.

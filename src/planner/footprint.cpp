@@ -121,6 +121,7 @@ void Footprint::add_function(std::string_view name, const catalog::Function& fun
     ++volatile_calls;
   }
   returns_sets |= function.returns_set;
+  runs_user_code |= !function.bodies.empty();
   add_code("function " + std::string(name), function.effects, names);
 }
 

@@ -21,6 +21,7 @@ struct Footprint {
   bool uses_temporary = false;
   bool uses_reference = false;
   bool returns_sets = false;
+  bool runs_user_code = false;
   bool prefers_home = false;  // Copies of a reference table could answer differently.
   std::size_t volatile_calls = 0;
   // The first thing that only the home shard can do, and the way out if sharded tables are used.

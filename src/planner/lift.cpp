@@ -40,16 +40,28 @@ class Chooser {
     return std::move(chosen_);
   }
 
+  // GROUP BY or DISTINCT may match a subquery with its twin, which gets other parameters.
+  bool matches_subqueries = false;
+
  private:
   void visit(const sql::Query& query) {
     sql::for_each_clause(query, [this](const Expr& expr, Clause clause) {
       if (clause == Clause::stored_value) take_operand(expr);
+      matches_subqueries |= clause == Clause::ordering && expr.query;
       if (clause != Clause::ordering || !expr.args.empty()) visit(expr, clause);
     });
   }
 
   void visit(const Expr& expr, Clause clause) {
     if (expr.query) visit(*expr.query);
+    matches_subqueries |= expr.query && (clause == Clause::ordering || in_distinct_);
+    const bool was_in_distinct =
+        std::exchange(in_distinct_, in_distinct_ || (expr.call && expr.call->distinct));
+    visit_operands(expr, clause);
+    in_distinct_ = was_in_distinct;
+  }
+
+  void visit_operands(const Expr& expr, Clause clause) {
     if (expr.kind == ExprKind::call && expr.text == "set_config") return;
     if (expr.kind == ExprKind::cast && expr.location < 0) return;  // type 'literal'
     if (clause == Clause::condition && is_comparison(expr)) {
@@ -90,13 +102,15 @@ class Chooser {
   std::string_view text_;
   Reach reach_;
   bool in_insert_ = false;
+  bool in_distinct_ = false;
   std::vector<bool> chosen_;
 };
 
 std::optional<Lifted> lift(const sql::Query& query, std::string_view text, const sql::Shape& shape,
                            Chooser::Reach reach, const Context& context) {
-  const std::vector<bool> chosen = Chooser(shape, text, reach).choose(query);
-  Lifted lifted;
+  Chooser chooser(shape, text, reach);
+  const std::vector<bool> chosen = chooser.choose(query);
+  Lifted lifted{.is_exact = reach == Chooser::Reach::exact && !chooser.matches_subqueries};
   sql::Splice splice(text);
   std::size_t copied = 0;
   for (std::size_t i = 0; i < chosen.size(); ++i) {
@@ -135,6 +149,9 @@ std::optional<Lifted> lift_literals(std::string_view text, const sql::Shape& sha
   // Unlike `shareable`, this does not depend on the literals that are left.
   const bool quick = exact && exact->plan.generic_plan_is_safe && !exact->plan.effects.unshareable;
   if (!exact || quick || exact->literals.size() == shape.literals.size()) return exact;
+  // The pieces of a statement that spans shards are cut from the lifted text.
+  const auto* routed = std::get_if<Routed>(&exact->plan.action);
+  if (routed != nullptr && routed->obstacle && routed->keyless) return exact;
   std::optional<Lifted> wide = lift(*query, text, shape, Chooser::Reach::routing, context);
   if (!wide) return exact;
   wide->plan.shareable = false;

@@ -58,6 +58,7 @@ struct Reach {
   std::shared_ptr<const Route> route;
   // Why the answers of several shards cannot simply be put one after another.
   std::optional<Error> obstacle;
+  bool keyless = false;  // It needs every shard of some table, whatever the parameters are.
 
   bool is_obstructed(const ShardSet& shards) const { return obstacle && shards.size() > 1; }
 };

@@ -35,6 +35,7 @@ struct Lifted {
   std::string sql;
   std::vector<Oid> types;             // By parameter; 0 for a quoted literal.
   std::vector<std::size_t> literals;  // By parameter, its position in Shape::literals.
+  bool is_exact = false;              // `sql` may run in place of the client's text.
 };
 
 // Lifts the literals whose type and meaning stay the same as parameters; there may be none. Which

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "planner/refusal.h"
 #include "planner/statements.h"
 
@@ -44,9 +46,12 @@ Reach reach_of(Analysis& analysis, const Request& request) {
                             !footprint.prefers_home && request.names.has_several_shards();
     return {footprint.uses_reference && plain_read ? any_shard_route() : home_route()};
   }
-  auto route = std::make_shared<KeyRoute>(route_parts(analysis, request.names));
+  KeyRoute::Parts parts = route_parts(analysis, request.names);
+  const bool keyless =
+      std::ranges::any_of(parts.tables, [](const KeyedTable& table) { return !table.keys; });
+  auto route = std::make_shared<KeyRoute>(std::move(parts));
   return {footprint.has_parameters ? route : fixed_route(route->shards({})),
-          footprint.home_only ? footprint.home_only : analysis.obstacle};
+          footprint.home_only ? footprint.home_only : analysis.obstacle, keyless};
 }
 
 Plan plan_query(const sql::Query& query, const Request& request) {
@@ -67,7 +72,8 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   }
   plan.returns_rows = returns_rows(query);
   plan.is_write = query.writes();
-  plan.generic_plan_is_safe = reaches_by_index(analysis);
+  plan.generic_plan_is_safe =
+      reaches_by_index(analysis) || reads_page_by_index(query, analysis, request.names);
   if (footprint.administers) {
     plan.action = Administer{footprint.adds_shard};
   } else if (analysis.cursor) {

@@ -43,6 +43,9 @@ Reach reach_of(Analysis& analysis, const Request& request);
 // explain.cpp
 Plan plan_explain(const sql::Statement& statement, const Request& request);
 
+// page.cpp
+bool reads_page_by_index(const sql::Query& query, const Analysis& analysis, const Names& names);
+
 // insert.cpp
 // True if an INSERT ... VALUES cannot be split, as a row's own shard may lack what it reads.
 bool needs_other_rows(const Analysis& insert);
