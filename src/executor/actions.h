@@ -26,9 +26,20 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Insert& inser
 std::string in_source_order(std::vector<std::string_view> returned,
                             const std::vector<std::size_t>& row_pieces);
 
-// copy.cpp
+// copy_in.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy);
+
+// copy_out.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy);
+
+// copy_across.cpp
+Task<Outcome> copy_across(Context& context, const Portal& portal, const planner::CopyOut& plan);
+
+// declare.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::DeclareCursor& declare);
+
+// use_cursor.cpp
+Task<Outcome> run(Context& context, Portal& portal, const planner::UseCursor& use);
 
 // explain.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::Explain& explain);
@@ -47,8 +58,6 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::TransactionCo
 // session_state.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set);
 Task<Outcome> run(Context& context, Portal& portal, const planner::DiscardAll& discard);
-Task<Outcome> run(Context& context, Portal& portal, const planner::DeclareCursor& declare);
-Task<Outcome> run(Context& context, Portal& portal, const planner::UseCursor& use);
 Task<Outcome> run(Context& context, Portal& portal, const planner::Listen& listen);
 Task<Outcome> run(Context& context, Portal& portal, const planner::Release& release);
 

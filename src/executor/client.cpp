@@ -46,6 +46,23 @@ void Client::describe(std::string_view row_description) {
   }
 }
 
+void Client::Diversion::take(const wire::Message& row) {
+  client_.diversion_ = outer_;
+  take_(row);
+  client_.diversion_ = this;
+}
+
+void Client::divert(std::string_view messages) {
+  while (!messages.empty()) {
+    const wire::Message message = wire::pop(messages);
+    if (message.type() == kDataRow) {
+      diversion_->take(message);
+    } else {
+      stream_.output() += message.whole;
+    }
+  }
+}
+
 void Client::warn(std::string_view sqlstate, std::string message) {
   wire::write_error(stream_.output(), kNotice,
                     Error(sqlstate, std::move(message)).severity("WARNING"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -12,6 +13,25 @@ namespace shoal::executor {
 // The client's end of a session. Reading and waiting throw a fatal error once it is gone.
 class Client {
  public:
+  using RowTaker = std::function<void(const wire::Message& row)>;
+
+  // While it lasts, the DataRow messages that are forwarded go to `take` instead. What `take`
+  // forwards goes where it would have gone before.
+  class Diversion {
+   public:
+    Diversion(Client& client, RowTaker take)
+        : client_(client), take_(std::move(take)), outer_(std::exchange(client.diversion_, this)) {}
+    Diversion(const Diversion&) = delete;
+    ~Diversion() { client_.diversion_ = outer_; }
+
+    void take(const wire::Message& row);
+
+   private:
+    Client& client_;
+    RowTaker take_;
+    Diversion* outer_;
+  };
+
   Client(net::Stream& stream, backend::Borrower& borrower) : stream_(stream), borrower_(borrower) {}
 
   net::Stream& stream() const { return stream_; }
@@ -33,15 +53,21 @@ class Client {
   void describe(std::string_view row_description = {});
 
   void send(char type, std::string_view body = {}) { wire::write(stream_.output(), type, body); }
-  void forward(std::string_view messages) { stream_.output() += messages; }
+  void forward(std::string_view messages) {
+    if (diversion_ != nullptr) return divert(messages);
+    stream_.output() += messages;
+  }
   void warn(std::string_view sqlstate, std::string message);
   void flush() { stream_.flush(); }
   bool congested() const { return stream_.congested(); }
   Task<> drain();
 
  private:
+  void divert(std::string_view messages);
+
   net::Stream& stream_;
   backend::Borrower& borrower_;
+  Diversion* diversion_ = nullptr;
 };
 
 }  // namespace shoal::executor

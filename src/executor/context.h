@@ -17,9 +17,29 @@ struct Context {
         account(role),
         shared_reads(reads),
         transaction(role, session_borrower, std::move(startup)),
-        statements(plans, transaction) {}
+        statements(plans, transaction) {
+    transaction.on_undo = [this](std::uint64_t moment) {
+      statements.cursors.remove_since(moment);
+      // A failed transaction's portals last until it ends.
+      if (!transaction.failed()) drop_portals_since(moment);
+    };
+  }
 
   transaction::Participants& participants() { return transaction.participants(); }
+
+  // Null unless the transaction has an open portal of this name.
+  Portal* find_portal(std::string_view name) {
+    const auto found = portals.find(name);
+    if (found == portals.end()) return nullptr;
+    Portal& portal = found->second;
+    return portal.statement && portal.transaction == transaction.serial() ? &portal : nullptr;
+  }
+  // For portals that the shards have dropped. One of them may be running, so they stay in place.
+  void drop_portals_since(std::uint64_t moment) {
+    for (auto& [name, portal] : portals) {
+      if (portal.moment >= moment) portal.transaction = UINT64_MAX;
+    }
+  }
 
   Client& client;
   backend::Borrower& borrower;

@@ -74,7 +74,16 @@ Error placement_changed() {
 Task<Outcome> execute(Context& context, Portal& portal) {
   const StatementScope scope(context);
   check_runnable(portal.plan(), context.transaction);
-  if (portal.state != Portal::State::fresh) co_return co_await resume(context, portal);
+  if (portal.state == Portal::State::failed) throw cannot_be_run(portal.bind.portal);
+  if (portal.state != Portal::State::fresh) {
+    try {
+      co_return co_await resume(context, portal);
+    } catch (const Error&) {
+      // Rows that were on their way are lost, though a savepoint may save the transaction.
+      portal.state = Portal::State::failed;
+      throw;
+    }
+  }
   const bool was_untouched = context.transaction.untouched();
   for (int attempt = 1;; ++attempt) {
     const auto planned = portal.statement;  // EXECUTE replaces the portal's.
@@ -89,7 +98,10 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       co_return outcome;
     } catch (const Error& error) {
       learn_from(error, context, *planned);
-      if (error.sqlstate() != kStalePlan) throw;
+      if (error.sqlstate() != kStalePlan) {
+        portal.state = Portal::State::failed;
+        throw;
+      }
     }
     co_await plan_again(context, portal, was_untouched, attempt < kMostAttempts);
   }
@@ -122,18 +134,6 @@ void close(Context& context, Portal& portal) {
   portal.statement = nullptr;
 }
 
-Task<> describe_cursor(Context& context, std::string_view name) {
-  if (context.transaction.failed()) throw in_failed_transaction();
-  const auto catalog = context.participants().catalog();
-  const ShardId shard = context.statements.shard_of_cursor(name);
-  backend::Connection& connection = *(co_await context.participants().join(shard))->connection;
-  context.client.owes_description = true;
-  connection.send_describe_portal(name);
-  connection.sync();
-  Relay relay(context.client, *catalog, shard);
-  co_await relay.pump(connection);
-}
-
 Task<> call_function(Context& context, std::string_view body) {
   if (context.transaction.failed()) throw in_failed_transaction();
   const auto catalog = context.participants().catalog();
@@ -151,11 +151,13 @@ Task<> call_function(Context& context, std::string_view body) {
   co_await relay.pump(*home.connection);
 }
 
-void shift_position(Error& error, std::string_view before, const Context& context) {
+void shift_position(Error& error, std::string_view before, const Context& context,
+                    std::string_view in_place_of) {
   if (error.get('P').empty()) return;
-  const auto shift =
-      types::count_characters(before, context.transaction.profile()->get("client_encoding"));
-  error.set('P', std::to_string(std::stoull(std::string(error.get('P'))) + shift));
+  const auto encoding = context.transaction.profile()->get("client_encoding");
+  error.set('P', std::to_string(std::stoull(std::string(error.get('P'))) +
+                                types::count_characters(before, encoding) -
+                                types::count_characters(in_place_of, encoding)));
 }
 
 }  // namespace shoal::executor

@@ -18,6 +18,8 @@ void close(Context& context, Portal& portal);
 
 // Answers Describe for a portal that SQL has opened.
 Task<> describe_cursor(Context& context, std::string_view name);
+// Does nothing unless DECLARE has opened it.
+Task<> close_cursor(Context& context, std::string_view name);
 
 // The protocol's FunctionCall, which large objects use.
 Task<> call_function(Context& context, std::string_view body);
@@ -26,6 +28,8 @@ Task<> call_function(Context& context, std::string_view body);
 Error placement_changed();
 
 // Moves an error's position past `before`, the text that stood ahead of its statement.
-void shift_position(Error& error, std::string_view before, const Context& context);
+// The shard may have had other text `in_place_of` it.
+void shift_position(Error& error, std::string_view before, const Context& context,
+                    std::string_view in_place_of = {});
 
 }  // namespace shoal::executor

@@ -74,10 +74,24 @@ Task<> Merger::open(Context& context, Portal& portal, bool suspends) {
   if (suspends) co_await wait_for(context, feeds_.size());
 }
 
+bool Merger::use_formats(wire::Formats formats) {
+  for (std::size_t i = 0; i < width_; ++i) {
+    if (wire::is_binary(formats, i) == (formats_[i] != 0)) continue;
+    if (std::ranges::any_of(feeds_, &Feed::asked)) return false;
+    formats_[i] ^= 1;
+    for (Feed& feed : feeds_) feed.fetches = true;
+  }
+  return true;
+}
+
 void Merger::Feed::take(const wire::Message& message) {
-  ended |= message.type() == kCommandComplete;
-  if (message.type() != kDataRow) return relay.take(message);
-  arrived += message.whole;
+  if (message.type() == kDataRow) {
+    arrived += message.whole;
+    return;
+  }
+  relay.take(message);
+  ended |= message.type() == kCommandComplete &&
+           (!fetches || wire::tag_count(relay.outcome.tag) < asked);
 }
 
 // Takes what the shard has sent, and says whether there was anything.
@@ -99,8 +113,14 @@ void Merger::ask_for_batch(const Portal& portal, std::size_t feed) {
   const std::uint32_t rows = portal.max_rows == 0
                                  ? kMostBatchRows
                                  : std::clamp(portal.max_rows, kFewestBatchRows, kMostBatchRows);
-  send_execution(connection, *catalog_,
-                 {.result_formats = formats_, .max_rows = rows, .portal = portal.name_on_shards});
+  feeds_[feed].asked = rows;
+  Request request{.result_formats = formats_, .max_rows = rows, .portal = portal.name_on_shards};
+  if (feeds_[feed].fetches) {
+    const std::string sql = "FETCH " + std::to_string(rows) + " FROM " + portal.name_on_shards;
+    send_binding(connection, *catalog_, {{sql}, {}, formats_});
+    request = {.result_formats = formats_};
+  }
+  send_execution(connection, *catalog_, request);
   connection.sync();
 }
 

@@ -17,6 +17,8 @@ class Merger {
 
   // If it `suspends`, the shards keep portals, and their connections are free between calls.
   Task<> open(Context& context, Portal& portal, bool suspends);
+  // For a merge that suspends. False if rows have already been read in other formats.
+  bool use_formats(wire::Formats formats);
   // Sends up to `portal.max_rows` rows.
   Task<Outcome> send(Context& context, Portal& portal);
 
@@ -28,7 +30,9 @@ class Merger {
     std::string rows;
     std::size_t next = 0;
     bool ended = false;
-    wire::Message head;  // Without its keys.
+    bool fetches = false;     // By FETCH, which unlike Execute chooses its own formats.
+    std::uint32_t asked = 0;  // The size of its last batch.
+    wire::Message head;       // Without its keys.
     Keys keys;
 
     void take(const wire::Message& message);

@@ -11,7 +11,7 @@ class Merger;
 
 // A statement with its parameters, and how far it has run. It borrows from itself: never move it.
 struct Portal {
-  enum class State { fresh, suspended, done };
+  enum class State { fresh, suspended, done, failed };
 
   Portal() = default;
   Portal(const Portal&) = delete;
@@ -34,6 +34,7 @@ struct Portal {
 
   State state = State::fresh;
   std::uint64_t transaction = 0;
+  std::uint64_t moment = 0;  // Of its Bind.
   std::string tag;
   // While suspended: either shards that have a portal open, or rows that the router holds.
   ShardSet open_on;

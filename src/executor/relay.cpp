@@ -84,6 +84,14 @@ void send_portal(backend::Connection& connection, const Portal& portal, Client& 
   send_request(connection, portal.catalog(), request_for(portal, client), client);
 }
 
+void hold_row(std::string& rows, const wire::Message& row) {
+  if (rows.size() + row.whole.size() > kMostHeldBytes) {
+    throw Error("54000", "cannot hold more than 1 GB of rows from several shards")
+        .hint("Return fewer rows, or fetch them all at once.");
+  }
+  rows += row.whole;
+}
+
 Relay::Relay(Client& client, const catalog::Catalog& catalog, ShardId shard, std::string* hold)
     : client_(client), oids_(catalog, shard, Direction::to_home), shard_(shard), hold_(hold) {}
 
@@ -143,23 +151,22 @@ void Relay::take_description(std::string_view body) {
   client_.describe(patched);
 }
 
-void Relay::take_row(const wire::Message& row) {
+void Relay::take_row(wire::Message row) {
   ++outcome.rows;
   if (client_.discards_rows) return;
-  std::string& out = hold_ != nullptr ? *hold_ : client_.stream().output();
-  if (hold_ != nullptr && out.size() + row.whole.size() > kMostHeldBytes) {
-    throw Error("54000", "cannot hold more than 1 GB of rows from several shards")
-        .hint("Return fewer rows, or fetch them all at once.");
+  if (!nested_.empty()) {
+    translated_ = row.whole;
+    wire::Reader reader(row.body().substr(2));
+    for (const Oid type : nested_) {
+      const auto value = reader.value();
+      if (!value) continue;
+      const std::size_t end = translated_.size() - reader.rest().size();
+      oids_.value(std::span(translated_).subspan(end - value->size(), value->size()), type);
+    }
+    row.whole = translated_;
   }
-  out += row.whole;
-  if (nested_.empty()) return;
-  wire::Reader reader(row.body().substr(2));
-  for (const Oid type : nested_) {
-    const auto value = reader.value();
-    if (!value) continue;
-    const std::size_t end = out.size() - reader.rest().size();
-    oids_.value(std::span(out).subspan(end - value->size(), value->size()), type);
-  }
+  if (hold_ != nullptr) return hold_row(*hold_, row);
+  client_.forward(row.whole);
 }
 
 Task<Outcome> Relay::pump(backend::Connection& connection) {

@@ -35,6 +35,9 @@ void send_request(backend::Connection& connection, const catalog::Catalog& catal
 // The same, as a simple query if the client's was one.
 void send_portal(backend::Connection& connection, const Portal& portal, Client& client);
 
+// Adds a row to those that wait in the router. Throws 54000 past the limit on their size.
+void hold_row(std::string& rows, const wire::Message& row);
+
 // Passes a shard's answer to the client, but for the message that ends it.
 class Relay {
  public:
@@ -50,13 +53,14 @@ class Relay {
 
  private:
   void take_description(std::string_view body);
-  void take_row(const wire::Message& row);
+  void take_row(wire::Message row);
 
   Client& client_;
   OidTranslator oids_;
   ShardId shard_;
   std::string* hold_;
   std::vector<Oid> nested_;  // By column, the types of binary values that hold OIDs; often empty.
+  std::string translated_;
 };
 
 }  // namespace shoal::executor

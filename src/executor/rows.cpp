@@ -191,7 +191,7 @@ Task<Outcome> resume(Context& context, Portal& portal) {
       co_return Outcome{.end = Outcome::End::empty};
     }
     if (portal.plan().returns_rows) co_return Outcome{wire::with_count(portal.tag, 0)};
-    throw Error("55000", "portal \"" + std::string(portal.bind.portal) + "\" cannot be run");
+    throw cannot_be_run(portal.bind.portal);
   }
   if (portal.open_on.size() > 1) supervise(context);
   Outcome outcome;

@@ -1,10 +1,9 @@
-// Settings, cursors, LISTEN, and the statements that drop them.
+// Settings, LISTEN, and the statements that drop a session's state.
 
 #include <algorithm>
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
-#include "sql/lexer.h"
 
 namespace shoal::executor {
 namespace {
@@ -24,23 +23,6 @@ Task<Outcome> run_utility(Context& context, Portal& portal, ShardSet shards) {
   if (auto failure = co_await await_answers(others)) throw std::move(*failure);
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, first);
   co_return outcome;
-}
-
-// FETCH or MOVE on a portal that Bind made, which has another name on its shard.
-Task<Outcome> use_portal(Context& context, Portal& portal, const Portal& target) {
-  sql::Lexer lexer(portal.text());
-  const sql::Token verb = lexer.next();
-  sql::Token name;
-  for (auto token = verb; token.kind != sql::TokenKind::end; token = lexer.next()) {
-    if (!token.is(';')) name = token;
-  }
-  if (target.open_on.size() != 1 || !portal.simple || !(verb.is("move") || verb.is("fetch"))) {
-    throw unsupported("cannot use this portal as a cursor", "Read its rows with Execute messages.");
-  }
-  Participant& member = *(co_await enlist(context, portal, target.open_on)).front();
-  member.connection->send_query(std::string(portal.text().substr(0, name.begin)) + " " +
-                                target.name_on_shards);
-  co_return co_await relay_answer(context, portal, member);
 }
 
 }  // namespace
@@ -80,39 +62,6 @@ Task<Outcome> run(Context& context, Portal&, const planner::DiscardAll&) {
   co_return Outcome{"DISCARD ALL"};
 }
 
-Task<Outcome> run(Context& context, Portal& portal, const planner::DeclareCursor& declare) {
-  auto shards = declare.route->shards(portal.bind.values);
-  if (declare.is_obstructed(shards)) throw Error(*declare.obstacle);
-  if (shards.empty()) shards.push_back(context.participants().anchor());
-  auto& cursors = context.statements.cursors;
-  // Only the shard that has a cursor of this name can say whether it is still open.
-  if (const auto old = cursors.find(declare.name);
-      old != cursors.end() && old->second != shards.front()) {
-    Participant& holder = *co_await context.participants().join(old->second);
-    if (!(co_await holder.connection->query("SELECT FROM pg_catalog.pg_cursors WHERE name = $1",
-                                            {declare.name}))
-             .empty()) {
-      throw Error("42P03", "cursor \"" + declare.name + "\" already exists");
-    }
-  }
-  auto outcome = co_await run_on_shards(context, portal, shards);
-  cursors[declare.name] = shards.front();
-  co_return outcome;
-}
-
-Task<Outcome> run(Context& context, Portal& portal, const planner::UseCursor& use) {
-  if (const auto bound = context.portals.find(use.name);
-      bound != context.portals.end() && bound->second.statement &&
-      bound->second.transaction == context.transaction.serial()) {
-    co_return co_await use_portal(context, portal, bound->second);
-  }
-  portal.named_statement = false;  // Its columns are the cursor's, whichever that now is.
-  auto outcome =
-      co_await run_on_shards(context, portal, {context.statements.shard_of_cursor(use.name)});
-  if (outcome.tag == "CLOSE CURSOR") context.statements.cursors.erase(use.name);
-  co_return outcome;
-}
-
 // A trigger on any shard may notify.
 Task<Outcome> run(Context& context, Portal& portal, const planner::Listen&) {
   return run_utility(context, portal, portal.catalog().all_shards());
@@ -123,6 +72,10 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Release&) {
   for (const auto& [shard, member] : context.participants().held()) shards.push_back(shard);
   auto outcome = co_await run_utility(context, portal, std::move(shards));
   if (outcome.tag == "DISCARD SEQUENCES") context.participants().discard_sequences();
+  if (outcome.tag == "CLOSE CURSOR ALL") {
+    context.statements.cursors.clear();
+    context.drop_portals_since(0);
+  }
   co_return outcome;
 }
 

@@ -65,6 +65,10 @@ Error in_failed_transaction() {
           "current transaction is aborted, commands ignored until end of transaction block"};
 }
 
+Error cannot_be_run(std::string_view portal) {
+  return {"55000", fmt::format("portal \"{}\" cannot be run", portal)};
+}
+
 void check_count(const wire::Bind& bind, std::size_t required) {
   if (bind.values.size() == required) return;
   throw Error(
@@ -175,8 +179,13 @@ Task<> Statements::describe(Planned& planned) {
     const auto target = named_.find(execute->name);
     if (target != named_.end()) description.rows = target->second.description->rows;
   } else if (const auto* use = std::get_if<UseCursor>(&plan.action)) {
-    description = co_await ask_shard(shard_of_cursor(use->name), *planned.catalog,
-                                     {planned.sql, planned.types});
+    const Cursor* cursor = cursors.find(use->name);
+    if (use->verb == UseCursor::Verb::fetch && cursor != nullptr && cursor->description) {
+      description.rows = cursor->description->rows;
+    } else if (use->verb == UseCursor::Verb::fetch || use->verb == UseCursor::Verb::current_of) {
+      description = co_await ask_shard(cursors.shard_of(use->name), *planned.catalog,
+                                       {planned.sql, planned.types});
+    }
   } else if (planned.description) {
     co_return;
   } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast, Explain, CreateAs,
@@ -239,12 +248,6 @@ void Statements::remove(std::string_view name) {
   } else if (const auto found = named_.find(name); found != named_.end()) {
     named_.erase(found);
   }
-}
-
-// One that a function opened is where that function ran.
-ShardId Statements::shard_of_cursor(std::string_view name) const {
-  const auto found = cursors.find(name);
-  return found != cursors.end() ? found->second : transaction_.participants().anchor();
 }
 
 }  // namespace shoal::executor

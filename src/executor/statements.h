@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "executor/cursors.h"
 #include "executor/plan_cache.h"
 #include "transaction/transaction.h"
 #include "wire/protocol.h"
@@ -20,7 +21,7 @@ struct ClientStatement {
 class Statements {
  public:
   Statements(PlanCache& cache, transaction::Transaction& transaction)
-      : cache_(cache), transaction_(transaction) {}
+      : cursors(transaction), cache_(cache), transaction_(transaction) {}
 
   std::shared_ptr<Scope> scope();
   // Call when temporary objects may have changed.
@@ -46,9 +47,7 @@ class Statements {
   void remove(std::string_view name);
   void remove_named() { named_.clear(); }
 
-  // The shard of each cursor that the client has declared.
-  std::map<std::string, ShardId, std::less<>> cursors;
-  ShardId shard_of_cursor(std::string_view name) const;
+  Cursors cursors;
 
  private:
   Task<> explain_syntax_error(std::string_view sql, Error ours);
@@ -64,6 +63,7 @@ class Statements {
 };
 
 Error in_failed_transaction();
+Error cannot_be_run(std::string_view portal);
 void check_count(const wire::Bind& bind, std::size_t required);
 // Throws unless the plan may run in the transaction's present state.
 void check_runnable(const planner::Plan& plan, const transaction::Transaction& transaction);

@@ -131,6 +131,7 @@ Task<> ExtendedQuery::bind(std::string_view body) {
   portal.simple = false;
   portal.named_statement = !portal.bind.statement.empty() && !portal.plan().reads_clock_when_parsed;
   portal.transaction = context_.transaction.serial();
+  portal.moment = context_.transaction.moment();
   client_.owes_bind = true;
   gathered_ = &portal;
 }
@@ -140,7 +141,7 @@ Task<> ExtendedQuery::describe(std::string_view body) {
   const char kind = reader.byte();
   const auto name = reader.string();
   reader.expect_end();
-  if (kind == 'P' && !name.empty() && !context_.portals.contains(name)) {
+  if (kind == 'P' && !name.empty() && context_.find_portal(name) == nullptr) {
     co_return co_await executor::describe_cursor(context_, name);
   }
   if (kind == 'P') {
@@ -198,14 +199,12 @@ Task<> ExtendedQuery::close(std::string_view body) {
     throw Error("08P01", fmt::format("invalid CLOSE message subtype {}", int{kind}));
   } else if (name.empty()) {
     executor::close(context_, unnamed_);
-  } else if (const auto found = context_.portals.find(name); found != context_.portals.end()) {
-    executor::close(context_, found->second);
-    context_.portals.erase(found);
-  } else if (context_.statements.cursors.contains(name)) {
-    auto& holder =
-        *co_await context_.participants().join(context_.statements.shard_of_cursor(name));
-    holder.connection->send_close_portal(name);
-    holder.pin_may_change = true;
+  } else {
+    if (const auto found = context_.portals.find(name); found != context_.portals.end()) {
+      executor::close(context_, found->second);
+      context_.portals.erase(found);
+    }
+    co_await executor::close_cursor(context_, name);
   }
   co_return client_.send(server::kCloseComplete);
 }
@@ -215,7 +214,7 @@ Portal& ExtendedQuery::new_portal(std::string_view name) {
     throw Error("54000", fmt::format("cannot keep more than {} portals open", kMostPortals));
   }
   Portal& portal = name.empty() ? unnamed_ : context_.portals[std::string(name)];
-  if (!name.empty() && portal.statement && portal.transaction == context_.transaction.serial()) {
+  if (context_.find_portal(name) != nullptr || context_.statements.cursors.find(name) != nullptr) {
     client_.acknowledge_parse();
     throw Error("42P03", fmt::format("cursor \"{}\" already exists", name));
   }
@@ -224,12 +223,8 @@ Portal& ExtendedQuery::new_portal(std::string_view name) {
 }
 
 Portal& ExtendedQuery::find_portal(std::string_view name) {
-  Portal* portal = &unnamed_;
-  if (!name.empty()) {
-    const auto found = context_.portals.find(name);
-    portal = found == context_.portals.end() ? nullptr : &found->second;
-  }
-  if (portal == nullptr && context_.statements.cursors.contains(name)) {
+  Portal* portal = name.empty() ? &unnamed_ : context_.find_portal(name);
+  if (portal == nullptr && context_.statements.cursors.find(name) != nullptr) {
     throw unsupported("cannot send Execute for a cursor", "Use FETCH.");
   }
   if (portal == nullptr || !portal->statement ||

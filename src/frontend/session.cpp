@@ -169,9 +169,7 @@ void Session::send_ready() {
   if (status == 'I') {
     extended_.drop_portals();
     send_notifications();
-    std::erase_if(context_.statements.cursors, [this](const auto& cursor) {
-      return !context_.participants().held().contains(cursor.second);
-    });
+    context_.statements.cursors.remove_ended();
   }
   if (reported_ != context_.transaction.profile()) send_parameters();
   client_.send(server::kReady, {&status, 1});

@@ -21,6 +21,22 @@ copy::Format format_of(const sql::Copy& copy) {
   return format == "binary" ? copy::Format::binary : copy::Format::text;
 }
 
+// The shards reject options that are not valid before any data is sent.
+copy::Syntax syntax_of(const sql::Copy& copy) {
+  const auto character = [&copy](std::string_view name, char otherwise) {
+    const std::optional<std::string> value = option_value(copy, name);
+    return value && value->size() == 1 ? value->front() : otherwise;
+  };
+  copy::Syntax syntax{format_of(copy)};
+  const bool csv = syntax.format == copy::Format::csv;
+  syntax.delimiter = character("delimiter", csv ? ',' : '\t');
+  syntax.quote = character("quote", '"');
+  syntax.escape = character("escape", syntax.quote);
+  syntax.null = option_value(copy, "null").value_or(csv ? "" : "\\N");
+  syntax.header = sql::is_enabled(copy.options, "header");
+  return syntax;
+}
+
 copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, const Names& names) {
   const auto names_key = [&](std::string_view name) {
     const sql::Option* option = find_option(copy.options, name);
@@ -66,22 +82,39 @@ CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
   return result;
 }
 
+sql::Span query_span(const Request& request) {
+  sql::Lexer lexer = request.lexer();
+  sql::Token opening = lexer.next();
+  while (!opening.is('(') && opening.kind != sql::TokenKind::end) opening = lexer.next();
+  return {opening.end(), sql::read_list(lexer).begin};
+}
+
+CopyOut copy_out(const sql::Copy& copy, Analysis& analysis, const Request& request) {
+  CopyOut out{reach_of(analysis, request), syntax_of(copy)};
+  if (copy.table || !out.obstacle) return out;
+  const copy::Syntax& syntax = out.syntax;
+  if (!analysis.exact_strings &&
+      !types::is_plain_ascii(syntax.null + syntax.delimiter + syntax.quote + syntax.escape)) {
+    out.obstacle = unsupported("cannot use escapes in COPY's non-ASCII options across shards",
+                               "Write the characters themselves.");
+    return out;
+  }
+  out.query = query_span(request);
+  if (const sql::Option* quoted = find_option(copy.options, "force_quote")) {
+    out.quotes_all = quoted->value == "*";
+    out.quoted_columns = quoted->list;
+  }
+  if (const auto name = option_value(copy, "encoding");
+      name && types::canonical_encoding(*name) != request.names.encodings().client) {
+    out.encoding = name;
+  }
+  return out;
+}
+
 }  // namespace
 
-// The shards reject options that are not valid before any data is sent.
 copy::Layout framing_of(const sql::Copy& copy, const Names& names) {
-  const auto character = [&copy](std::string_view name, char otherwise) {
-    const std::optional<std::string> value = option_value(copy, name);
-    return value && value->size() == 1 ? value->front() : otherwise;
-  };
-  copy::Layout layout;
-  layout.format = format_of(copy);
-  const bool csv = layout.format == copy::Format::csv;
-  layout.delimiter = character("delimiter", csv ? ',' : '\t');
-  layout.quote = character("quote", '"');
-  layout.escape = character("escape", layout.quote);
-  layout.null = option_value(copy, "null").value_or(csv ? "" : "\\N");
-  layout.header = sql::is_enabled(copy.options, "header");
+  copy::Layout layout{syntax_of(copy)};
   layout.encodings = names.encodings();
   // Binary text is in the client's encoding, whatever the option says.
   if (const auto name = option_value(copy, "encoding");
@@ -111,8 +144,7 @@ Plan plan_copy(const sql::Copy& copy, const Request& request) {
   if (copy.on_server) {
     plan.action = Routed{{home_route()}};
   } else if (!copy.is_from) {
-    plan.action = CopyOut{reach_of(analysis, request), format_of(copy) == copy::Format::binary,
-                          sql::is_enabled(copy.options, "header")};
+    plan.action = copy_out(copy, analysis, request);
   } else if (table.is(Distribution::sharded) && names.has_several_shards()) {
     plan.action = copy_into_sharded(copy, *table.relation, names);
   } else {

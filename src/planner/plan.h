@@ -11,6 +11,8 @@
 #include "catalog/effects.h"
 #include "copy/splitter.h"
 #include "placement/keyspace.h"
+#include "sql/movement.h"
+#include "sql/splice.h"
 
 // What the planner hands the executor. Plans are immutable and keep their catalog snapshot alive.
 // Parameter types given to a plan are built-in OIDs, the home shard's, or 0.
@@ -81,8 +83,11 @@ struct CopyIn {
 
 // COPY TO STDOUT.
 struct CopyOut : Reach {
-  bool binary = false;
-  bool header = false;
+  copy::Syntax syntax;
+  std::optional<sql::Span> query;  // Absent for a table, or if only a server could write the rows.
+  bool quotes_all = false;
+  std::vector<std::string> quoted_columns;
+  std::optional<std::string> encoding;  // If it is not the client's.
 };
 
 // DDL, role changes, TRUNCATE, LOCK, VACUUM: the home shard first, then every other.
@@ -173,11 +178,21 @@ struct DiscardAll {};
 
 struct DeclareCursor : Reach {
   std::string name;
+  bool hold = false;
+  bool binary = false;
+  bool scroll = false;
+  bool no_scroll = false;
+  std::size_t options_offset = 0;  // Past the name.
+  sql::Span query;
 };
 
-// FETCH, MOVE, CLOSE and WHERE CURRENT OF: goes to the shard that has the cursor.
+// Goes to the shards that have the cursor.
 struct UseCursor {
+  enum class Verb { fetch, move, close, current_of };
   std::string name;
+  Verb verb = Verb::fetch;
+  sql::Movement movement;
+  sql::Span name_span;  // In WHERE CURRENT OF.
 };
 
 struct Listen {};

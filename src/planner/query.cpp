@@ -14,13 +14,6 @@ bool spans_shards(const Analysis& analysis, const Request& request) {
   return request.names.has_several_shards() && analysis.footprint.effects.uses_sharded;
 }
 
-Plan plan_on_one_shard(const sql::Query& query, std::string_view what, const Request& request,
-                       Analysis& analysis) {
-  analysis = analyze(query, request.text, request.names);
-  analysis.obstacle = needs_one_shard(what);
-  return plan_of(analysis.footprint, request);
-}
-
 }  // namespace
 
 Plan plan_of(const Footprint& footprint, const Request& request) {
@@ -81,7 +74,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
       throw unsupported("cannot read other tables in a statement with WHERE CURRENT OF",
                         "Name the row by its key instead.");
     }
-    plan.action = UseCursor{*analysis.cursor};
+    plan.action = plan_current_of(*analysis.cursor, request);
   } else if (analysis.split_target != nullptr) {
     plan.action = plan_insert(query, analysis, request);
   } else {
@@ -97,15 +90,6 @@ Plan plan_call(const sql::CallProcedure& call, const Request& request) {
   Plan plan = plan_query(call.query, request);
   plan.effects.unshareable = plan.effects.writes = true;
   plan.shareable = plan.generic_plan_is_safe = false;
-  return plan;
-}
-
-Plan plan_declare(const sql::Declare& declare, const Request& request) {
-  Analysis analysis;
-  Plan plan = plan_on_one_shard(declare.query, "a cursor", request, analysis);
-  plan.action = DeclareCursor{reach_of(analysis, request), declare.name};
-  plan.effects.unshareable = true;
-  plan.effects.holds_state |= declare.hold;
   return plan;
 }
 

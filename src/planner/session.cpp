@@ -124,11 +124,13 @@ Plan plan_command(const sql::Command& command, const Request& request) {
     case Kind::deallocate:
       return {Deallocate{command.name}, {.unshareable = true}};
     case Kind::fetch:
-      return returning_rows(without_snapshot(UseCursor{*command.name}));
+      return returning_rows(
+          without_snapshot(UseCursor{*command.name, UseCursor::Verb::fetch, command.movement}));
     case Kind::move:
-      return without_snapshot(UseCursor{*command.name});
+      return without_snapshot(UseCursor{*command.name, UseCursor::Verb::move, command.movement});
     case Kind::close:
-      return without_snapshot(command.name ? Action(UseCursor{*command.name}) : Release{}, pins);
+      if (!command.name) return without_snapshot(Release{}, pins);
+      return without_snapshot(UseCursor{*command.name, UseCursor::Verb::close}, pins);
     case Kind::listen:
       return without_snapshot(Listen{}, pins);
     case Kind::unlisten:

@@ -33,7 +33,6 @@ class Request {
 // query.cpp
 Plan plan_query(const sql::Query& query, const Request& request);
 Plan plan_call(const sql::CallProcedure& call, const Request& request);
-Plan plan_declare(const sql::Declare& declare, const Request& request);
 // A plan with the footprint's effects and no action yet. Throws what the footprint refuses.
 Plan plan_of(const Footprint& footprint, const Request& request);
 // Throws unless one shard could run all of it, given the right keys.
@@ -50,6 +49,10 @@ bool reads_page_by_index(const sql::Query& query, const Analysis& analysis, cons
 // True if an INSERT ... VALUES cannot be split, as a row's own shard may lack what it reads.
 bool needs_other_rows(const Analysis& insert);
 Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& request);
+
+// cursor.cpp
+Plan plan_declare(const sql::Declare& declare, const Request& request);
+UseCursor plan_current_of(const std::string& cursor, const Request& request);
 
 // copy.cpp
 Plan plan_copy(const sql::Copy& copy, const Request& request);

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "sql/movement.h"
 #include "sql/query.h"
 
 // Statements other than queries, reduced to what decides where they run.
@@ -124,6 +125,7 @@ struct Command {
     unsupported,  // `name` says what it is.
   } kind{};
   std::optional<std::string> name;  // Absent for ALL.
+  Movement movement;
 };
 
 struct Statement {

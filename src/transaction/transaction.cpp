@@ -88,7 +88,7 @@ std::vector<Transaction::Savepoint>::iterator Transaction::find_savepoint(const 
 
 Task<> Transaction::savepoint(const std::string& name) {
   co_await participants_.run_everywhere("SAVEPOINT " + quote_name(name));
-  savepoints_.push_back({name, participants_.journal.size(), settings_.state()});
+  savepoints_.push_back({name, participants_.journal.size(), settings_.state(), ++moment_});
 }
 
 Task<> Transaction::release_savepoint(const std::string& name) {
@@ -109,6 +109,7 @@ Task<> Transaction::rollback_to(const std::string& name) {
   savepoints_.erase(found + 1, savepoints_.end());
   catalog_change_.rolled_back_to_savepoint();
   failed_ = false;
+  on_undo(savepoints_.back().moment);
   const auto home = participants_.held().find(kHomeShard);
   if (home != participants_.held().end() && home->second.pin_may_change) {
     co_await find_temporary_relations();
@@ -151,6 +152,7 @@ Task<> Transaction::undo_work() {
   // A connection that cannot roll back is closed, which does the same.
   co_await failure_of(run_on(open, "ROLLBACK"));
   settings_.after_rollback();
+  on_undo(first_moment_);
   co_await release_connections();
   catalog_change_.forget();
 }
@@ -185,6 +187,7 @@ Task<> Transaction::release_connections() {
 
 void Transaction::end(bool chain) {
   ++serial_;
+  first_moment_ = ++moment_;
   catalog_change_.forget();
   savepoints_.clear();
   failed_ = false;

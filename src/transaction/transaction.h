@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,8 @@ class Transaction {
   bool untouched() const;
   // Rises whenever a transaction ends, and with it its portals.
   std::uint64_t serial() const { return serial_; }
+  // Rises at each savepoint, too.
+  std::uint64_t moment() const { return moment_; }
 
   void open_implicit();
   Task<> begin(const std::string& modes, const std::string& isolation);
@@ -60,12 +63,15 @@ class Transaction {
   bool lost_state() const { return lost_state_; }
 
   std::string notices;  // Whole messages from the commit, for the client.
+  // Called when a rollback has dropped the cursors and portals that were opened since a moment.
+  std::function<void(std::uint64_t)> on_undo;
 
  private:
   struct Savepoint {
     std::string name;
     std::size_t journal_size;  // With its own entry.
     SessionSettings::State settings;
+    std::uint64_t moment;
   };
 
   std::vector<Savepoint>::iterator find_savepoint(const std::string& name);
@@ -85,6 +91,7 @@ class Transaction {
   std::vector<Savepoint> savepoints_;
   std::vector<std::string> temporary_relations_;
   std::uint64_t serial_ = 0;
+  std::uint64_t moment_ = 0, first_moment_ = 0;
 };
 
 }  // namespace shoal::transaction

@@ -9,6 +9,15 @@ Command command(Command::Kind kind, const char* name = nullptr) {
   return {kind, name == nullptr ? std::nullopt : std::optional<std::string>(name)};
 }
 
+Command convert_fetch(const FetchStmt& node) {
+  static_assert(FETCH_BACKWARD == 1 && FETCH_ABSOLUTE == 2 && FETCH_RELATIVE == 3);
+  Command fetch =
+      command(node.ismove ? Command::Kind::move : Command::Kind::fetch, node.portalname);
+  fetch.movement = {static_cast<Movement::Direction>(node.direction),
+                    node.howMany == FETCH_ALL ? Movement::kAll : node.howMany};
+  return fetch;
+}
+
 Command refused(const char* what) {
   return command(Command::Kind::unsupported, what);
 }
@@ -131,7 +140,7 @@ std::optional<Command> convert_command(const void* node) {
     case T_DeallocateStmt:
       return command(deallocate, as<DeallocateStmt>(node).name);
     case T_FetchStmt:
-      return command(as<FetchStmt>(node).ismove ? move : fetch, as<FetchStmt>(node).portalname);
+      return convert_fetch(as<FetchStmt>(node));
     case T_ClosePortalStmt:
       return command(Command::Kind::close, as<ClosePortalStmt>(node).portalname);
     case T_ListenStmt:

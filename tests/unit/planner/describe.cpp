@@ -38,8 +38,9 @@ struct Describer {
                        layout.key_force_not_null ? " force_not_null" : "");
   }
   std::string operator()(const CopyOut& copy) const {
-    return "copy out " + reach(copy) + (copy.binary ? " binary" : "") +
-           (copy.header ? " header" : "");
+    return "copy out " + reach(copy) +
+           (copy.syntax.format == copy::Format::binary ? " binary" : "") +
+           (copy.syntax.header ? " header" : "");
   }
   std::string operator()(const Broadcast& action) const {
     return fmt::format("broadcast{}{}{}", action.changes_catalog ? "" : " same_catalog",

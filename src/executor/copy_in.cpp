@@ -1,4 +1,4 @@
-// COPY between the client and one or more shards.
+// COPY from the client to one or more shards.
 
 #include <fmt/core.h>
 
@@ -17,16 +17,14 @@ using transaction::Group;
 using transaction::Participant;
 
 constexpr std::size_t kBatchBytes = 32 * 1024;
-constexpr std::size_t kBinaryHeaderSize = 19;
-constexpr std::string_view kBinaryTrailer = "\xff\xff";
 
 // Waits for the message that starts the copy, and passes it on if `first`.
-Task<> await_start(Client& client, backend::Connection& connection, char start, bool first) {
+Task<> await_start(Client& client, backend::Connection& connection, bool first) {
   for (;;) {
     const auto message = co_await connection.next();
-    if (first && (message.type() == start || message.type() == kNotice))
+    if (first && (message.type() == kCopyIn || message.type() == kNotice))
       client.forward(message.whole);
-    if (message.type() == start) co_return;
+    if (message.type() == kCopyIn) co_return;
     if (!connection.busy()) throw Error("08P01", "a shard did not begin the COPY");
   }
 }
@@ -42,7 +40,7 @@ class CopyIn {
   Task<Outcome> run() {
     for (const Participant* member : group_) member->connection->send_query(portal_.text());
     for (const Participant* member : group_) {
-      co_await await_start(client_, *member->connection, kCopyIn, member == group_.front());
+      co_await await_start(client_, *member->connection, member == group_.front());
     }
     client_.flush();
     std::optional<Error> failure;
@@ -188,36 +186,6 @@ class CopyIn {
   ShardId speaking_ = kHomeShard;
 };
 
-// PostgreSQL sends a message a row. A header line is one more; the binary header leads the first.
-Task<std::uint64_t> relay_copy(Client& client, backend::Connection& connection,
-                               const planner::CopyOut& plan, bool first, bool last) {
-  co_await await_start(client, connection, kCopyOut, first);
-  std::uint64_t count = 0;
-  for (bool at_start = true; connection.busy();) {
-    const auto message = connection.poll();
-    if (!message) {
-      co_await connection.more();
-    } else if (message->type() == kCopyData) {
-      auto data = message->body();
-      const bool repeats_header = std::exchange(at_start, false) && !first;
-      if (repeats_header && plan.header) continue;
-      if (repeats_header && plan.binary)
-        data.remove_prefix(std::min(kBinaryHeaderSize, data.size()));
-      const bool is_trailer =
-          data == kBinaryTrailer || (data.size() == kBinaryHeaderSize + 2 &&
-                                     data.starts_with("PGCOPY") && data.ends_with(kBinaryTrailer));
-      if (plan.binary && !last && is_trailer) data.remove_suffix(kBinaryTrailer.size());
-      if (!data.empty()) client.send(kCopyData, data);
-      if (client.congested()) co_await client.drain();
-    } else if (message->type() == kCommandComplete) {
-      count = wire::tag_count(wire::Reader(message->body()).string()).value_or(0);
-    } else if (message->type() == kNotice || (message->type() == kCopyDone && last)) {
-      client.forward(message->whole);
-    }
-  }
-  co_return count;
-}
-
 }  // namespace
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy) {
@@ -227,21 +195,6 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy)
   auto outcome = co_await CopyIn(context, portal, copy, group).run();
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
   co_return outcome;
-}
-
-Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy) {
-  context.client.describe();
-  const ShardSet shards = copy.route->shards({});
-  if (copy.is_obstructed(shards)) throw Error(*copy.obstacle);
-  const Group group = co_await enlist(context, portal, shards);
-  for (const Participant* member : group) member->connection->send_query(portal.text());
-  std::uint64_t count = 0;
-  for (const Participant* member : group) {
-    count += co_await relay_copy(context.client, *member->connection, copy, member == group.front(),
-                                 member == group.back());
-  }
-  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
-  co_return Outcome{fmt::format("COPY {}", count)};
 }
 
 }  // namespace shoal::executor
