@@ -9,6 +9,8 @@ public class JdbcCheck {
       readsByKey(db);
       db.setAutoCommit(false);
       fetchesInPieces(db);
+      fetchesInOrder(db, "SELECT id FROM accounts ORDER BY id");
+      fetchesInOrder(db, "SELECT rank() OVER (ORDER BY id) FROM accounts ORDER BY 1");
       rollsBackToSavepoints(db);
       insertsBatch(db, 1000);
       failsWholeBatch(db);
@@ -60,6 +62,20 @@ public class JdbcCheck {
         expect(1L, count(db, "id = " + rows.getLong(1)));
       }
       expect(5050L, sum);
+    }
+    db.commit();
+  }
+
+  static void fetchesInOrder(Connection db, String sql) throws SQLException {
+    try (PreparedStatement statement = db.prepareStatement(sql)) {
+      statement.setFetchSize(7);
+      ResultSet rows = statement.executeQuery();
+      for (long id = 1; id <= 100; id++) {
+        expect(true, rows.next());
+        expect(id, rows.getLong(1));
+        expect(id, count(db, "id <= " + id));
+      }
+      expect(false, rows.next());
     }
     db.commit();
   }

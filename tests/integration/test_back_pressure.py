@@ -44,6 +44,12 @@ def test_slow_reader(cluster, client, sql):
     assert rows == MEGABYTES * 100
 
 
+@pytest.mark.parametrize("order", ["", "ORDER BY id"], ids=["chained", "merged"])
+def test_cursor(client, order):
+    client.ok(f"BEGIN; DECLARE c CURSOR FOR {FLOOD} {order}")
+    assert sum(iter(lambda: len(client.ok("FETCH 500 c")), 0)) == MEGABYTES * 100
+
+
 def test_slow_shard(cluster, client, accounts):
     """The first row waits for a lock, and the rest piles up behind it."""
     client.ok("DELETE FROM accounts")
