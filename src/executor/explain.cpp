@@ -113,7 +113,7 @@ class Explainer {
         co_await explain_split(*insert->route);
       }
     } else if (cursor != nullptr) {
-      co_await explain_unchanged({context_.statements.shard_of_cursor(cursor->name)}, false);
+      co_await explain_unchanged({context_.statements.cursors.shard_of(cursor->name)}, false);
     } else {
       throw unsupported("cannot explain this kind of statement", "Explain its query instead.");
     }

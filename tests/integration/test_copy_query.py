@@ -57,7 +57,9 @@ def test_conversion_in_several_batches(t):
 
 
 def test_writes(t):
-    t.same(query("COPY (INSERT INTO t VALUES (50, 'a'), (51, 'b'), (52, '') RETURNING *) TO STDOUT"))
+    t.same(
+        query("COPY (INSERT INTO t VALUES (50, 'a'), (51, 'b'), (52, '') RETURNING *) TO STDOUT")
+    )
     t.same(query("COPY (UPDATE t SET v = (SELECT max(v) FROM t) RETURNING *) TO STDOUT CSV"))
     t.same(query("COPY (DELETE FROM t WHERE id % 2 = 0 RETURNING *) TO STDOUT"))
     t.ok("TABLE t")

@@ -91,7 +91,9 @@ def test_held_cursor_that_fails_on_one_shard_is_dropped_on_all(t):
     client = t.cluster.client
     replies = client.exchange(query("DECLARE c CURSOR WITH HOLD FOR SELECT 1 / (id - 7) FROM t"))
     assert wire.error(replies)["C"] == "22012"
-    assert client.ok("SELECT id FROM t WHERE EXISTS (SELECT FROM pg_cursors WHERE is_holdable)") == []
+    assert (
+        client.ok("SELECT id FROM t WHERE EXISTS (SELECT FROM pg_cursors WHERE is_holdable)") == []
+    )
 
 
 def test_where_current_of(t):
