@@ -32,7 +32,8 @@ DECLARE brief CURSOR FOR SELECT id FROM staff ORDER BY id;
 FETCH merged;
 ROLLBACK TO s;
 FETCH merged;
-SELECT name, is_scrollable, is_binary FROM pg_cursors WHERE name <> '';
+-- The router's own cursors are listed too.
+SELECT name, is_scrollable, is_binary FROM pg_cursors WHERE name <> '' AND name !~ '^shoal_';
 -- @error 55000
 FETCH PRIOR FROM merged;
 ROLLBACK;
