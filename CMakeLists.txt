@@ -26,6 +26,7 @@ shoal_layer(catalog shoal_placement shoal_sql nlohmann_json::nlohmann_json)
 shoal_layer(copy shoal_placement)
 shoal_layer(planner shoal_catalog shoal_copy shoal_auth)
 shoal_layer(gather shoal_planner)
+target_sources(gather_test PRIVATE tests/unit/planner/fixture.cpp tests/unit/planner/golden.cpp)
 
 # Data path: one event loop a thread.
 shoal_layer(net shoal_base PkgConfig::libuv OpenSSL::SSL Threads::Threads)

@@ -46,13 +46,11 @@ class Claimant {
                         "Give whole numbers that are not negative.");
     }
     wanted_ = *count == 0 ? 0 : std::min(*count, kMostRows) + std::min(*offset, kMostRows);
-    for (std::int64_t window = wanted_ + kSpareRows; wanted_ > 0;
-         window = std::min(4 * window, 4 * kMostRows)) {
+    for (std::int64_t window = wanted_ + kSpareRows; wanted_ > 0;) {
       const std::vector<std::string> found = co_await peek(window);
-      const std::size_t misses = missed_.size();
-      co_await lock_first(found);
-      // A row without a primary key that was missed may have moved, and so be found again.
-      if (std::ssize(found) < window && missed_.size() == misses) break;
+      if (!co_await lock_first(found)) continue;
+      if (std::ssize(found) < window) break;
+      window = std::min(4 * window, 4 * kMostRows);
     }
     co_return std::move(locked_rows_);
   }
@@ -72,13 +70,15 @@ class Claimant {
     co_return found;
   }
 
-  Task<> lock_first(const std::vector<std::string>& found) {
+  // False if a row that it missed may have moved, and must be looked for again.
+  Task<bool> lock_first(const std::vector<std::string>& found) {
     for (auto next = found.begin(); next != found.end() && wanted_ > 0;) {
       std::vector<std::string_view> batch;
       for (; next != found.end() && std::ssize(batch) < wanted_; ++next) {
         if (!missed_.contains(*next) && !locked_.contains(*next)) batch.emplace_back(*next);
       }
       if (batch.empty()) break;
+      const std::size_t misses = missed_.size();
       Fetched& candidates = steps_.rows[claim_.order] = Fetched(columns_.begin(), columns_.end());
       for (std::string_view values : batch) {
         for (Array& column : candidates) column.add(pop_value(values));
@@ -94,7 +94,9 @@ class Claimant {
         }
       }
       for (std::size_t i = 0; i < rows.size(); ++i) locked_rows_[i].append(std::move(rows[i]));
+      if (claim_.by_place && missed_.size() > misses) co_return false;
     }
+    co_return true;
   }
 
   Context& context_;

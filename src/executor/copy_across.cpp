@@ -129,7 +129,7 @@ Task<std::uint64_t> copy_converted(Context& context, Portal& query, const copy::
 }  // namespace
 
 Task<Outcome> copy_across(Context& context, const Portal& portal, const CopyOut& plan) {
-  if (!plan.query) throw Error(*plan.obstacle);
+  if (plan.refusal) throw Error(*plan.refusal);
   Portal query;
   co_await bind_inner_query(context, portal, *plan.query, query);
   query.alone = portal.alone;

@@ -43,16 +43,6 @@ std::optional<double> total(const Step& step, std::optional<double> Figures::* f
   return sum;
 }
 
-// An obstacle is worded as a refusal.
-std::string reason_for(const Error& obstacle) {
-  constexpr std::string_view kBefore = "cannot run ", kAfter = " across shards";
-  std::string_view text = obstacle.what();
-  if (!text.starts_with(kBefore) || !text.ends_with(kAfter))
-    return "the shards " + std::string(text);
-  text = text.substr(kBefore.size(), text.size() - kBefore.size() - kAfter.size());
-  return fmt::format("no shard alone can run {}", text);
-}
-
 // A plan shows each array that its statement was given, as a literal.
 void hide_shipped_rows(Step& step) {
   constexpr std::string_view kOpening = "unnest('{";
@@ -101,7 +91,7 @@ class Explainer {
     if (routed != nullptr) {
       ShardSet shards = routed->route->shards(values);
       if (routed->is_obstructed(shards)) {
-        report_.reason = reason_for(*routed->obstacle);
+        report_.reason = "no shard alone can run " + routed->obstacle;
         co_await explain_across();
       } else {
         co_await explain_unchanged(std::move(shards), routed->adds_up);

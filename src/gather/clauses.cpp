@@ -54,6 +54,12 @@ bool has_primary_key(const sql::From* table, const std::vector<Field>& columns,
 
 }  // namespace
 
+std::optional<Select> select_of(const sql::Query& query, const Statement& statement) {
+  auto outline = sql::outline_of(query, statement.tokens());
+  if (!outline) return std::nullopt;
+  return Select{query, statement.facts(query), std::move(*outline)};
+}
+
 const Field* field_of(const sql::Expr& expr, const Statement& statement) {
   if (expr.kind != ExprKind::column) return nullptr;
   const std::size_t token = statement.token_of(expr);

@@ -12,6 +12,9 @@ struct Select {
   sql::Outline outline;
 };
 
+// Nothing for a query of another form.
+std::optional<Select> select_of(const sql::Query& query, const Statement& statement);
+
 // The column that `expr` is, if that is certain.
 const planner::Field* field_of(const sql::Expr& expr, const Statement& statement);
 // The output that an item of ORDER BY or DISTINCT ON, or else of GROUP BY, names or numbers.

@@ -55,7 +55,10 @@ bool Cutter::cut_claim(Core& core, const Select& select) {
       !statement_.place(core.select_sql() + " " + statement_[outline.locking], true))
     return false;
 
-  Claim claim{.peek = plan_.inputs.size(), .count = *count, .offset = *offset};
+  Claim claim{.peek = plan_.inputs.size(),
+              .count = *count,
+              .offset = *offset,
+              .by_place = identity.by_place};
   peek->input.source = Input::Source::within_claim;
   plan_.inputs.push_back(std::move(peek->input));
   claim.order = add_step({Template("SELECT " + column_list(width) + " FROM (")

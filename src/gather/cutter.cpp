@@ -36,7 +36,8 @@ void Cutter::run() {
     plan_.ends_in_write = true;
   } else if (std::ranges::any_of(query.with, writes)) {
     stage_ctes(query);
-    visit_parts(query, Role::rows, nullptr);
+    const std::optional<Select> select = select_of(query, statement_);
+    visit_parts(query, Role::rows, select ? &*select : nullptr);
     visit_waiting_ctes();
     const sql::Range rest{sql::outline_of_cte(query.with.back(), statement_.tokens()).whole.end,
                           statement_.whole().end};
@@ -65,12 +66,8 @@ void Cutter::visit_waiting_ctes() {
 }
 
 void Cutter::visit(const sql::Query& query, Role role) {
-  std::optional<Select> select;
-  if (auto outline = sql::outline_of(query, statement_.tokens())) {
-    select.emplace(Select{query, statement_.facts(query), std::move(*outline)});
-    if (cut(*select, role)) return;
-  }
-  visit_parts(query, role, select ? &*select : nullptr);
+  const std::optional<Select> select = select_of(query, statement_);
+  if (!select || !cut(*select, role)) visit_parts(query, role, select ? &*select : nullptr);
 }
 
 void Cutter::visit_parts(const sql::Query& query, Role role, const Select* select) {

@@ -32,6 +32,7 @@ struct Claim {
   std::size_t order = 0;  // A step that sorts it, and leaves the columns that tell rows apart.
   planner::Constant count;
   planner::Constant offset;
+  bool by_place = false;  // An update gives a row another identity.
 };
 
 // Rows that stand in for a part of the statement. All that are fetched are read together, before

@@ -37,8 +37,8 @@ struct Analysis {
     Constant value;
   };
   std::vector<Assignment> key_assignments;
-  // The first reason why the shards' results cannot simply be put one after another.
-  std::optional<Error> obstacle;
+  // The first thing that keeps the shards' results from simply being put one after another.
+  std::string obstacle;
   bool adds_up = false;               // They are to be added instead.
   bool shares_groups = false;         // With `is_part`: a group has rows on several shards.
   bool shares_duplicates = false;     // Likewise for DISTINCT.

@@ -10,6 +10,8 @@ using catalog::Distribution;
 using sql::From;
 using sql::JoinKind;
 
+constexpr std::string_view kNotColocated = "a join that is not on the shard keys";
+
 // Views of views can multiply a short statement's tables without bound.
 constexpr Var kMaxColumns = 2'000'000;
 
@@ -26,12 +28,6 @@ bool is_array_of_scalars(const sql::Expr& expr) {
                                           "json", "jsonb", "timestamp", "timestamptz"};
   return expr.kind == sql::ExprKind::cast &&
          (cast_type(expr) != 0 || std::ranges::find(kOthers, expr.text) != std::end(kOthers));
-}
-
-Error not_colocated() {
-  return unsupported("cannot join sharded tables across shards unless their shard keys are equal",
-                     "Add the shard keys' equality to the join, or restrict every sharded table to "
-                     "one shard key value.");
 }
 
 }  // namespace
@@ -61,7 +57,7 @@ std::vector<Group> Analyzer::free_groups(const std::vector<Group>& groups, Mark 
 std::vector<Group> Analyzer::single_group(const Source& source, Mark begin) {
   std::vector<Group> groups = free_groups(source.groups, begin, mark());
   if (groups.size() > 1) {
-    obstruct(not_colocated());
+    obstruct(kNotColocated);
     groups.resize(1);
   }
   return groups;
@@ -296,7 +292,7 @@ void Analyzer::join_rows(JoinKind kind, const Pins& pins, Source& left, Source& 
   // Unmatched rows must be found on one shard only, so a side that may be missing has to be wholly
   // present wherever the other side's row is.
   const auto obstruct_join = [&] {
-    if (!left.groups.empty() && !right.groups.empty()) obstruct(not_colocated());
+    if (!left.groups.empty() && !right.groups.empty()) obstruct(kNotColocated);
     obstruct("an outer join that keeps unsharded rows");
   };
   const auto make_optional = [&](Source& side, Mark first, Mark last) {

@@ -2,7 +2,6 @@
 #include <charconv>
 
 #include "planner/analyzer.h"
-#include "planner/refusal.h"
 
 namespace shoal::planner {
 namespace {
@@ -41,12 +40,8 @@ void Analyzer::statement(const sql::Query& query) {
   if (footprint().effects.changes_settings) obstruct("set_config");
 }
 
-void Analyzer::obstruct(Error obstacle) {
-  if (!result_.obstacle) result_.obstacle = std::move(obstacle);
-}
-
 void Analyzer::obstruct(std::string_view what) {
-  if (!result_.obstacle) obstruct(needs_one_shard(what));
+  if (result_.obstacle.empty()) result_.obstacle = what;
 }
 
 Var Analyzer::derive(Var source) {

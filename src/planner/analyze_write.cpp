@@ -139,7 +139,7 @@ Rowset Analyzer::store(const catalog::Relation& table, const Fields& given, cons
 Rowset Analyzer::split_values(const sql::Query& query, const Scope& scope) {
   Footprint& all = footprint();
   const std::optional<Error> home_only = std::exchange(all.home_only, std::nullopt);
-  const std::optional<Error> obstacle = result_.obstacle;
+  const std::string obstacle = result_.obstacle;
   const bool needs_home = all.effects.needs_home;
   std::optional<Error> unmet;
   for (const std::vector<Expr>& row : query.rows) {

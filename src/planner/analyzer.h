@@ -119,7 +119,6 @@ class Analyzer {
   Var unknown_variable() { return facts_.add_variable({}); }
   // A new variable that takes the values of `source`.
   Var derive(Var source);
-  void obstruct(Error obstacle);
   void obstruct(std::string_view what);
   Footprint& footprint() { return result_.footprint; }
   // Null inside a view, or if nobody asked.

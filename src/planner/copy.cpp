@@ -91,12 +91,16 @@ sql::Span query_span(const Request& request) {
 
 CopyOut copy_out(const sql::Copy& copy, Analysis& analysis, const Request& request) {
   CopyOut out{reach_of(analysis, request), syntax_of(copy)};
-  if (copy.table || !out.obstacle) return out;
+  if (out.obstacle.empty()) return out;
+  if (copy.table) {
+    out.refusal = analysis.footprint.home_only.value_or(needs_one_shard(out.obstacle));
+    return out;
+  }
   const copy::Syntax& syntax = out.syntax;
   if (!analysis.exact_strings &&
       !types::is_plain_ascii(syntax.null + syntax.delimiter + syntax.quote + syntax.escape)) {
-    out.obstacle = unsupported("cannot use escapes in COPY's non-ASCII options across shards",
-                               "Write the characters themselves.");
+    out.refusal = unsupported("cannot use escapes in COPY's non-ASCII options across shards",
+                              "Write the characters themselves.");
     return out;
   }
   out.query = query_span(request);

@@ -139,7 +139,7 @@ bool needs_other_rows(const Analysis& insert) {
   const auto is_sharded = [](const TableUse& use) {
     return Resolved{use.relation}.is(catalog::Distribution::sharded);
   };
-  return insert.footprint.home_only || insert.obstacle ||
+  return insert.footprint.home_only || !insert.obstacle.empty() ||
          std::ranges::count_if(insert.tables, is_sharded) > 1;
 }
 

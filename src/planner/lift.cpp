@@ -151,7 +151,7 @@ std::optional<Lifted> lift_literals(std::string_view text, const sql::Shape& sha
   if (!exact || quick || exact->literals.size() == shape.literals.size()) return exact;
   // The pieces of a statement that spans shards are cut from the lifted text.
   const auto* routed = std::get_if<Routed>(&exact->plan.action);
-  if (routed != nullptr && routed->obstacle && routed->keyless) return exact;
+  if (routed != nullptr && !routed->obstacle.empty() && routed->keyless) return exact;
   std::optional<Lifted> wide = lift(*query, text, shape, Chooser::Reach::routing, context);
   if (!wide) return exact;
   wide->plan.shareable = false;

@@ -58,11 +58,13 @@ struct Empty {};
 // Where a query's text can go unchanged.
 struct Reach {
   std::shared_ptr<const Route> route;
-  // Why the answers of several shards cannot simply be put one after another.
-  std::optional<Error> obstacle;
+  // What keeps the answers of several shards from simply being put one after another, if anything.
+  std::string obstacle;
   bool keyless = false;  // It needs every shard of some table, whatever the parameters are.
 
-  bool is_obstructed(const ShardSet& shards) const { return obstacle && shards.size() > 1; }
+  bool is_obstructed(const ShardSet& shards) const {
+    return !obstacle.empty() && shards.size() > 1;
+  }
 };
 
 // Sends the text unchanged. Rows from several shards are concatenated and their counts added.
@@ -84,10 +86,11 @@ struct CopyIn {
 // COPY TO STDOUT.
 struct CopyOut : Reach {
   copy::Syntax syntax;
-  std::optional<sql::Span> query;  // Absent for a table, or if only a server could write the rows.
+  std::optional<sql::Span> query;  // Present if it may be obstructed.
   bool quotes_all = false;
   std::vector<std::string> quoted_columns;
   std::optional<std::string> encoding;  // If it is not the client's.
+  std::optional<Error> refusal;         // In place of `query`.
 };
 
 // DDL, role changes, TRUNCATE, LOCK, VACUUM: the home shard first, then every other.

@@ -44,7 +44,8 @@ Reach reach_of(Analysis& analysis, const Request& request) {
       std::ranges::any_of(parts.tables, [](const KeyedTable& table) { return !table.keys; });
   auto route = std::make_shared<KeyRoute>(std::move(parts));
   return {footprint.has_parameters ? route : fixed_route(route->shards({})),
-          footprint.home_only ? footprint.home_only : analysis.obstacle, keyless};
+          footprint.home_only ? "a statement that needs the home shard too" : analysis.obstacle,
+          keyless};
 }
 
 Plan plan_query(const sql::Query& query, const Request& request) {

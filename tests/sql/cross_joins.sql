@@ -53,6 +53,7 @@ SELECT j.a, j.sku FROM (staff JOIN items ON maker = staff.id) AS j (a, b);
 SELECT x.a, y.b FROM staff x (a, b) JOIN staff y (b, a) ON x.b = y.b;
 SELECT c, i, i IS NULL, to_jsonb(i) FROM customers c LEFT JOIN items i ON i.maker = c.id;
 SELECT public.staff.id, public.items.* FROM public.staff JOIN public.items ON maker = boss;
+-- @refused
 SELECT v.tableoid::regclass::text, i.sku FROM visits v JOIN items i ON i.maker = v.customer_id;
 SELECT count(*) FROM ONLY visits JOIN items ON maker = customer_id;
 

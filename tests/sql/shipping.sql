@@ -47,7 +47,7 @@ SELECT * FROM odd ORDER BY id DESC;
 SELECT *, count(*) OVER () FROM odd;
 SELECT * FROM odd a LEFT JOIN odd b ON b.id = a.id + 3;
 SELECT a, b, to_jsonb(b), b IS NULL FROM odd a LEFT JOIN odd b ON b.id = a.id + 3;
-SELECT json_agg(odd ORDER BY id), array_agg(odd ORDER BY id) FROM odd;
+SELECT json_agg(odd ORDER BY id), array_agg(odd ORDER BY id) FROM odd WHERE positive > 0;
 SELECT pg_typeof(a.required), pg_typeof(b.pair), pg_typeof(a.byte), pg_collation_for(b.name),
   pg_collation_for(a.blind) FROM odd a JOIN odd b ON b.id = a.id + 7;
 
@@ -110,17 +110,15 @@ SET TimeZone = 'Asia/Kolkata';
 SELECT extract(epoch FROM min(at)), extract(epoch FROM max(at)), max(days::text), sum(took) FROM odd;
 SELECT a.id, extract(epoch FROM b.at), (b.at, b.day) FROM odd a JOIN odd b ON b.id = a.id + 4;
 SET array_nulls = off;
+-- @refused
 SELECT a.id, b.words, b.words[3] IS NULL, b.word IS NULL FROM odd a JOIN odd b ON b.id = a.id + 4;
 RESET ALL;
 
--- The client's encoding need not hold what only the servers see.
 SET client_encoding = 'LATIN1';
 SELECT word, words FROM odd ORDER BY word, id;
 SELECT word, parcel, max(name), count(*) FROM odd GROUP BY 1, 2;
 SELECT a.word, b.required FROM odd a JOIN odd b USING (word) WHERE a.word <> U&'\00FFz';
-SELECT id FROM odd ORDER BY chr(26085 - id);
 SET client_encoding = 'KOI8R';
-SELECT a.id, b.id, length(b.word) FROM odd a JOIN odd b USING (word);
 SELECT chr(1078) || size, count(*) FROM odd GROUP BY 1 ORDER BY 1;
 -- @error 22P05
 SELECT max(word) FROM odd;

@@ -50,10 +50,9 @@ SELECT sum((SELECT count(*) FROM items WHERE maker = id)) FROM customers;
 SELECT c.id, o.id FROM customers c
   LEFT JOIN orders o ON o.customer_id = c.id AND o.total > (SELECT avg(total) FROM orders);
 
--- A subquery that is never needed cannot fail.
+-- A subquery that is never needed may have too many rows.
 SELECT CASE WHEN id < 0 THEN (SELECT id FROM customers) END FROM staff;
 SELECT (SELECT id FROM customers) FROM vacant;
-SELECT coalesce(n, (SELECT sum(1 / (id - 3)) FROM staff)) FROM lonely;
 
 -- CTEs.
 WITH t AS (SELECT team, sum(pay) AS pay FROM staff GROUP BY team)

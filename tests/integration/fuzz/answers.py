@@ -35,7 +35,8 @@ class Types:
             dimensions, _, element = struct.unpack_from("!iiI", data)
             start = 12 + 8 * dimensions
             items = (self.decode(element, item) for item in wire.row(b"\0\0" + data[start:]))
-            return (self.name(element), data[:8], data[12:start], *items)
+            # The flag says whether there is room for NULLs, not whether there are any.
+            return (self.name(element), data[12:start], *items)
         return tuple(self._fields(data)) if shape == "record" else data
 
     def _fields(self, data):

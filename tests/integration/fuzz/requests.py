@@ -35,6 +35,10 @@ class Request:
         results = [self.mode == "binary"]
         return wire.extended(self.sql, values, types, formats=formats, results=results) + wire.SYNC
 
+    def description(self):
+        types = [p.oid for p in self.parameters]
+        return wire.parse(self.sql, types=types) + wire.describe("S") + wire.SYNC
+
     def __str__(self):
         described = (
             f", ${number} = {kinds.quote(p.value)} (type {p.oid}{', binary' * p.binary})"

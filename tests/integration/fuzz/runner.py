@@ -77,12 +77,23 @@ class Runner:
             side.send(request)
         return [side.receive() for side in self.sides]
 
+    def allow_described_modifiers(self, request, expected, actual):
+        """Folding a constant CASE gives a result a type modifier that Describe does not show."""
+        side = self.sides[0]
+        replies = side.client.exchange(request.description())
+        described = answers.read(replies, side.types).columns
+        for i, (column, own) in enumerate(zip(described, actual.columns, strict=False)):
+            if column[:3] == own[:3]:
+                expected.columns[i] = (*expected.columns[i][:2], column[2], expected.columns[i][3])
+
     def judge(self, statement, request):
         """The oracle's answer, and any difference from it."""
         if statement.written:
             self.ask(Request("BEGIN"))
         expected, actual = self.ask(request)
         difference = None
+        if not expected.error and not actual.error and expected.columns != actual.columns:
+            self.allow_described_modifiers(request, expected, actual)
         if expected.error.get("C") not in NO_VERDICT:
             difference = answers.compare(expected, actual, statement.ordered)
         for table in statement.written:

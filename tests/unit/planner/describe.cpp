@@ -11,8 +11,7 @@ struct Describer {
 
   std::string reach(const Reach& own) const {
     const ShardSet shards = own.route->shards(parameters);
-    return describe(shards) +
-           (own.is_obstructed(shards) ? std::string(", but ") + own.obstacle->what() : "");
+    return describe(shards) + (own.is_obstructed(shards) ? ", combined for " + own.obstacle : "");
   }
 
   std::string operator()(const Empty& /*action*/) const { return "empty"; }

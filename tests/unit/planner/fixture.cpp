@@ -31,6 +31,8 @@ class Builder {
     Relation& table = catalog.schemas[schema].relations[name];
     table = {.schema = schema, .name = name, .columns = std::move(columns)};
     if (!table.columns.empty()) table.indexes = {{{0}}};
+    for (Column& column : table.columns)
+      column.base_type_sql = column.type == oid::kText ? "text" : "int";
     return table;
   }
 
@@ -79,7 +81,7 @@ void add_tables(Builder& shop) {
   shop.sharded("items", {{"k", oid::kInt4}, id, n});
   shop.sharded("tags", {{"name", oid::kVarchar}, n});
   shop.sharded("devices", {{"u", oid::kUuid, "uuid", "gen_random_uuid()"}, n});
-  shop.sharded("users", {serial, note});
+  shop.sharded("users", {serial, note}).indexes[0].primary = true;
   shop.sharded("events", {k, n, serial});
   shop.sharded("tickets", {k, {"id", oid::kInt8, "bigint", "", true, 'a'}, note});
   shop.sharded("audited", {k, n}).write_code = {"public.log_at_home()"};
@@ -93,16 +95,17 @@ void add_tables(Builder& shop) {
   shop.catalog.schemas["private"].users = {"bob"};
   shop.table("pg_class", {}, "pg_catalog");
   shop.table("shards", {}, "shoal").kind = catalog::RelationKind::view;
-  shop.view("big", {{"tenant"}, n}, "SELECT orders.k, orders.n FROM public.orders WHERE n > 9;");
-  shop.view("totals", {k, {"sum"}}, "SELECT k, sum(n) FROM public.orders GROUP BY k;");
-  shop.view("latest", {k}, "SELECT k FROM public.orders ORDER BY id LIMIT 3;");
-  shop.view("plan_ids", {id}, "SELECT id FROM public.plans;");
+  shop.view("big", {{"tenant"}, n}, "SELECT orders.k, orders.n FROM public.orders WHERE n > 9");
+  shop.view("totals", {k, {"sum"}}, "SELECT k, sum(n) FROM public.orders GROUP BY k");
+  shop.view("latest", {k}, "SELECT k FROM public.orders ORDER BY id LIMIT 3");
+  shop.view("plan_ids", {id}, "SELECT id FROM public.plans");
 }
 
 void add_functions(catalog::Catalog& catalog) {
   catalog::Functions builtins;
   for (const char* name : {"lower", "abs"}) builtins[name] = {.builtin = true};
-  for (const char* name : {"count", "sum", "max"}) builtins[name] = {true, true};
+  for (const char* name : {"count", "sum", "max", "avg", "string_agg"})
+    builtins[name] = {true, true};
   for (const char* name : {"unnest", "generate_series"})
     builtins[name] = {true, false, false, true};
   for (const char* name :
@@ -114,6 +117,7 @@ void add_functions(catalog::Catalog& catalog) {
   catalog::derive_builtin_effects(builtins);
   catalog.builtins = std::make_shared<catalog::Functions>(std::move(builtins));
 
+  for (const char* name : {"page_end", "as_summand"}) catalog.functions[name] = {};
   catalog.functions["twice"].bodies = {"SELECT $1 * 2"};
   catalog.functions["order_count"].bodies = {"SELECT count(*) FROM public.orders"};
   catalog.functions["log_at_home"].bodies = {"BEGIN INSERT INTO settings VALUES (1); END"};
