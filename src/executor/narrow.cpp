@@ -34,6 +34,7 @@ class Narrower {
         rows_(rows),
         sizes_(inputs_.size(), kUnknown),
         narrowed_(inputs_.size()) {
+    for (const gather::Input& input : inputs_) filtered_.push_back(input.filtered || input.claim);
     for (const gather::Link& link : survey.plan.links) {
       const ShippedColumn& source = survey.inputs[link.source].at(link.source_column);
       const ShippedColumn& target = survey.inputs[link.target].at(link.target_column);
@@ -50,17 +51,14 @@ class Narrower {
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
       if (inputs_[input].claim) take_keys(whole_reading(survey_, input, ""), rows_[input]);
     }
-    const auto is_filtered = [this](std::size_t input) {
-      return inputs_[input].filtered || narrowed_[input];
-    };
+    const auto is_filtered = [this](std::size_t input) { return filtered_[input]; };
     co_await spread(sources(is_filtered), kFewKeys);
     co_await spread(
-        sources([&](std::size_t input) { return !inputs_[input].sharded && !is_filtered(input); }),
+        sources([this](std::size_t input) { return !inputs_[input].sharded && !filtered_[input]; }),
         kFewKeys);
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
-      co_await spread(
-          sources([&](std::size_t source) { return source == input && is_filtered(input); }),
-          kMostKeys);
+      if (!filtered_[input] || !inputs_[input].sharded) continue;
+      co_await spread(sources([input](std::size_t source) { return source == input; }), kMostKeys);
     }
     for (int guess = 1;; ++guess) {
       if (guess > kMostGuesses) filters_.clear();
@@ -80,7 +78,7 @@ class Narrower {
     std::set<std::size_t> found;
     for (const auto& [link, keys] : filters_) {
       if (sizes_[link.source] == kUnknown && sizes_[link.target] == kUnknown &&
-          !narrowed_[link.target] && is_promising(link.source)) {
+          !(narrowed_[link.target] && filtered_[link.target]) && is_promising(link.source)) {
         found.insert(link.source);
       }
     }
@@ -88,18 +86,22 @@ class Narrower {
   }
 
   Task<> spread(std::vector<std::size_t> sources, std::size_t most_rows) {
+    // A limit holds for each shard.
+    const auto limit_of = [&](std::size_t input) {
+      return filtered_[input] && !inputs_[input].sharded ? kMostKeys : most_rows;
+    };
     for (std::size_t round = 0; round < kMostRounds && !sources.empty(); ++round) {
       Parameters parameters = client_parameters();
       std::vector<Reading> readings;
       for (const std::size_t source : sources) {
         Reading& reading = readings.emplace_back(read(source, key_columns(source), parameters));
-        reading.sql += fmt::format(" LIMIT {}", most_rows + 1);
+        reading.sql += fmt::format(" LIMIT {}", limit_of(source) + 1);
       }
       const auto fetched = co_await fetch(context_, portal_, survey_, readings, parameters);
       std::multimap<std::size_t, std::size_t> by_size;
       for (std::size_t i = 0; i < sources.size(); ++i) {
         const std::size_t size = fetched[i][0].size();
-        if (size <= most_rows) by_size.emplace(sizes_[sources[i]] = size, i);
+        if (size <= limit_of(sources[i])) by_size.emplace(sizes_[sources[i]] = size, i);
       }
       std::set<std::size_t> changed;
       for (const auto& [size, i] : by_size) changed.merge(take_keys(readings[i], fetched[i]));
@@ -123,6 +125,7 @@ class Narrower {
           std::ranges::find(reading.columns, link.source_column) - reading.columns.begin();
       add_keys(rows[static_cast<std::size_t>(column)], keys.emplace());
       narrowed_[link.target] = true;
+      if (filtered_[link.source]) filtered_[link.target] = true;
       changed.insert(link.target);
     }
     return changed;
@@ -222,6 +225,7 @@ class Narrower {
   std::vector<Filter> filters_;
   std::vector<std::size_t> sizes_;  // In rows, when last read.
   std::vector<bool> narrowed_;
+  std::vector<bool> filtered_;  // By a condition of its own, or by the keys of one that is.
 };
 
 }  // namespace

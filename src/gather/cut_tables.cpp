@@ -144,7 +144,8 @@ std::size_t Cutter::fetch_table(const Table& table, const std::vector<std::strin
         "Keep home tables out of its policies, and sample it by SYSTEM or BERNOULLI.");
   }
   placed->input.filtered = !table.conditions.empty();
-  const std::size_t input = add_input(std::move(placed->input));
+  // One that is shared cannot be narrowed, but equal subqueries must stay equal.
+  const std::size_t input = add_input(std::move(placed->input), matches_subqueries_);
   std::size_t column = 0;
   for (const std::size_t position : table.columns) {
     if (!fields.partial) shipped_columns_[{table.from, position}] = {input, column++};

@@ -113,9 +113,8 @@ std::size_t Cutter::add_input(Input input, const Select& select) {
   return add_input(std::move(input));
 }
 
-// Equal subqueries must stay equal: GROUP BY and DISTINCT match expressions.
-std::size_t Cutter::add_input(Input input) {
-  if (input.repeatable) {
+std::size_t Cutter::add_input(Input input, bool may_reuse) {
+  if (input.repeatable && may_reuse) {
     const auto [known, added] = inputs_by_sql_.emplace(input.sql, plan_.inputs.size());
     if (!added) return *reused_inputs_.insert(known->second).first;
   }

@@ -22,7 +22,10 @@ namespace shoal::gather {
 class Cutter {
  public:
   Cutter(Statement& statement, Effort effort, Plan& plan)
-      : statement_(statement), effort_(effort), plan_(plan) {}
+      : statement_(statement),
+        effort_(effort),
+        plan_(plan),
+        matches_subqueries_(sql::matches_subqueries(statement.query())) {}
 
   void run();
 
@@ -78,7 +81,7 @@ class Cutter {
   void visit_subqueries(const sql::Expr& expr);
   void visit_subqueries(const sql::From& from);
   void visit_waiting_ctes();
-  std::size_t add_input(Input input);
+  std::size_t add_input(Input input, bool may_reuse = true);
   std::size_t add_input(Input input, const Select& select);
   Template edited(sql::Range range) const;
 
@@ -143,6 +146,7 @@ class Cutter {
   Statement& statement_;
   Effort effort_;
   Plan& plan_;
+  bool matches_subqueries_;
   Edits edits_;
   std::set<const sql::Cte*> used_ctes_;
   std::vector<const sql::Cte*> waiting_ctes_;

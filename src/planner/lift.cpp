@@ -40,28 +40,16 @@ class Chooser {
     return std::move(chosen_);
   }
 
-  // GROUP BY or DISTINCT may match a subquery with its twin, which gets other parameters.
-  bool matches_subqueries = false;
-
  private:
   void visit(const sql::Query& query) {
     sql::for_each_clause(query, [this](const Expr& expr, Clause clause) {
       if (clause == Clause::stored_value) take_operand(expr);
-      matches_subqueries |= clause == Clause::ordering && expr.query;
       if (clause != Clause::ordering || !expr.args.empty()) visit(expr, clause);
     });
   }
 
   void visit(const Expr& expr, Clause clause) {
     if (expr.query) visit(*expr.query);
-    matches_subqueries |= expr.query && (clause == Clause::ordering || in_distinct_);
-    const bool was_in_distinct =
-        std::exchange(in_distinct_, in_distinct_ || (expr.call && expr.call->distinct));
-    visit_operands(expr, clause);
-    in_distinct_ = was_in_distinct;
-  }
-
-  void visit_operands(const Expr& expr, Clause clause) {
     if (expr.kind == ExprKind::call && expr.text == "set_config") return;
     if (expr.kind == ExprKind::cast && expr.location < 0) return;  // type 'literal'
     if (clause == Clause::condition && is_comparison(expr)) {
@@ -102,15 +90,14 @@ class Chooser {
   std::string_view text_;
   Reach reach_;
   bool in_insert_ = false;
-  bool in_distinct_ = false;
   std::vector<bool> chosen_;
 };
 
 std::optional<Lifted> lift(const sql::Query& query, std::string_view text, const sql::Shape& shape,
                            Chooser::Reach reach, const Context& context) {
-  Chooser chooser(shape, text, reach);
-  const std::vector<bool> chosen = chooser.choose(query);
-  Lifted lifted{.is_exact = reach == Chooser::Reach::exact && !chooser.matches_subqueries};
+  const std::vector<bool> chosen = Chooser(shape, text, reach).choose(query);
+  // Twin subqueries would get different parameters.
+  Lifted lifted{.is_exact = reach == Chooser::Reach::exact && !sql::matches_subqueries(query)};
   sql::Splice splice(text);
   std::size_t copied = 0;
   for (std::size_t i = 0; i < chosen.size(); ++i) {

@@ -22,7 +22,23 @@ void visit_from(const From& from, const ClauseVisitor& visit) {
   if (from.on) visit(*from.on, Clause::condition);
 }
 
+bool matches_subqueries(const Expr& expr, bool is_matched) {
+  bool found = expr.query && (is_matched || sql::matches_subqueries(*expr.query));
+  is_matched |= expr.call && expr.call->distinct;
+  for_each_operand(
+      expr, [&](const Expr& operand) { found = found || matches_subqueries(operand, is_matched); });
+  return found;
+}
+
 }  // namespace
+
+bool matches_subqueries(const Query& query) {
+  bool found = false;
+  for_each_clause(query, [&found](const Expr& expr, Clause clause) {
+    found = found || matches_subqueries(expr, clause == Clause::ordering);
+  });
+  return found;
+}
 
 bool has_star(const std::vector<Expr>& list) {
   return std::ranges::find(list, ExprKind::star, &Expr::kind) != list.end();

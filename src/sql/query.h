@@ -188,4 +188,7 @@ void for_each_clause(const Query& query, const std::function<void(const Expr&, C
 // The same, but for WITH, FROM and inputs.
 void for_each_own_clause(const Query& query, const std::function<void(const Expr&, Clause)>& visit);
 
+// True if GROUP BY, DISTINCT or ORDER BY has a subquery, which may have to equal another.
+bool matches_subqueries(const Query& query);
+
 }  // namespace shoal::sql

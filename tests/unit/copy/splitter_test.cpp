@@ -18,9 +18,15 @@ using Streams = std::array<std::string, 3>;
 
 constexpr types::KeyType kTextKey{types::KeyFamily::text, oid::kText};
 constexpr types::KeyType kIntegerKey{types::KeyFamily::integer, oid::kInt4};
+
+Layout with_syntax(Layout layout, Syntax syntax) {
+  static_cast<Syntax&>(layout) = std::move(syntax);
+  return layout;
+}
+
 const Layout kText{.key = kIntegerKey};
-const Layout kCsv{.format = Format::csv, .delimiter = ',', .null = "", .key = kIntegerKey};
-const Layout kBinary{.format = Format::binary, .key = kIntegerKey};
+const Layout kCsv = with_syntax(kText, {.format = Format::csv, .delimiter = ',', .null = ""});
+const Layout kBinary = with_syntax(kText, {Format::binary});
 const std::string kHeader = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\3ext"s;
 const std::string kTrailer = "\xff\xff";
 
@@ -90,7 +96,7 @@ TEST(Splitter, DecodesTextKeys) {
   expect_key(kText, "a\t\\\\N\n", "\\N");
   expect_key(kText, "a\t\n", "");
   expect_key(kText, "a\tb\\", "b");
-  expect_key({.null = "a"}, "x\t\\141\n", "a");
+  expect_key({{.null = "a"}}, "x\t\\141\n", "a");
 }
 
 TEST(Splitter, DecodesCsvKeys) {
@@ -235,7 +241,7 @@ class SplitterProperty : public testing::TestWithParam<Format> {
 
 TEST_P(SplitterProperty, CutsChangeNothing) {
   const bool binary = GetParam() == Format::binary;
-  const Layout layout{.format = GetParam(), .key_field = 1, .key = kTextKey};
+  const Layout layout = with_syntax({.key_field = 1, .key = kTextKey}, {GetParam()});
   placement::Keyspace keyspace = kKeyspace;
   for (ShardId& owner : keyspace.owners) owner = static_cast<ShardId>(below(3));
   const auto piece_size = [this] { return 1 + below(12); };
