@@ -22,7 +22,6 @@ constexpr std::size_t kMostFilters = 128;
 constexpr int kMostGuesses = 3;
 
 using Source = gather::Input::Source;
-using Lock = gather::Input::Lock;
 
 class Narrower {
  public:
@@ -151,24 +150,15 @@ class Narrower {
       rows_[input].clear();
       Reading& reading = readings.emplace_back(whole_reading(survey_, input, inputs_[input].sql));
       if (narrowed_[input]) reading = read(input, std::move(reading.columns), parameters);
-      if (must_lock(input)) reading.sql += " FOR NO KEY UPDATE";
+      if (inputs_[input].locks) reading.sql += " FOR NO KEY UPDATE";
       reading.locks =
-          must_lock(input) || (!inputs_[input].repeatable && portal_.plan().effects.writes);
+          inputs_[input].locks || (!inputs_[input].repeatable && portal_.plan().effects.writes);
     }
     const std::uint64_t id =
         inputs_.size() == 1 ? prepared_id(survey_, portal_, survey_.input_id) : 0;
     auto fetched = co_await fetch(context_, portal_, survey_, readings, parameters, id);
     for (std::size_t i = 0; i < readings.size(); ++i)
       rows_[readings[i].input] = std::move(fetched[i]);
-  }
-
-  bool must_lock(std::size_t input) const {
-    const auto narrows = [input](const Filter& filter) {
-      return filter.keys && filter.link.source == input;
-    };
-    const Lock lock = inputs_[input].lock;
-    return lock == Lock::always ||
-           (lock == Lock::as_source && std::ranges::any_of(filters_, narrows));
   }
 
   // Says whether the guess was right.

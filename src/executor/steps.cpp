@@ -71,6 +71,11 @@ Task<Fetched> Steps::run(std::size_t input) {
     auto fetched = co_await fetch(context_, portal_, survey_, readings, share.parameters);
     for (std::size_t i = 0; i < all.size(); ++i) all[i].append(std::move(fetched[0][i]));
   }
+  // A later step may refer to those rows on any shard.
+  if (step.writes && portal_.plan().effects.writes_reference) {
+    co_await context_.transaction.catalog_change().copy_reference_changes(
+        portal_.statement->catalog);
+  }
   co_return all;
 }
 

@@ -138,6 +138,14 @@ void Cutter::note_equality(const sql::Expr& conjunct, const Tables& tables) {
     note(side_of(conjunct.args[0]), subquery);
     if (side_of(conjunct.args[0]).column.first != nullptr)
       equalities_.push_back({subquery, side_of(conjunct.args[0])});
+    const sql::Expr& row = conjunct.args[0];
+    for (std::size_t i = 0;
+         row.kind == ExprKind::row && !sql::has_star(row.args) && i < row.args.size(); ++i) {
+      note(side_of(row.args[i]), {{nullptr, i}, conjunct.query.get()});
+    }
+  } else if (conjunct.kind == ExprKind::any && conjunct.args[1].query &&
+             conjunct.args[1].kind == ExprKind::other) {
+    note(side_of(conjunct.args[0]), {{}, conjunct.args[1].query.get()});
   } else if (conjunct.kind == ExprKind::operation && conjunct.args.size() == 2) {
     note(side_of(conjunct.args[0]), side_of(conjunct.args[1]));
     note(side_of(conjunct.args[1]), side_of(conjunct.args[0]));

@@ -18,16 +18,21 @@ bool is_star(const sql::Target& target) {
 }
 
 // An INSERT gives these its column's type, whereas a subquery makes them text.
-bool is_untyped(const sql::Query& source, std::size_t column, std::size_t width) {
+const sql::Expr* untyped_output(const sql::Query& source, std::size_t column, std::size_t width) {
   const auto& outputs = source.outputs;
   const auto before =
       static_cast<std::size_t>(std::ranges::find_if(outputs, is_star) - outputs.begin());
   const auto after = static_cast<std::size_t>(
       std::find_if(outputs.rbegin(), outputs.rend(), is_star) - outputs.rbegin());
-  if (column >= before && width - column > after) return false;
-  const ExprKind kind =
-      outputs[column < before ? column : outputs.size() - (width - column)].value.kind;
-  return kind == ExprKind::string || kind == ExprKind::null;
+  if (column >= before && width - column > after) return nullptr;
+  const sql::Expr& value =
+      outputs[column < before ? column : outputs.size() - (width - column)].value;
+  return value.kind == ExprKind::string || value.kind == ExprKind::null ? &value : nullptr;
+}
+
+// A cast to it reads a literal as the column would, and leaves a value that is too long to fail.
+const std::string& input_type(const catalog::Column& column) {
+  return column.base_type_sql == "interval" ? column.type_sql : column.base_type_sql;
 }
 
 }  // namespace
@@ -66,7 +71,7 @@ class Cutter::InsertSource {
                              : edits.apply(statement_.text(), statement_.tokens(), item);
         edits.clear(item);
         edits.replace(item, Template("(").append(value).add(
-                                is_part(i) ? ")" : ")::" + given_[i]->base_type_sql));
+                                is_part(i) ? ")" : ")::" + input_type(*given_[i])));
       }
     }
   }
@@ -99,8 +104,14 @@ class Cutter::InsertSource {
       std::string value = fmt::format("c{}", i);
       if (column.identity != 0 && write_.query.overriding == sql::Overriding::user_value) {
         value = default_of(column);
-      } else if (!is_part(i) && is_untyped(write_.query.inputs[0], i, given_.size())) {
-        value += "::" + column.base_type_sql;
+      } else if (const sql::Expr* untyped =
+                     is_part(i) ? nullptr
+                                : untyped_output(write_.query.inputs[0], i, given_.size())) {
+        // Only a literal itself is read by an interval's fields.
+        if (untyped->kind == ExprKind::string && input_type(column) != column.base_type_sql) {
+          value = statement_[{statement_.token_of(*untyped), statement_.token_of(*untyped) + 1}];
+        }
+        value += "::" + input_type(column);
       }
       if (!column.generated)
         add(column, listed.empty() ? statement_.quoted(column.name) : statement_[listed[i]], value);

@@ -58,7 +58,7 @@ bool inserts_key(const sql::Branch& branch, const sql::Expr& key, const catalog:
 Error cannot_merge(const std::string& why) {
   return unsupported(
       "cannot run a MERGE across shards that inserts " + why,
-      "Put the source in a subquery with an alias, and compute the shard key there.");
+      "Put the source in a subquery with an alias, and compute the shard key and the row there.");
 }
 
 }  // namespace
@@ -74,6 +74,13 @@ Step Cutter::cut_merge(const Write& write) {
     return {staged_with(outline.whole).append(edited(outline.whole))};
 
   if (alias_of(source).empty()) throw cannot_merge("from a join or a function");
+  // It would show the column that the source gets.
+  for (const Use& use : statement_.uses_in({outline.where.begin, outline.whole.end})) {
+    const std::string& name =
+        use.expr->kind == ExprKind::star ? use.expr->qualifier : use.expr->text;
+    if (!use.field && name == alias_of(source))
+      throw cannot_merge("and uses the source's whole row");
+  }
   const catalog::Relation& table = *write.sharded;
   const planner::Names& names = statement_.names();
   const std::string alias = quote_name(alias_of(source));
@@ -91,7 +98,9 @@ Step Cutter::cut_merge(const Write& write) {
     Table target{&*query.target};
     find_columns(target, query, Role::rows);
     push_down(*query.where, {&target}, statement_.facts(query).depth);
-    rows.add("CASE WHEN EXISTS (SELECT FROM ").append(aliased(fetch_table(target), *query.target));
+    const std::size_t present = fetch_table(target);
+    lock_input(present, table);
+    rows.add("CASE WHEN EXISTS (SELECT FROM ").append(aliased(present, *query.target));
     rows.add(" WHERE ").append(edited(outline.where)).add(") THEN NULL");
     auto unmatched = outline.unmatched.begin();
     for (const sql::Branch& branch : query.branches) {

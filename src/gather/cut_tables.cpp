@@ -68,8 +68,9 @@ void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select
 
 // Returns the tables whose rows no join in `from` replaces with NULLs.
 Cutter::Tables Cutter::open_tables(const From& from, std::size_t depth, std::deque<Table>& all) {
-  if (from.kind == From::Kind::table && (is_shipped(statement_.item(from)) ||
-                                         (leaves_home_ && statement_.item(from).cte == nullptr))) {
+  if (from.kind == From::Kind::table &&
+      (is_shipped(statement_.item(from)) ||
+       ((leaves_home_ || writes_early_) && statement_.item(from).cte == nullptr))) {
     return {&all.emplace_back(Table{&from})};
   }
   if (from.kind != From::Kind::join) return {};

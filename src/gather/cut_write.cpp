@@ -37,7 +37,9 @@ std::size_t Cutter::cut_write(const sql::Query& query) {
 
   // Until something is written, the shards' own tables are as the whole statement must see them.
   std::optional<Placed> placed;
-  if (!std::exchange(has_written_, true) && &query != &statement_.query() &&
+  const bool is_first = written_.empty();
+  note_write(query);
+  if (is_first && &query != &statement_.query() &&
       !statement_.reads_ctes_outside(outline.whole, statement_.facts(query).depth + 1)) {
     placed = statement_.place(statement_[outline.whole]);
   }
@@ -85,40 +87,26 @@ std::shared_ptr<const planner::Route> Cutter::route_of(const Write& write, const
   return planner::fixed_route(names.catalog().keyspaces[write.sharded->keyspace].shards);
 }
 
-// The step starts later than its inputs were read. A row that has come since would be judged
-// against inputs that lack its partners, so the rows that it may change are read with them.
-Step Cutter::cut_change(const Write& write) {
-  const sql::Query& query = write.query;
-  const sql::WriteOutline& outline = write.outline;
-  const planner::Bindings::Item& item = statement_.item(*query.target);
-  const bool has_identity =
-      is_shipped(item) && item.resolved.relation->kind == catalog::RelationKind::table;
-  Table target{&*query.target};
-  cut_tables(query, Role::rows, nullptr, has_identity ? &target : nullptr);
-  for (const sql::From& from : query.from) visit_subqueries(from);
-  visit_subqueries(query);
-  visit_waiting_ctes();
-  Step step{staged_with(outline.whole)};
-  if (!has_identity) return {step.sql.append(edited(outline.whole))};
-
-  for (const Equality& equality : equalities_) {
-    for (const auto& [from, position] : {equality.target.column, equality.source.column}) {
-      if (from == target.from) target.columns.insert(position);
-    }
+// A later step would see what an earlier one has written, which one server hides from it.
+void Cutter::note_write(const sql::Query& query) {
+  const planner::Resolved table = statement_.names().find(query.target->table);
+  const bool only_adds = query.verb == Verb::insert && query.branches.empty();
+  const auto [earlier, is_first] = written_.emplace(query.target->table.name, only_adds);
+  const bool picks_rows =
+      (query.verb == Verb::update || query.verb == Verb::remove) && table.relation != nullptr &&
+      reads_target(query, sql::outline_of_write(query, statement_.tokens()).whole, statement_);
+  if (!is_first && !only_adds && !(earlier->second && picks_rows)) {
+    throw unsupported("cannot write " + planner::quoted(query.target->table.name) +
+                          " twice in one statement across shards",
+                      "Use two statements in one transaction.");
   }
-  const Identity identity = identity_of(*query.target, statement_);
-  std::vector<std::string> extra = identity.columns;
-  if (write.sharded != nullptr) extra.push_back(identity.hash);
-  const std::size_t rows = fetch_table(target, extra);
-  plan_.inputs[rows].lock = identity.by_place ? Input::Lock::always : Input::Lock::as_source;
-  if (write.sharded != nullptr) step.split = rows;
-
-  step.sql.append(edited(outline.before_where))
-      .add(" WHERE ")
-      .append(identity.is_among(rows, target.columns.size()));
-  if (query.where) step.sql.add(" AND (").append(edited(outline.where)).add(")");
-  step.sql.add(" ").append(edited(outline.tail));
-  return step;
+  earlier->second &= only_adds;
+  if (&query != &statement_.query() && !table.is(Distribution::sharded) &&
+      statement_.analysis().footprint.runs_reading_code) {
+    throw unsupported(
+        "cannot call a function that may read a table which WITH has written, across shards",
+        "Use two statements in one transaction.");
+  }
 }
 
 }  // namespace shoal::gather

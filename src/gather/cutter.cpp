@@ -31,10 +31,11 @@ Plan plan(std::string_view text, const planner::Context& context, Effort effort)
 void Cutter::run() {
   const sql::Query& query = statement_.query();
   const auto writes = [](const sql::Cte& cte) { return cte.query->writes(); };
+  writes_early_ = std::ranges::any_of(query.with, writes);
   if (query.writes()) {
     cut_write(query);
     plan_.ends_in_write = true;
-  } else if (std::ranges::any_of(query.with, writes)) {
+  } else if (writes_early_) {
     stage_ctes(query);
     const std::optional<Select> select = select_of(query, statement_);
     visit_parts(query, Role::rows, select ? &*select : nullptr);
@@ -61,7 +62,9 @@ void Cutter::visit_waiting_ctes() {
   while (!waiting_ctes_.empty()) {
     const sql::Cte* cte = waiting_ctes_.back();
     waiting_ctes_.pop_back();
-    visit(*cte->query, Role::rows);
+    const sql::Range body = sql::outline_of_cte(*cte, statement_.tokens()).body;
+    if (!leaves_home_ || !stage_subquery(*cte->query, body, Role::rows))
+      visit(*cte->query, Role::rows);
   }
 }
 

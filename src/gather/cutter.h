@@ -134,8 +134,14 @@ class Cutter {
 
   // cut_write.cpp
   std::size_t cut_write(const sql::Query& query);
-  Step cut_change(const Write& write);
+  void note_write(const sql::Query& query);
   std::shared_ptr<const planner::Route> route_of(const Write& write, const Step& step) const;
+
+  // cut_change.cpp
+  Step cut_change(const Write& write);
+  std::size_t pick_rows(const Write& write, Table& target, const Identity& identity,
+                        const std::vector<std::string>& joined);
+  void lock_input(std::size_t input, const catalog::Relation& table);
 
   // cut_insert.cpp
   Step cut_insert(const Write& write);
@@ -166,8 +172,9 @@ class Cutter {
     std::optional<std::size_t> input;
   };
   std::map<const sql::Cte*, StagedCte> staged_ctes_;
-  bool leaves_home_ = false;  // The text in hand will run on other shards.
-  bool has_written_ = false;
+  bool leaves_home_ = false;             // The text in hand will run on other shards.
+  bool writes_early_ = false;            // A CTE writes, so no table may be read where it stands.
+  std::map<std::string, bool> written_;  // By table, whether rows were only added.
   int depth_ = 0;
 };
 
@@ -176,6 +183,9 @@ void replace_table(const sql::From& table, Template subquery, const Statement& s
                    Edits& edits);
 // An input as an item of FROM, under the name of `item`.
 Template aliased(std::size_t input, const sql::From& item);
+
+// If not, a write needs neither the right to read its table, nor its SELECT policies.
+bool reads_target(const sql::Query& write, sql::Range whole, const Statement& statement);
 
 inline Error cannot_lock() {
   return unsupported("cannot lock the rows of this query across shards",

@@ -45,9 +45,7 @@ struct Input {
   bool sharded = false;
   bool filtered = false;    // It may well have few rows.
   bool repeatable = false;  // Running it twice does no harm.
-  // For the rows that a write may change. They must stay as they were read if other inputs are
-  // narrowed to their keys, or if only their place tells them apart.
-  enum class Lock { never, as_source, always } lock = Lock::never;
+  bool locks = false;       // Its rows must stay as they were read until a write has run.
 
   Source source = Source::fetched;
   std::optional<Step> step;    // In place of `sql`.

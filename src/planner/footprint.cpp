@@ -122,6 +122,7 @@ void Footprint::add_function(std::string_view name, const catalog::Function& fun
   }
   returns_sets |= function.returns_set;
   runs_user_code |= !function.bodies.empty();
+  runs_reading_code |= !function.bodies.empty() && function.volatility != 'i';
   add_code("function " + std::string(name), function.effects, names);
 }
 

@@ -22,7 +22,8 @@ struct Footprint {
   bool uses_reference = false;
   bool returns_sets = false;
   bool runs_user_code = false;
-  bool prefers_home = false;  // Copies of a reference table could answer differently.
+  bool runs_reading_code = false;  // Some of it is not immutable.
+  bool prefers_home = false;       // Copies of a reference table could answer differently.
   std::size_t volatile_calls = 0;
   // The first thing that only the home shard can do, and the way out if sharded tables are used.
   std::optional<Error> home_only;

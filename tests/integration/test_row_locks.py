@@ -111,3 +111,42 @@ def test_a_write_builds_on_a_change_that_it_waited_for(cluster, db, accounts, ha
             await_lock_wait(cluster)
         assert done.result().rowcount == 100
     assert ids(db, "SELECT balance FROM accounts WHERE id = %s", accounts[-1]) == [501]
+
+
+def while_it_waits(cluster, db, held, write, meanwhile):
+    """Runs `write`, which waits for the row `held` until another transaction has run `meanwhile`."""
+    other = cluster.router.connect()
+    with ThreadPoolExecutor() as threads:
+        with other.transaction():
+            other.execute("SELECT FROM accounts WHERE id = %s FOR UPDATE", [held])
+            done = threads.submit(db.execute, write)
+            await_lock_wait(cluster)
+            other.execute(meanwhile)
+        return done.result().rowcount
+
+
+def test_a_write_leaves_a_row_that_never_matched(cluster, db, accounts):
+    first, last = accounts[0], accounts[-1]
+    db.execute("CREATE TABLE amounts AS SELECT 100 AS amount")
+    db.execute("UPDATE accounts SET balance = 7 WHERE id = %s", [first])
+    odd = "DELETE FROM accounts WHERE NOT EXISTS (SELECT FROM amounts WHERE amount = balance)"
+    change = f"INSERT INTO amounts VALUES (8); UPDATE accounts SET balance = 8 WHERE id = {last}"
+    assert while_it_waits(cluster, db, first, odd, change) == 1
+
+
+def test_a_write_fails_if_a_join_column_changes_under_it(cluster, db, accounts):
+    first, last = accounts[0], accounts[-1]
+    db.execute("CREATE TABLE names AS SELECT g AS n, g::text AS name FROM generate_series(1, 5000) g")
+    name = "UPDATE accounts SET note = (SELECT name FROM names WHERE n = balance) WHERE id > 0"
+    change = f"UPDATE accounts SET balance = 8 WHERE id = {last}"
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        while_it_waits(cluster, db, first, name, change)
+
+
+def test_merge_inserts_a_row_whose_match_is_deleted(cluster, db, accounts):
+    merge = (
+        "MERGE INTO accounts USING (VALUES (4), (5), (6)) v (n) ON id = n + 1"
+        " WHEN MATCHED THEN UPDATE SET balance = 1 WHEN NOT MATCHED THEN INSERT VALUES (n + 1, 2)"
+    )
+    assert while_it_waits(cluster, db, 5, merge, "DELETE FROM accounts WHERE id = 5") == 3
+    assert ids(db, "SELECT balance FROM accounts WHERE id IN (5, 6, 7) ORDER BY id") == [2, 1, 1]

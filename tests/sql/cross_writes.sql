@@ -129,3 +129,37 @@ SELECT id FROM customers LIMIT 0 FOR UPDATE;
 WITH next AS (SELECT id FROM customers ORDER BY id DESC LIMIT 2 FOR UPDATE SKIP LOCKED)
   UPDATE customers c SET credit = 0 FROM next WHERE c.id = next.id;
 SELECT id FROM customers WHERE credit = 0;
+
+-- Temporary tables and reference tables, too, are read as they were, and written for later parts.
+CREATE TEMP TABLE queue AS SELECT id FROM customers;
+WITH emptied AS (DELETE FROM queue RETURNING 1) INSERT INTO loose SELECT id % 1000, 0 FROM queue;
+DROP TABLE queue;
+WITH added AS (INSERT INTO countries VALUES ('nz', 'New Zealand') RETURNING code)
+  INSERT INTO customers SELECT id + 2000, body, code FROM notes, added;
+WITH changed AS (UPDATE totals SET credit = 1 WHERE country = 'absent' RETURNING 1)
+  INSERT INTO totals SELECT 'absent', 1 WHERE NOT EXISTS (TABLE changed);
+BEGIN;
+UPDATE customers c SET credit = (WITH r AS (SELECT (random() * 1e9)::int x) SELECT x + c.id * 0 FROM r);
+SELECT count(DISTINCT credit) FROM customers;
+ROLLBACK;
+
+CREATE TABLE waits (k int PRIMARY KEY, took interval minute);
+-- @cluster
+SELECT shoal.distribute('waits', 'k');
+INSERT INTO waits SELECT id, '5' FROM notes;
+INSERT INTO waits VALUES ((SELECT -count(*) FROM customers), '6'), (-100, '7');
+TABLE waits;
+
+-- A write needs the rights, and meets the policies, that it would on one server.
+CREATE ROLE clerk;
+GRANT SELECT ON notes TO clerk;
+GRANT SELECT, UPDATE, DELETE ON waits TO clerk;
+ALTER TABLE waits ENABLE ROW LEVEL SECURITY;
+CREATE POLICY reads ON waits FOR SELECT USING (k > 3);
+CREATE POLICY deletes ON waits FOR DELETE USING (true);
+CREATE POLICY updates ON waits FOR UPDATE USING (k < 5);
+SET ROLE clerk;
+UPDATE waits SET took = (SELECT max(id) FROM notes) * interval '1 hour';
+DELETE FROM waits USING notes WHERE k = id AND took < interval '1 hour';
+RESET ROLE;
+TABLE waits;

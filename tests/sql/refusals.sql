@@ -26,6 +26,11 @@ DELETE FROM customers WHERE ctid = (SELECT min(ctid) FROM customers);
 -- @refused
 MERGE INTO customers c USING notes n ON c.name = n.body
   WHEN NOT MATCHED THEN INSERT VALUES (random() * 1e9, n.body);
+-- @refused
+MERGE INTO customers c USING notes n ON c.id = n.id WHEN NOT MATCHED THEN INSERT VALUES (n.id, to_json(n));
+-- @refused
+WITH raised AS (UPDATE customers SET credit = credit + 1 RETURNING id)
+  UPDATE customers SET credit = 0 WHERE id IN (TABLE raised);
 CREATE SEQUENCE numbers;
 -- @refused
 UPDATE customers SET credit = nextval('numbers');

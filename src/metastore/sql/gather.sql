@@ -6,6 +6,17 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN least(CASE WHEN count < 0 THEN 0 ELSE count END::numeric + greatest(skip, 0),
              9223372036854775807);
 
+-- It is not VOLATILE, so that a condition which calls it can still become a join.
+CREATE FUNCTION shoal.require_unchanged(is_unchanged boolean) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF NOT is_unchanged THEN
+    RAISE serialization_failure USING HINT = 'Run the transaction again.',
+      MESSAGE = 'could not write a row whose join column changed while other shards were read';
+  END IF;
+  RETURN true;
+END $$;
+
 DO $$
 DECLARE
   kind record;

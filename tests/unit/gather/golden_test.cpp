@@ -14,8 +14,7 @@ std::string text_of(const Template& sql) {
 
 std::string describe(const Input& input, Values parameters) {
   const std::string shards = fmt::format("on {}", fmt::join(input.route->shards(parameters), ","));
-  if (!input.step)
-    return shards + (input.lock == Input::Lock::always ? ", locked: " : ": ") + input.sql;
+  if (!input.step) return shards + (input.locks ? ", locked: " : ": ") + input.sql;
   return fmt::format("{} {}: {}", input.claim ? "claim" : "step",
                      input.step->split ? fmt::format("split by <{}>", *input.step->split) : shards,
                      text_of(input.step->sql));

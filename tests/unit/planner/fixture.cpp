@@ -117,7 +117,8 @@ void add_functions(catalog::Catalog& catalog) {
   catalog::derive_builtin_effects(builtins);
   catalog.builtins = std::make_shared<catalog::Functions>(std::move(builtins));
 
-  for (const char* name : {"page_end", "as_summand"}) catalog.functions[name] = {};
+  for (const char* name : {"page_end", "as_summand", "require_unchanged"})
+    catalog.functions[name] = {};
   catalog.functions["twice"].bodies = {"SELECT $1 * 2"};
   catalog.functions["order_count"].bodies = {"SELECT count(*) FROM public.orders"};
   catalog.functions["log_at_home"].bodies = {"BEGIN INSERT INTO settings VALUES (1); END"};
