@@ -114,7 +114,7 @@ def test_a_write_builds_on_a_change_that_it_waited_for(cluster, db, accounts, ha
 
 
 def while_it_waits(cluster, db, held, write, meanwhile):
-    """Runs `write`, which waits for the row `held` until another transaction has run `meanwhile`."""
+    """Runs `write`, which waits for the row `held` until its holder has run `meanwhile`."""
     other = cluster.router.connect()
     with ThreadPoolExecutor() as threads:
         with other.transaction():
@@ -136,7 +136,7 @@ def test_a_write_leaves_a_row_that_never_matched(cluster, db, accounts):
 
 def test_a_write_fails_if_a_join_column_changes_under_it(cluster, db, accounts):
     first, last = accounts[0], accounts[-1]
-    db.execute("CREATE TABLE names AS SELECT g AS n, g::text AS name FROM generate_series(1, 5000) g")
+    db.execute("CREATE TABLE names AS SELECT n, n::text AS name FROM generate_series(1, 5000) n")
     name = "UPDATE accounts SET note = (SELECT name FROM names WHERE n = balance) WHERE id > 0"
     change = f"UPDATE accounts SET balance = 8 WHERE id = {last}"
     with pytest.raises(psycopg.errors.SerializationFailure):
