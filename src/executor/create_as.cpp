@@ -32,18 +32,25 @@ class Columns {
     co_return columns;
   }
 
-  // Rows lose their domains and modifiers on the way from the shards.
+  // Rows lose their domains and modifiers on the way from the shards. An outer join may have put
+  // NULL where a domain allows none, so that is not cast.
   std::string select_from(std::string_view query) const {
-    return fmt::format("SELECT {} FROM ({}) AS source ({})", list("c{0}::{2} AS {1}"), query,
+    const std::string items =
+        list("c{0}::{2} AS {1}", "(SELECT c{0}::{2} WHERE c{0} IS DISTINCT FROM NULL) AS {1}");
+    return fmt::format("SELECT {} FROM ({}) AS source ({})", items, query,
                        gather::column_list(rows_.size()));
   }
-  std::string select_nulls() const { return "SELECT " + list("NULL::{2} AS {1}"); }
+  std::string select_nulls() const {
+    const std::string_view item = "NULL::{2} AS {1}";
+    return "SELECT " + list(item, item);
+  }
 
  private:
-  std::string list(std::string_view item) const {
+  std::string list(std::string_view plain_item, std::string_view domain_item) const {
     std::vector<std::string> items;
     items.reserve(rows_.size());
     for (const Row& row : rows_) {
+      const std::string_view item = row.at(2) == "t" ? domain_item : plain_item;
       items.push_back(fmt::format(fmt::runtime(item), items.size(), row.at(0).value_or(""),
                                   row.at(1).value_or("")));
     }
@@ -249,9 +256,10 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Refresh& refr
                                                      {secret(context), view});
   if (owner.empty()) co_return co_await run_on_shards(context, portal, {kHomeShard});
 
-  const Columns columns = co_await Columns::of(home, view);
   std::optional<backend::Settings> own_settings;
   if (const auto& role = owner[0].at(0)) own_settings = co_await become(context, home, *role);
+  // Types are spelled for the search_path that is now in force.
+  const Columns columns = co_await Columns::of(home, view);
   const Source source =
       co_await without_position(gather_source(context, refresh.query, portal, true));
   const std::string cursor = co_await open_cursor(context, home, source, columns);

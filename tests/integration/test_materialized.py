@@ -112,6 +112,54 @@ def test_the_owners_code_does_not_run_in_a_stronger_session(db, clerk, query):
         assert clerk.execute("SELECT count(*) FROM m").fetchone() == (100,)
 
 
+def test_a_weaker_role_cannot_overload_what_a_view_calls(db, clerk):
+    db.execute(
+        "GRANT SELECT ON accounts TO clerk; CREATE SCHEMA lib; GRANT USAGE ON SCHEMA lib TO clerk;"
+        "CREATE FUNCTION lib.who(anyelement) RETURNS text LANGUAGE sql AS $$SELECT 'admin'$$;"
+        "CREATE OPERATOR lib.! (FUNCTION = lib.who, RIGHTARG = anyelement);"
+        "CREATE VIEW nested AS SELECT lib.who(id) FROM accounts; GRANT SELECT ON nested TO clerk;"
+        "CREATE ROLE chief SUPERUSER; CREATE MATERIALIZED VIEW chiefs AS TABLE nested;"
+        "ALTER MATERIALIZED VIEW chiefs OWNER TO chief"
+    )
+    clerk.execute(
+        "CREATE MATERIALIZED VIEW called AS SELECT lib.who(id) FROM accounts;"
+        "CREATE MATERIALIZED VIEW operated AS SELECT OPERATOR(lib.!) id FROM accounts;"
+        "CREATE MATERIALIZED VIEW indirect AS TABLE nested; CREATE DOMAIN own_type AS bigint;"
+        + TOTAL
+    )
+    views = "called", "operated", "indirect", "chiefs"
+    for opening in (
+        "GRANT CREATE ON SCHEMA lib TO clerk",
+        "GRANT CREATE ON SCHEMA lib TO PUBLIC",
+        "CREATE FUNCTION lib.who(int8) RETURNS text RETURN 'clerk';"
+        "ALTER FUNCTION lib.who(int8) OWNER TO clerk",
+        "CREATE DOMAIN lib.who AS int8; ALTER DOMAIN lib.who OWNER TO clerk",
+        "CREATE FUNCTION lib.who(own_type) RETURNS text RETURN 'clerk'",
+    ):
+        with db.transaction(force_rollback=True):
+            db.execute(opening)
+            db.execute("REFRESH MATERIALIZED VIEW total")
+            for view in views:
+                with pytest.raises(errors.FeatureNotSupported, match="overload"), db.transaction():
+                    db.execute(f"REFRESH MATERIALIZED VIEW {view}")
+    for view in views:
+        db.execute(f"REFRESH MATERIALIZED VIEW {view}")
+        assert db.execute(f"SELECT DISTINCT * FROM {view}").fetchall() == [("admin",)]
+
+
+def test_another_caller_finds_the_types_and_collations_of_columns(db, clerk):
+    db.execute(
+        "GRANT SELECT ON accounts TO clerk; CREATE TYPE mood AS ENUM ('glad');"
+        'CREATE COLLATION bytewise FROM "C"'
+    )
+    clerk.execute(
+        "CREATE MATERIALIZED VIEW m AS SELECT id, 'glad'::mood, id::text COLLATE bytewise AS label "
+        "FROM accounts WITH NO DATA"
+    )
+    db.execute("REFRESH MATERIALIZED VIEW m")
+    assert db.execute("SELECT * FROM m WHERE id = 7").fetchall() == [(7, "glad", "7")]
+
+
 @pytest.mark.parametrize(
     "view",
     ["TABLE t; CREATE INDEX ON m (own(k))", "SELECT k, '{1}'::own_type[] FROM t"],

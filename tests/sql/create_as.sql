@@ -77,6 +77,25 @@ BEGIN READ ONLY;
 CREATE TABLE failed AS TABLE customers;
 ROLLBACK;
 
+-- An outer join puts NULL in a domain that allows none. With a NOT VALID constraint, the column
+-- is gathered as the base type.
+CREATE DOMAIN required AS varchar(3) COLLATE "C" NOT NULL;
+CREATE DOMAIN unchecked AS varchar(3) NOT NULL DEFAULT 'x';
+ALTER DOMAIN unchecked ADD CHECK (VALUE <> '') NOT VALID;
+CREATE TABLE labels (k int, label required, mark unchecked);
+-- @cluster
+SELECT shoal.distribute('labels', 'k');
+INSERT INTO labels VALUES (1, 'a'), (2, 'B'), (3, 'c');
+CREATE TABLE new_outer AS
+SELECT a.k, b.label, b.mark FROM kinds a LEFT JOIN labels b ON b.k = a.k + 1;
+CREATE MATERIALIZED VIEW new_outer_view AS
+SELECT a.k, b.label, b.mark FROM kinds a LEFT JOIN labels b USING (k);
+SELECT * FROM new_outer UNION ALL TABLE new_outer_view;
+DELETE FROM labels WHERE k = 1;
+REFRESH MATERIALIZED VIEW new_outer_view;
+SELECT * FROM new_outer_view;
+SELECT * FROM layouts WHERE relname LIKE 'new_outer%' ORDER BY relname, attnum;
+
 -- The new table hides one that the query reads.
 BEGIN;
 CREATE TEMP TABLE notes ON COMMIT DROP AS SELECT body, name FROM notes JOIN customers USING (id);

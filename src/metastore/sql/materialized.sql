@@ -3,11 +3,12 @@
 -- a CTE that never runs: it holds the dependencies, and it is what a router runs across the shards.
 
 CREATE FUNCTION shoal.typed_columns(relation regclass)
-RETURNS TABLE (name text, type text) LANGUAGE sql STABLE
+RETURNS TABLE (name text, type text, is_domain boolean) LANGUAGE sql STABLE
 BEGIN ATOMIC
   SELECT quote_ident(attname),
          concat_ws(' COLLATE ', format_type(atttypid, atttypmod),
-                   nullif(attcollation, 0)::regcollation)
+                   nullif(attcollation, 0)::regcollation),
+         (SELECT typtype = 'd' FROM pg_type WHERE oid = atttypid)
   FROM pg_attribute WHERE attrelid = relation AND attnum > 0 ORDER BY attnum;
 END;
 
@@ -55,7 +56,7 @@ CREATE FUNCTION shoal.outranks_session(role oid) RETURNS boolean LANGUAGE sql ST
 RETURN pg_has_role(role, session_user, 'MEMBER')
     OR role = (SELECT nspowner FROM pg_namespace WHERE nspname = 'shoal');
 
-CREATE FUNCTION shoal.untrusted_parts(view oid) RETURNS SETOF text LANGUAGE sql STABLE
+CREATE FUNCTION shoal.view_parts(view oid) RETURNS TABLE (class oid, object oid) LANGUAGE sql STABLE
 BEGIN ATOMIC
   WITH RECURSIVE part (class, object) AS (
     SELECT 'pg_rewrite'::regclass::oid, oid FROM pg_rewrite WHERE ev_class = view
@@ -67,6 +68,12 @@ BEGIN ATOMIC
       WHERE class = 'pg_class'::regclass AND ev_class = object) AS used (class, object)
     WHERE (used.class, used.object) <> ('pg_class'::regclass, view)
   )
+  SELECT * FROM part;
+END;
+
+CREATE FUNCTION shoal.untrusted_parts(view oid) RETURNS SETOF text LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH part AS (SELECT * FROM shoal.view_parts(view))
   SELECT pg_describe_object(class, object, 0)
   FROM part
   JOIN pg_database db ON db.datname = current_database()
@@ -89,6 +96,46 @@ BEGIN ATOMIC
                                OR 'cstring'::regtype = ANY (f.proargtypes));
 END;
 
+-- The roles that have a say in what a call by a name in the schema means. PUBLIC is 0. A call can
+-- turn out to be a cast to a type of that name, and the owner of an argument's type can add casts.
+CREATE FUNCTION shoal.schema_authors(namespace oid) RETURNS SETOF oid LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH callable (owner, arguments) AS (
+    SELECT proowner, proargtypes::oid[] FROM pg_proc WHERE pronamespace = namespace
+    UNION ALL
+    SELECT oprowner, ARRAY[oprleft, oprright] FROM pg_operator WHERE oprnamespace = namespace
+  ), author (role) AS (
+    SELECT nspowner FROM pg_namespace WHERE oid = namespace
+    UNION
+    SELECT grantee FROM pg_namespace, aclexplode(nspacl)
+    WHERE oid = namespace AND privilege_type = 'CREATE'
+    UNION
+    SELECT owner FROM callable
+    UNION
+    SELECT typowner FROM pg_type
+    WHERE typnamespace = namespace OR oid IN (SELECT unnest(arguments) FROM callable)
+  )
+  SELECT CASE pg_get_userbyid(role) WHEN 'pg_database_owner' THEN datdba ELSE role END
+  FROM author, pg_database WHERE datname = current_database();
+END;
+
+-- A router runs the query's text, so a better match can take the place of a function or operator
+-- that the view is bound to. The text gives the schema of each one outside pg_catalog.
+CREATE FUNCTION shoal.untrusted_schemas(view oid) RETURNS SETOF regnamespace LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH part AS (SELECT * FROM shoal.view_parts(view)), searched (namespace) AS (
+    SELECT 'pg_catalog'::regnamespace::oid
+    UNION
+    SELECT pronamespace FROM part JOIN pg_proc ON class = 'pg_proc'::regclass AND oid = object
+    UNION
+    SELECT oprnamespace
+    FROM part JOIN pg_operator ON class = 'pg_operator'::regclass AND oid = object
+  )
+  SELECT namespace::regnamespace FROM searched
+  WHERE EXISTS (SELECT FROM shoal.schema_authors(namespace) AS author
+                WHERE author = 0 OR NOT shoal.outranks_session(author));
+END;
+
 -- Waits for other refreshes of the view, so that older rows cannot replace newer ones. Returns no
 -- row if PostgreSQL itself will refuse the refresh, and otherwise the role to become, if any.
 CREATE FUNCTION shoal.begin_refresh(secret text, target oid) RETURNS SETOF name
@@ -103,11 +150,14 @@ BEGIN
   END IF;
   INSERT INTO shoal.refresh_turn VALUES (target);
   DELETE FROM shoal.refresh_turn WHERE view = target;
-  IF pg_get_userbyid(owner) <> shoal.caller() AND NOT shoal.outranks_session(owner) THEN
+  IF pg_get_userbyid(owner) <> shoal.caller() THEN
     PERFORM shoal.fail('0A000',
       format('cannot refresh %s for its owner, as it uses %s', target::regclass, part),
       format('Refresh it as %s.', owner::regrole))
-    FROM shoal.untrusted_parts(target) AS part;
+    FROM (SELECT * FROM shoal.untrusted_parts(target) WHERE NOT shoal.outranks_session(owner)
+          UNION ALL
+          SELECT format('a function or operator in schema %s, which a weaker role could overload', s)
+          FROM shoal.untrusted_schemas(target) AS s) AS risk (part);
   END IF;
   RETURN NEXT nullif(pg_get_userbyid(owner), shoal.caller());
 END $$;
