@@ -15,6 +15,14 @@ add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initialize
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
+# Most of a file's time in the compiler and in clang-tidy goes to its headers, so each layer is
+# one unit. Files that include PostgreSQL's headers stay apart, with their macros.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+file(GLOB adapter src/sql/adapter/*.cpp)
+set_source_files_properties(${adapter} src/auth/saslprep.cpp src/types/encoding.cpp src/types/key.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Pure: no I/O.
 shoal_layer(base fmt::fmt spdlog::spdlog Boost::headers)
 shoal_layer(wire shoal_base)

@@ -18,6 +18,8 @@ struct Value {
   Oid type = 0;  // 0 when nobody has said.
 };
 using Values = std::span<const Value>;
+// The protocol counts parameters in 16 bits.
+constexpr std::size_t kMaxParameters = 65535;
 
 using Row = std::vector<std::optional<std::string>>;
 using Rows = std::vector<Row>;

@@ -22,7 +22,6 @@ using planner::CopyOut;
 using Fields = std::vector<wire::Field>;
 
 constexpr std::uint32_t kConvertedBatchRows = 1000;
-constexpr std::uint16_t kBinary[] = {1};
 
 // Has the home shard copy no rows of the same columns, which checks the options. Passes on its
 // CopyOutResponse, and returns its data.
@@ -96,7 +95,8 @@ Task<> send_converted(Context& context, const Portal& query, Array lines,
   const std::string array = std::move(lines).take();
   const Value values[] = {{array, true}, {encoding}};
   backend::Connection& home = *(co_await context.participants().join(kHomeShard))->connection;
-  send_request(home, query.catalog(), {{kConvert, kTypes}, values, kBinary}, context.client);
+  send_request(home, query.catalog(), {{kConvert, kTypes}, values, wire::kAllBinary},
+               context.client);
   while (home.busy()) {
     const wire::Message message = co_await home.next();
     if (message.type() != kDataRow) continue;

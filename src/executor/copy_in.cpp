@@ -29,9 +29,10 @@ Task<> await_start(Client& client, backend::Connection& connection, bool first) 
   }
 }
 
-class CopyIn {
+class CopyReceiver {
  public:
-  CopyIn(Context& context, const Portal& portal, const planner::CopyIn& plan, const Group& group)
+  CopyReceiver(Context& context, const Portal& portal, const planner::CopyIn& plan,
+               const Group& group)
       : context_(context), client_(context.client), portal_(portal), group_(group) {
     if (plan.keyspace != nullptr && group.size() > 1)
       splitter_.emplace(plan.layout, *plan.keyspace);
@@ -192,7 +193,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::CopyIn& copy)
   context.client.describe();
   const Group group = co_await enlist(
       context, portal, copy.keyspace != nullptr ? copy.keyspace->shards : ShardSet{kHomeShard});
-  auto outcome = co_await CopyIn(context, portal, copy, group).run();
+  auto outcome = co_await CopyReceiver(context, portal, copy, group).run();
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
   co_return outcome;
 }

@@ -21,8 +21,6 @@ constexpr std::size_t kMostRounds = 8;
 constexpr std::size_t kMostFilters = 128;
 constexpr int kMostGuesses = 3;
 
-using Source = gather::Input::Source;
-
 class Narrower {
  public:
   Narrower(Context& context, const Portal& portal, const Survey& survey, std::vector<Fetched>& rows)
@@ -146,7 +144,7 @@ class Narrower {
     Parameters parameters = client_parameters();
     std::vector<Reading> readings;
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
-      if (inputs_[input].source != Source::fetched) continue;
+      if (inputs_[input].source != gather::Input::Source::fetched) continue;
       rows_[input].clear();
       Reading& reading = readings.emplace_back(whole_reading(survey_, input, inputs_[input].sql));
       if (narrowed_[input]) reading = read(input, std::move(reading.columns), parameters);

@@ -7,7 +7,6 @@ namespace shoal::executor {
 namespace {
 
 using namespace wire::from_server;
-using Direction = OidTranslator::Direction;
 
 constexpr std::size_t kMostHeldBytes = 1 << 30;
 
@@ -31,7 +30,7 @@ Request request_for(const Portal& portal, const Client& client) {
 
 bool send_binding(backend::Connection& connection, const catalog::Catalog& catalog,
                   const Request& request) {
-  const OidTranslator oids(catalog, connection.shard(), Direction::from_home);
+  const OidTranslator oids(catalog, connection.shard(), OidTranslator::Direction::from_home);
   backend::Statement statement = request.statement;
   connection.trace(statement.sql);
   Values values = request.values;
@@ -93,7 +92,10 @@ void hold_row(std::string& rows, const wire::Message& row) {
 }
 
 Relay::Relay(Client& client, const catalog::Catalog& catalog, ShardId shard, std::string* hold)
-    : client_(client), oids_(catalog, shard, Direction::to_home), shard_(shard), hold_(hold) {}
+    : client_(client),
+      oids_(catalog, shard, OidTranslator::Direction::to_home),
+      shard_(shard),
+      hold_(hold) {}
 
 void Relay::take(const wire::Message& message) {
   switch (message.type()) {

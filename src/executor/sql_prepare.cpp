@@ -25,7 +25,6 @@ Task<std::vector<Oid>> find_types(Context& context, const std::vector<std::strin
 Task<std::string> evaluate_arguments(Context& context, const Portal& portal,
                                      const planner::Execute& execute,
                                      const std::vector<Oid>& types) {
-  static constexpr std::uint16_t kBinary[] = {1};
   std::string sql = "SELECT $1";
   for (std::size_t i = 2; i <= types.size(); ++i) sql += fmt::format(", ${}", i);
   const auto echo = co_await context.statements.plan(sql, types);
@@ -35,7 +34,7 @@ Task<std::string> evaluate_arguments(Context& context, const Portal& portal,
   const auto arguments = connection.edited(query).value_or(query).substr(query.find(' '));
   connection.send_parse({echo->sql, echo->types, echo->id});
   connection.send_parse({"EXECUTE " + backend::statement_name(echo->id) + arguments});
-  connection.send_bind("", 0, {}, kBinary);
+  connection.send_bind("", 0, {}, wire::kAllBinary);
   connection.send_execute("", 0);
   connection.sync();
   std::string row;

@@ -11,14 +11,8 @@ namespace shoal::executor {
 namespace {
 
 using namespace wire::from_server;
-using Verb = planner::TransactionControl::Verb;
 
 constexpr std::size_t kMostStatements = 100'000;
-
-template <typename... Actions>
-bool is_any(const planner::Plan& plan) {
-  return (std::holds_alternative<Actions>(plan.action) || ...);
-}
 
 // Whether the plan is the same whatever tables and functions there are. This spares a migration
 // from loading the catalog after each of its statements.
@@ -79,6 +73,7 @@ void check_count(const wire::Bind& bind, std::size_t required) {
 
 void check_runnable(const planner::Plan& plan, const transaction::Transaction& transaction) {
   if (!transaction.failed() || is_any<planner::Empty>(plan)) return;
+  using Verb = planner::TransactionControl::Verb;
   const auto* control = std::get_if<planner::TransactionControl>(&plan.action);
   if (control == nullptr || (control->verb != Verb::commit && control->verb != Verb::rollback &&
                              control->verb != Verb::rollback_to)) {

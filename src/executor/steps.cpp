@@ -7,8 +7,6 @@
 namespace shoal::executor {
 namespace {
 
-using Source = gather::Input::Source;
-
 // In place of the owner of a row that goes to every shard.
 constexpr ShardId kEveryShard = UINT16_MAX;
 
@@ -54,7 +52,7 @@ Task<> Steps::run_until(std::size_t end) {
   }
   co_await fetch_narrowed(context_, portal_, survey_, rows);
   for (std::size_t input = 0; input < end; ++input) {
-    if (inputs[input].source == Source::step) rows[input] = co_await run(input);
+    if (inputs[input].source == gather::Input::Source::step) rows[input] = co_await run(input);
   }
 }
 

@@ -23,9 +23,8 @@ struct Partials {
 };
 
 Task<Partials> collect(Context& context, const Portal& portal, const transaction::Group& group) {
-  static constexpr std::uint16_t kBinary[] = {1};
   auto request = request_for(portal, context.client);
-  request.result_formats = kBinary;
+  request.result_formats = wire::kAllBinary;
   request.max_rows = 0;
   request.describe = true;
   for (const auto* member : group)

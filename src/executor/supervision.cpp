@@ -9,11 +9,6 @@ constexpr const char* kFanOutHint =
     "Restrict every sharded table to one shard key value, as in WHERE key = $1, or permit this "
     "statement with SET LOCAL shoal.cross_shard = allow. EXPLAIN shows its route.";
 
-template <typename... Actions>
-bool is_any(const planner::Plan& plan) {
-  return (std::holds_alternative<Actions>(plan.action) || ...);
-}
-
 }  // namespace
 
 void supervise(Context& context) {

@@ -12,8 +12,7 @@ namespace {
 
 using gather::Effort;
 
-constexpr std::size_t kMostParameters = 65535;
-constexpr std::size_t kLargestInlineText = 4096;
+constexpr std::size_t kLargestInlineCut = 4096;
 
 Error cannot_gather(std::string detail) {
   return unsupported(
@@ -74,7 +73,7 @@ class Surveyor {
     const auto work = [&] {
       survey_->plan = gather::plan(portal_.statement->sql, planning, effort);
     };
-    if (portal_.statement->sql.size() > kLargestInlineText) {
+    if (portal_.statement->sql.size() > kLargestInlineCut) {
       co_await context_.participants().cluster().loop().offload(work);
     } else {
       work();
@@ -122,7 +121,7 @@ class Surveyor {
       if (input != last) add(input);
     }
     if (last) add(*last);
-    if (bound.types.size() + survey_->plan.links.size() > kMostParameters) {
+    if (bound.types.size() + survey_->plan.links.size() > kMaxParameters) {
       throw Error("54000", "cannot gather more than 65535 columns and parameters");
     }
     bound.sql = text.fill(

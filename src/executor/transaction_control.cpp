@@ -5,7 +5,6 @@
 namespace shoal::executor {
 namespace {
 
-using Verb = planner::TransactionControl::Verb;
 using Block = transaction::Transaction::Block;
 
 void require_block(const Context& context, const std::string& statement) {
@@ -19,7 +18,7 @@ Task<Outcome> end_transaction(Context& context, const planner::TransactionContro
   if (transaction.block() != Block::opened) {
     context.client.warn("25P01", "there is no transaction in progress");
   }
-  if (control.verb == Verb::rollback || transaction.failed()) {
+  if (control.verb == planner::TransactionControl::Verb::rollback || transaction.failed()) {
     co_await transaction.rollback(control.chain);
     co_return Outcome{"ROLLBACK"};
   }
@@ -33,24 +32,24 @@ Task<Outcome> run(Context& context, Portal&, const planner::TransactionControl& 
   auto& transaction = context.transaction;
   context.client.describe();
   switch (control.verb) {
-    case Verb::commit:
-    case Verb::rollback:
+    case planner::TransactionControl::Verb::commit:
+    case planner::TransactionControl::Verb::rollback:
       co_return co_await end_transaction(context, control);
-    case Verb::begin:
+    case planner::TransactionControl::Verb::begin:
       if (transaction.block() == Block::opened) {
         context.client.warn("25001", "there is already a transaction in progress");
       }
       co_await transaction.begin(control.modes, control.isolation);
       break;
-    case Verb::savepoint:
+    case planner::TransactionControl::Verb::savepoint:
       require_block(context, "SAVEPOINT");
       co_await transaction.savepoint(control.savepoint);
       break;
-    case Verb::release:
+    case planner::TransactionControl::Verb::release:
       require_block(context, "RELEASE SAVEPOINT");
       co_await transaction.release_savepoint(control.savepoint);
       break;
-    case Verb::rollback_to:
+    case planner::TransactionControl::Verb::rollback_to:
       require_block(context, "ROLLBACK TO SAVEPOINT");
       co_await transaction.rollback_to(control.savepoint);
       context.statements.forget_own_plans();

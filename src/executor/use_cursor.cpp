@@ -17,9 +17,8 @@ using transaction::Participant;
 using Verb = UseCursor::Verb;
 
 wire::Formats formats_of(const Portal& portal, const Cursor& cursor) {
-  static constexpr std::uint16_t kBinary[] = {1};
   if (!portal.simple) return portal.bind.result_formats;
-  return cursor.binary ? kBinary : wire::Formats();
+  return cursor.binary ? wire::kAllBinary : wire::Formats();
 }
 
 Outcome moved(const UseCursor& use, std::int64_t rows) {

@@ -99,8 +99,8 @@ Task<> Session::handle(wire::Message message) {
       co_return client_.forward(std::exchange(context_.transaction.notices, {}));
     case kFlush:
       co_return client_.flush();
-    case kCopyData:
-    case kCopyDone:
+    case wire::from_client::kCopyData:
+    case wire::from_client::kCopyDone:
     case kCopyFail:
       co_return;  // What remains of a COPY that failed.
     default:

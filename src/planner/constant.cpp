@@ -14,7 +14,6 @@ namespace {
 
 using sql::ExprKind;
 using types::KeyFamily;
-using Source = Constant::Source;
 
 // A longer BETWEEN reaches every shard anyway.
 constexpr std::uint64_t kMaxRange = 64;
@@ -58,12 +57,13 @@ class Evaluated {
  public:
   // Returns false where only a server can tell.
   bool evaluate(const Constant& constant, Values parameters) {
-    if (constant.source == Source::literal) {
+    if (constant.source == Constant::Source::literal) {
       value_ = {constant.text, false, constant.type};
-    } else if (constant.source == Source::parameter && constant.parameter < parameters.size()) {
+    } else if (constant.source == Constant::Source::parameter &&
+               constant.parameter < parameters.size()) {
       value_ = parameters[constant.parameter];
     } else {
-      return constant.source == Source::null;
+      return constant.source == Constant::Source::null;
     }
     if (!value_.bytes) return true;
     if (constant.cast != 0 && !convert(constant)) return false;
@@ -134,11 +134,11 @@ std::optional<KeyFamily> family_of(Oid type) {
 }
 
 void apply_cast(const sql::Expr& cast, bool as_array, Constant& constant) {
-  if (constant.source == Source::null) return;
+  if (constant.source == Constant::Source::null) return;
   const Oid element = cast_type(cast);
   const bool limits = cast.has_modifier && element == oid::kVarchar && !as_array && cast.number > 0;
   if (element == 0 || (cast.has_modifier && !limits) || constant.cast_length >= 0) {
-    constant.source = Source::opaque;
+    constant.source = Constant::Source::opaque;
     return;
   }
   const Oid type = as_array ? known_type(element)->array : element;
@@ -146,10 +146,10 @@ void apply_cast(const sql::Expr& cast, bool as_array, Constant& constant) {
   if (limits) constant.cast_length = cast.number;
   if (constant.cast == 0) {
     constant.cast = type;
-  } else if (constant.source == Source::literal && constant.type == 0) {
+  } else if (constant.source == Constant::Source::literal && constant.type == 0) {
     constant.type = std::exchange(constant.cast, type);
   } else if (!cast_preserves(constant.cast, type)) {
-    constant.source = Source::opaque;
+    constant.source = Constant::Source::opaque;
   }
 }
 
@@ -158,14 +158,16 @@ std::optional<Constant> to_constant(const sql::Expr& expr, bool exact_strings) {
     case ExprKind::null:
       return Constant{};
     case ExprKind::boolean:
-      return Constant{Source::opaque};
+      return Constant{Constant::Source::opaque};
     case ExprKind::number:
-      return Constant{.source = Source::literal, .type = number_type(expr.text), .text = expr.text};
+      return Constant{
+          .source = Constant::Source::literal, .type = number_type(expr.text), .text = expr.text};
     case ExprKind::string:
-      if (!exact_strings && !types::is_plain_ascii(expr.text)) return Constant{Source::opaque};
-      return Constant{.source = Source::literal, .text = expr.text};
+      if (!exact_strings && !types::is_plain_ascii(expr.text))
+        return Constant{Constant::Source::opaque};
+      return Constant{.source = Constant::Source::literal, .text = expr.text};
     case ExprKind::parameter:
-      return Constant{.source = Source::parameter,
+      return Constant{.source = Constant::Source::parameter,
                       .parameter = static_cast<std::size_t>(expr.number)};
     case ExprKind::cast: {
       std::optional<Constant> constant = to_constant(expr.args[0], exact_strings);

@@ -12,10 +12,6 @@ namespace {
 
 using sql::Token;
 
-std::string text_of(sql::Span span, const Request& request) {
-  return std::string(request.text.substr(span.begin, span.end - span.begin));
-}
-
 // SELECT INTO has no WITH NO DATA, so it becomes CREATE TABLE AS.
 CreateAs split_select_into(const sql::CreateAs& create, const Request& request) {
   const auto name_begin = static_cast<std::size_t>(create.name.location);
@@ -27,8 +23,8 @@ CreateAs split_select_into(const sql::CreateAs& create, const Request& request) 
   }
   while (lexer.next().is('.')) token = lexer.next();
   const std::string persistence = create.unlogged ? "UNLOGGED " : create.temporary ? "TEMP " : "";
-  return {"CREATE " + persistence + "TABLE " + text_of({name_begin, token.end()}, request) + " AS ",
-          text_of({0, into}, request) + text_of({token.end(), request.end()}, request)};
+  return {"CREATE " + persistence + "TABLE " + request.text_of({name_begin, token.end()}) + " AS ",
+          request.text_of({0, into}) + request.text_of({token.end(), request.end()})};
 }
 
 // Where the query ends: before WITH [NO] DATA, if that is there.
@@ -52,8 +48,8 @@ CreateAs split(const sql::CreateAs& create, const Request& request) {
        previous = std::exchange(token, lexer.next())) {
     if (token.is('(')) sql::read_list(lexer);
   }
-  return {text_of({0, token.end()}, request),
-          text_of({token.end(), end_of_query(create, request)}, request)};
+  return {request.text_of({0, token.end()}),
+          request.text_of({token.end(), end_of_query(create, request)})};
 }
 
 // The user's query, if `stored` is of the form that shoal.gathering_query makes.

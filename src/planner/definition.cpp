@@ -10,7 +10,6 @@ namespace shoal::planner {
 namespace {
 
 using catalog::Distribution;
-using Kind = sql::Definition::Kind;
 using sql::Token;
 using sql::TokenKind;
 
@@ -21,7 +20,8 @@ struct Targets {
 };
 
 Targets classify(const sql::Definition& definition, const Names& names) {
-  const bool alters = definition.kind == Kind::other || definition.kind == Kind::truncate;
+  const bool alters = definition.kind == sql::Definition::Kind::other ||
+                      definition.kind == sql::Definition::Kind::truncate;
   Targets targets;
   const auto note = [&](std::string_view schema, bool known) {
     if (alters) protect_own_schema(schema);
@@ -110,13 +110,13 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
   const Names& names = request.names;
   const Resolved table =
       definition.relations.empty() ? Resolved{} : names.find(definition.relations[0]);
-  Broadcast action{
-      .changes_catalog = definition.kind != Kind::lock && definition.kind != Kind::maintenance,
-      .transactional = definition.transactional,
-      .needs_fresh_catalog = !definition.foreign_keys.empty() ||
-                             !definition.retyped_columns.empty() ||
-                             calls_functions(definition.fills),
-      .unenforceable_key = find_unenforceable_key(definition, table, names)};
+  Broadcast action{.changes_catalog = definition.kind != sql::Definition::Kind::lock &&
+                                      definition.kind != sql::Definition::Kind::maintenance,
+                   .transactional = definition.transactional,
+                   .needs_fresh_catalog = !definition.foreign_keys.empty() ||
+                                          !definition.retyped_columns.empty() ||
+                                          calls_functions(definition.fills),
+                   .unenforceable_key = find_unenforceable_key(definition, table, names)};
   const Plan fills = plan_of(analyze(definition.fills, request.text, names).footprint, request);
   if (table.is(Distribution::sharded)) {
     if (names.has_several_shards())
@@ -228,18 +228,18 @@ Plan plan_definition(const sql::Definition& definition, const Request& request) 
   if (targets.temporary && !targets.permanent) {
     check_temporary_code(definition, view, names);
     plan = temporary();
-  } else if (definition.kind == Kind::refresh) {
+  } else if (definition.kind == sql::Definition::Kind::refresh) {
     plan = plan_refresh(definition, request);
-  } else if (definition.kind == Kind::truncate) {
+  } else if (definition.kind == sql::Definition::Kind::truncate) {
     plan = plan_truncate(definition, request);
-  } else if (definition.kind == Kind::role) {
+  } else if (definition.kind == sql::Definition::Kind::role) {
     const std::optional<std::string> text = with_hashed_password(definition, request);
     plan = broadcast({text, text});
   } else {
     plan = broadcast(plan_change(definition, request));
     plan.effects.holds_state = targets.temporary;
   }
-  plan.takes_snapshot = definition.kind != Kind::lock;
+  plan.takes_snapshot = definition.kind != sql::Definition::Kind::lock;
   return plan;
 }
 

@@ -11,9 +11,6 @@ namespace {
 using sql::Token;
 using sql::TokenKind;
 
-// The protocol counts parameters in 16 bits.
-constexpr std::size_t kMaxParameters = 65535;
-
 void find_parameters(sql::Lexer lexer, InsertText& result) {
   for (Token token = lexer.next(); token.kind != TokenKind::end; token = lexer.next()) {
     if (token.kind != TokenKind::parameter) continue;

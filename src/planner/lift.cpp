@@ -9,9 +9,6 @@ using sql::Clause;
 using sql::Expr;
 using sql::ExprKind;
 
-// The protocol counts parameters in 16 bits.
-constexpr std::size_t kMaxParameters = 65535;
-
 bool is_column(const Expr& expr) {
   return expr.kind == ExprKind::column || (expr.kind == ExprKind::cast && is_column(expr.args[0]));
 }

@@ -233,4 +233,9 @@ struct Plan {
   std::shared_ptr<const void> keep_alive;
 };
 
+template <typename... Actions>
+bool is_any(const Plan& plan) {
+  return (std::holds_alternative<Actions>(plan.action) || ...);
+}
+
 }  // namespace shoal::planner

@@ -7,7 +7,6 @@ namespace shoal::planner {
 namespace {
 
 using sql::Token;
-using Kind = sql::Command::Kind;
 
 Plan without_snapshot(Action action, catalog::Effects effects = {}) {
   Plan plan{std::move(action), std::move(effects)};
@@ -44,20 +43,16 @@ AfterName read_after_name(const Request& request) {
   return result;
 }
 
-std::string text_of(sql::Span span, const Request& request) {
-  return std::string(request.text.substr(span.begin, span.end - span.begin));
-}
-
 Plan plan_prepare(const std::string& name, const Request& request) {
   const AfterName rest = read_after_name(request);
   Prepare prepare{name, {}, request.lexer(rest.rest).next().begin};
-  for (const sql::Span type : rest.items) prepare.type_sql.push_back(text_of(type, request));
+  for (const sql::Span type : rest.items) prepare.type_sql.push_back(request.text_of(type));
   return {std::move(prepare), {.unshareable = true}};
 }
 
 Plan plan_execute(const std::string& name, const Request& request) {
   const AfterName rest = read_after_name(request);
-  Plan plan{Execute{name, text_of(rest.list, request), rest.items.size()}, {.unshareable = true}};
+  Plan plan{Execute{name, request.text_of(rest.list), rest.items.size()}, {.unshareable = true}};
   plan.returns_rows = true;
   return plan;
 }
@@ -115,6 +110,7 @@ Plan plan_transaction(const sql::Transaction& transaction) {
 }
 
 Plan plan_command(const sql::Command& command, const Request& request) {
+  using Kind = sql::Command::Kind;
   const catalog::Effects pins{.holds_state = true};
   switch (command.kind) {
     case Kind::prepare:

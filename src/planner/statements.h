@@ -20,6 +20,9 @@ class Request {
   sql::Lexer lexer(std::size_t from = 0) const {
     return sql::Lexer(masked_, names.dialect().standard_strings, from);
   }
+  std::string text_of(sql::Span span) const {
+    return std::string(text.substr(span.begin, span.end - span.begin));
+  }
   // Where the last token ends, not counting semicolons.
   std::size_t end() const;
 

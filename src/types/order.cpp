@@ -21,14 +21,14 @@ int by_bytes(std::string_view a, std::string_view b) {
 
 template <typename Integer>
 int by_integer(std::string_view a, std::string_view b) {
-  return three_way(load_big<Integer>(a.data()), load_big<Integer>(b.data()));
+  return three_way(load_big<Integer>(&a[0]), load_big<Integer>(&b[0]));
 }
 
 // NaN equals itself, and follows every number.
 template <typename Float, typename Bits>
 int by_float(std::string_view a, std::string_view b) {
-  const auto x = std::bit_cast<Float>(load_big<Bits>(a.data()));
-  const auto y = std::bit_cast<Float>(load_big<Bits>(b.data()));
+  const auto x = std::bit_cast<Float>(load_big<Bits>(&a[0]));
+  const auto y = std::bit_cast<Float>(load_big<Bits>(&b[0]));
   return std::isnan(x) || std::isnan(y) ? three_way(std::isnan(x), std::isnan(y)) : three_way(x, y);
 }
 

@@ -36,6 +36,7 @@ constexpr std::uint32_t kAuthenticated = 0, kSasl = 10, kSaslContinue = 11, kSas
 
 // None means text throughout, and one holds for every column.
 using Formats = std::span<const std::uint16_t>;
+inline constexpr std::uint16_t kAllBinary[] = {1};
 
 inline bool is_binary(Formats formats, std::size_t column) {
   if (formats.size() == 1) return formats[0] != 0;
