@@ -87,8 +87,9 @@ void blame_literal(Error& error, const Context& context, const Portal& portal) {
   const std::string_view text = portal.lifted_from;
   if (std::less()(value, text.data()) || !std::less()(value, text.data() + text.size())) return;
   // The value begins after its quote.
-  const auto position = types::count_characters(
-      {text.data(), value}, context.transaction.profile()->get("client_encoding"));
+  const auto position =
+      types::count_characters(text.substr(0, static_cast<std::size_t>(value - text.data())),
+                              context.transaction.profile()->get("client_encoding"));
   error.set('P', std::to_string(position));
 }
 

@@ -67,7 +67,8 @@ Task<> SimpleQuery::run_each(std::string text) {
       portal_.bind.values.clear();
       co_await run_portal(statements.size() == 1, &statement == &statements.back());
     } catch (Error& error) {
-      executor::shift_position(error, {text.data(), statement.data()}, context_);
+      const auto offset = static_cast<std::size_t>(statement.data() - text.data());
+      executor::shift_position(error, std::string_view(text).substr(0, offset), context_);
       throw;
     }
   }

@@ -6,7 +6,6 @@
 #include <charconv>
 
 #include "base/text.h"
-#include "gather/edits.h"
 #include "planner/insert_text.h"
 
 namespace shoal::gather {
@@ -17,39 +16,6 @@ using sql::ExprKind;
 
 bool is_bare_name(const sql::Expr& expr) {
   return expr.kind == ExprKind::column && expr.qualifier.empty();
-}
-
-bool is_same_column(const Field& a, const Field& b) {
-  return a.item == b.item && a.position == b.position;
-}
-
-bool is_among(const Field& field, const std::vector<Field>& fields) {
-  return std::ranges::any_of(fields,
-                             [&](const Field& other) { return is_same_column(field, other); });
-}
-
-// The columns that GROUP BY lists by themselves, outside any grouping set.
-std::vector<Field> grouped_columns(const Select& select, const Statement& statement) {
-  std::vector<Field> columns;
-  for (const sql::Expr& item : select.query.group_by) {
-    if (const auto output = grouped_output(item, select, statement)) {
-      columns.push_back(select.facts.outputs.list[*output]);
-    } else if (const Field* field = field_of(item, statement)) {
-      columns.push_back(*field);
-    }
-  }
-  return columns;
-}
-
-bool has_primary_key(const sql::From* table, const std::vector<Field>& columns,
-                     const Statement& statement) {
-  if (table == nullptr || table->kind != sql::From::Kind::table) return false;
-  const catalog::Relation* relation = statement.item(*table).resolved.relation;
-  return relation != nullptr && std::ranges::any_of(relation->indexes, [&](const auto& index) {
-           return index.primary && std::ranges::all_of(index.columns, [&](std::size_t position) {
-                    return is_among({.item = table, .position = position}, columns);
-                  });
-         });
 }
 
 }  // namespace
@@ -163,6 +129,7 @@ Identity identity_of(const sql::From& table, const Statement& statement) {
 
 Template Identity::is_among(std::size_t input, std::size_t first) const {
   std::vector<std::string> shipped;
+  shipped.reserve(columns.size());
   for (std::size_t i = 0; i < columns.size(); ++i)
     shipped.push_back(fmt::format("shoal_rows.c{}", first + i));
   return Template(fmt::format("({}) IN (SELECT {} FROM (", fmt::join(columns, ", "),
@@ -177,47 +144,6 @@ std::string key_casts(const catalog::Relation& table) {
 
 std::string hash_of(std::string_view key, const catalog::Relation& table) {
   return fmt::format("shoal.key_hash(({}){})", key, key_casts(table));
-}
-
-std::vector<Field> dependent_columns(const Select& select, const Statement& statement) {
-  std::vector<Field> dependent;
-  const sql::Outline& outline = select.outline;
-  if (outline.group_by.empty()) return dependent;
-  const std::vector<Field> grouped = grouped_columns(select, statement);
-  std::vector<Field> taken = grouped;
-  const sql::Range groups{outline.group_by.front().begin, outline.group_by.back().end};
-  if (std::ranges::count(select.query.group_by, ExprKind::grouping_set, &sql::Expr::kind) > 0) {
-    for (const Use& use : statement.uses_in(groups)) {
-      if (use.field) taken.push_back(*use.field);
-    }
-  }
-  const auto consider = [&](const Field& field) {
-    if (is_among(field, taken) || !has_primary_key(field.item, grouped, statement)) return;
-    taken.push_back(field);
-    dependent.push_back(field);
-  };
-
-  for (std::size_t i = 0; i < select.facts.outputs.list.size(); ++i) {
-    if (select.query.outputs[target_of(i, select)].value.kind == ExprKind::star) {
-      consider(select.facts.outputs.list[i]);
-    }
-  }
-  Edits aggregated;
-  for (const sql::Expr* call : select.facts.aggregates) {
-    if (const auto found = sql::outline_of_call(*call, statement.tokens())) {
-      aggregated.replace(found->whole, {});
-    }
-  }
-  for (const sql::Range part :
-       {sql::Range{outline.with.empty() ? outline.whole.begin : outline.with.end,
-                   outline.rows.begin},
-        sql::Range{groups.end, outline.whole.end}}) {
-    for (const Use& use : statement.uses_in(part)) {
-      if (use.depth != select.facts.depth || !use.field) continue;
-      if (!aggregated.covers(statement.token_of(*use.expr))) consider(*use.field);
-    }
-  }
-  return dependent;
 }
 
 }  // namespace shoal::gather

@@ -33,8 +33,6 @@ std::optional<std::vector<std::string>> keys_of_rows(const Select& select,
                                                      const Statement& statement);
 // Its WITH and a space, if anything reads it.
 std::string with_clause(const Select& select, const Statement& statement);
-// The columns that may be used without an aggregate only because GROUP BY has their primary key.
-std::vector<planner::Field> dependent_columns(const Select& select, const Statement& statement);
 
 // What tells the rows of a table apart on one shard.
 struct Identity {

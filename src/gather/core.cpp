@@ -51,9 +51,11 @@ std::size_t Cutter::Core::add_expression(sql::Range range) {
 
 std::size_t Cutter::Core::add_use(const Use& use) {
   const sql::Range range = statement_.range_of(use);
+  // Only a table's name means the same on the home shard.
+  const char* cast = is_system_column(use, "tableoid") ? "::pg_catalog.regclass" : "";
   const std::size_t column =
       add(use.field ? identity_of(*use.field) : statement_.tokens().normalized(range),
-          statement_[range], statement_.names().spelling(use.expr->text));
+          statement_[range] + cast, statement_.names().spelling(use.expr->text));
   if (use.field && use.field->item != nullptr)
     origins[{use.field->item, use.field->position}] = column;
   return column;
@@ -98,6 +100,7 @@ std::set<const sql::Expr*> Cutter::Core::output_references() const {
     }
   }
   std::vector<const sql::Expr*> pending;
+  pending.reserve(select_.query.group_by.size());
   for (const sql::Expr& item : select_.query.group_by) pending.push_back(&item);
   while (!pending.empty()) {
     const sql::Expr& item = *pending.back();

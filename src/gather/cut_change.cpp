@@ -57,6 +57,7 @@ Step Cutter::cut_change(const Write& write) {
   const Identity identity = identity_of(*query.target, statement_);
   const std::string alias = quote_name(alias_of(*query.target));
   std::vector<std::string> checks;
+  checks.reserve(identity.columns.size());
   for (const std::string& column : identity.columns)
     checks.push_back(fmt::format("{} = shoal_rows.c{}", column, checks.size()));
   // Other inputs may be narrowed to the values that these columns had.

@@ -6,6 +6,7 @@
 
 #include "gather/aggregates.h"
 #include "gather/core.h"
+#include "gather/dependents.h"
 
 namespace shoal::gather {
 namespace {
@@ -73,6 +74,14 @@ class Cutter::Grouping {
   }
 
  private:
+  // As a shipped column, the value would no longer outrank the collations that it meets.
+  bool names_collation(sql::Range range) const {
+    for (std::size_t token = range.begin; token < range.end; ++token) {
+      if (statement_.tokens().is_keyword(token, "collate")) return true;
+    }
+    return false;
+  }
+
   bool ship_keys() {
     for (std::size_t i = 0; i < select_.query.group_by.size(); ++i) {
       const sql::Expr& item = select_.query.group_by[i];
@@ -90,6 +99,7 @@ class Cutter::Grouping {
         }
         range = select_.outline.outputs[target];
       }
+      if (names_collation(range)) return false;
       const std::size_t key = core_.add_expression(range);
       shard_keys_.insert(key);
       core_.edits.replace(range, core_.reference(key));
@@ -127,8 +137,10 @@ class Cutter::Grouping {
 
   bool ship_aggregate(const sql::Expr& call) {
     const auto outline = sql::outline_of_call(call, statement_.tokens());
-    if (!outline || outline->ordered || call.args.size() > 1 || sql::has_star(call.args))
+    if (!outline || outline->ordered || call.args.size() > 1 || sql::has_star(call.args) ||
+        names_collation(outline->arguments)) {
       return false;
+    }
     const SplitAggregate* split = find_split(call, statement_);
     const std::string argument = statement_[outline->arguments];
     const std::string filter = statement_[outline->filter];

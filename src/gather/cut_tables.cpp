@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "gather/cutter.h"
+#include "gather/dependents.h"
 #include "planner/refusal.h"
 
 namespace shoal::gather {
@@ -19,6 +20,20 @@ template <typename T>
 std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
+}
+
+bool has_name(const From& item, std::string_view name) {
+  return alias_of(item) == name || item.using_alias == name ||
+         std::ranges::any_of(item.sides, [&](const From& side) { return has_name(side, name); });
+}
+
+// Without its schema, a reference to an outer table could mean an item of an inner query.
+bool may_be_captured(const Use& use, const Statement& statement) {
+  if (statement.facts(*use.within).depth == use.depth) return false;
+  const auto is_namesake = [&](const From& item) { return has_name(item, use.expr->qualifier); };
+  return std::ranges::any_of(statement.analysis().bindings.queries, [&](const auto& query) {
+    return query.second.depth > use.depth && std::ranges::any_of(query.first->from, is_namesake);
+  });
 }
 
 }  // namespace
@@ -35,8 +50,14 @@ void replace_table(const From& table, Template subquery, const Statement& statem
   for (const Use* use : statement.uses_with_schema()) {
     const bool is_own =
         use->field ? use->field->item == &table : use->expr->qualifier == alias_of(table);
+    if (!is_own) continue;
+    if (may_be_captured(*use, statement)) {
+      throw unsupported("cannot tell apart the tables named " +
+                            planner::quoted(use->expr->qualifier) + " across shards",
+                        "Give them aliases.");
+    }
     const sql::Range name = statement.range_of(*use);
-    if (is_own) edits.replace({name.begin, name.end - 3}, {});
+    edits.replace({name.begin, name.end - 3}, {});
   }
 }
 
@@ -49,12 +70,6 @@ void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select
     preserved = joined(std::move(preserved), open_tables(from, depth, all));
   if (query.locks_rows() && !query.from.empty()) throw cannot_lock();
   if (query.where && query.verb != sql::Verb::merge) push_down(*query.where, preserved, depth);
-  if (select != nullptr) {
-    for (const planner::Field& field : dependent_columns(*select, statement_)) {
-      edits_.add_after(select->outline.group_by.back(), ", " + quote_name(alias_of(*field.item)) +
-                                                            "." + statement_.quoted(field.name));
-    }
-  }
   for (Table& table : all) {
     find_columns(table, query, role);
     const std::size_t input = fetch_table(table);
@@ -63,6 +78,12 @@ void Cutter::cut_tables(const sql::Query& query, Role role, const Select* select
         role == Role::exists ? std::nullopt : look_up(table, input, query);
     replace_table(*table.from, looked_up.value_or(aliased(input, *table.from)), statement_, edits_);
     if (select != nullptr && effort_ == Effort::everything) offer_lookups(table, *select);
+  }
+  if (select == nullptr) return;
+  if (effort_ == Effort::filters) {
+    aggregate_dependents(*select, statement_, edits_);
+  } else {
+    group_dependents(*select, statement_, edits_);
   }
 }
 
@@ -128,6 +149,7 @@ void Cutter::find_columns(Table& table, const sql::Query& query, Role role) cons
 std::size_t Cutter::fetch_table(const Table& table, const std::vector<std::string>& extra) {
   const planner::Fields& fields = statement_.item(*table.from).fields;
   std::vector<std::string> columns;
+  columns.reserve(table.columns.size());
   for (const std::size_t position : table.columns)
     columns.push_back(statement_.quoted(fields.list[position].name));
   if (fields.partial) columns = {"*"};

@@ -14,16 +14,33 @@ bool has_untyped_outputs(const sql::Query& query) {
   });
 }
 
+// True for `tableoid::regclass` and `tableoid = 'name'::regclass`.
+bool stands_for_name(const Use& use, const Statement& statement) {
+  const sql::Tokens& tokens = statement.tokens();
+  std::size_t next = statement.range_of(use).end;
+  if (tokens[next].is('=')) next += 2;
+  return tokens[next].is(':') && tokens[tokens.after_name(next + 2) - 1].is("regclass");
+}
+
+void refuse_local_numbers(const Statement& statement) {
+  for (const Use* use : statement.uses_of(nullptr)) {
+    if (is_system_column(*use, "ctid")) {
+      throw unsupported("cannot use ctid across shards, since each numbers its own rows",
+                        "Use the primary key instead.");
+    }
+    if (is_system_column(*use, "tableoid") && !stands_for_name(*use, statement)) {
+      throw unsupported("cannot use tableoid across shards, since each numbers its own tables",
+                        "Write tableoid::regclass.");
+    }
+  }
+}
+
 }  // namespace
 
 Plan plan(std::string_view text, const planner::Context& context, Effort effort) {
   Plan result;
   const auto statement = expand_views(text, context, result.checks);
-  const auto is_place = [](const Use* use) { return !use->field && use->expr->text == "ctid"; };
-  if (std::ranges::any_of(statement->uses_of(nullptr), is_place)) {
-    throw unsupported("cannot use ctid across shards, since each numbers its own rows",
-                      "Use the primary key instead.");
-  }
+  refuse_local_numbers(*statement);
   Cutter(*statement, effort, result).run();
   return result;
 }

@@ -75,6 +75,10 @@ class Statement {
 
 // A user's table or view. Others, such as catalogs and temporary tables, stay on the home shard.
 bool is_shipped(const planner::Bindings::Item& item);
+// True for a use of ctid, tableoid and their kin.
+inline bool is_system_column(const Use& use, std::string_view name) {
+  return !use.field && use.expr->text == name;
+}
 const std::string& alias_of(const sql::From& table);
 
 // Replaces each view that no shard can answer for its own rows with its definition.

@@ -19,6 +19,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/gather.sql.inc"
     ,
+#include "metastore/sql/any_value.sql.inc"
+    ,
 #include "metastore/sql/routers.sql.inc"
     ,
 #include "metastore/sql/decisions.sql.inc"

@@ -70,3 +70,21 @@ SELECT sum(count(*)) FROM staff;
 SELECT avg(team) FROM staff;
 -- @error 22012
 SELECT sum(pay) / (count(*) - 11) FROM staff;
+
+-- A collation that is spelled out wins over that of a column.
+SELECT min(sku COLLATE "C") < max(title), min(sku COLLATE "default") < max(title) FROM items;
+SELECT country COLLATE "C", (country COLLATE "C") < max(title) FROM items GROUP BY 1;
+
+-- What depends on a primary key need have no equality.
+CREATE TABLE makers (id bigint PRIMARY KEY, name varchar(9), profile json, spot point);
+-- @cluster
+SELECT shoal.distribute('makers', 'id');
+INSERT INTO makers VALUES (1, 'Ann', '{"a": 1}', '(1,2)'), (2, NULL, NULL, NULL), (3, 'Bo', '[ ]', '(0,0)'), (4, 'Cy', '7', NULL);
+SELECT m.*, count(i.sku) FROM makers m LEFT JOIN items i ON i.maker = m.id GROUP BY m.id ORDER BY name;
+SELECT * FROM makers LEFT JOIN staff USING (id) GROUP BY makers.id, staff.id ORDER BY 1;
+SELECT profile, profile->>'a', spot[0], sum(price) AS name FROM makers m JOIN items ON maker = id
+  GROUP BY id HAVING profile::text <> '7' ORDER BY name, m.name;
+SELECT to_jsonb(m), m, -id AS m2, count(*) FROM makers m JOIN items ON maker = id GROUP BY id ORDER BY m2;
+SELECT x.profile, x.n FROM (
+  SELECT profile, count(*) + (SELECT count(*) FROM staff WHERE team > m.name) AS n
+  FROM makers m JOIN items ON maker = id GROUP BY id) x;

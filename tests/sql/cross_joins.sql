@@ -72,3 +72,15 @@ SELECT id FROM customers JOIN staff ON boss = credit;
 SELECT staff.id FROM (staff JOIN items ON maker = staff.id) j;
 -- @error 42883
 SELECT 1 FROM customers JOIN items ON sku = id;
+
+-- Only its schema tells the outer table from the inner one.
+CREATE SCHEMA archive;
+CREATE TABLE archive.staff (id int PRIMARY KEY, boss int);
+-- @cluster
+SELECT shoal.distribute('archive.staff', 'id');
+INSERT INTO archive.staff VALUES (1, 2), (2, 8);
+SELECT id FROM public.staff WHERE EXISTS (SELECT FROM archive.staff a WHERE a.boss = public.staff.boss);
+-- @refused
+SELECT id FROM public.staff WHERE EXISTS (SELECT FROM archive.staff WHERE archive.staff.boss = public.staff.boss);
+-- @refused
+SELECT id FROM public.staff WHERE EXISTS (SELECT FROM (SELECT 2 AS boss) staff, items WHERE maker = public.staff.boss);

@@ -9,6 +9,13 @@ INSERT INTO late VALUES (0, 2021), (42, 2021);
 COMMIT;
 UPDATE events SET year = 2021 WHERE n % 2 = 0;
 SELECT tableoid::regclass, * FROM events;
+SELECT tableoid::regclass, row_number() OVER (ORDER BY tenant) FROM events;
+SELECT tableoid::pg_catalog.regclass, count(*) FROM events GROUP BY 1;
+SELECT count(DISTINCT tableoid::regclass) FROM events;
+SELECT tableoid = 'late'::regclass, rank() OVER (ORDER BY n) FROM events;
+SELECT avg(n) FROM events WHERE tableoid = 'late'::regclass;
+-- @refused
+SELECT count(DISTINCT tableoid) FROM events;
 REINDEX TABLE events;
 CLUSTER events USING events_pkey;
 ALTER SEQUENCE events_n_seq MINVALUE 5 START 5;

@@ -5,7 +5,7 @@ DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
                                  next_identity}';
   -- Routers write these into clients' statements.
-  for_queries constant name[] := '{page_end, require_unchanged,
+  for_queries constant name[] := '{page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail}';
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
