@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/oids.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "planner/route.h"
@@ -16,7 +17,8 @@ namespace {
 // each type, and a first column says whose row it is.
 class Layout {
  public:
-  Layout(const Survey& survey, const std::vector<Reading>& readings) : readings_(readings) {
+  Layout(const Survey& survey, const std::vector<Reading>& readings, Parameters parameters)
+      : readings_(readings), parameters_(std::move(parameters)) {
     for (const Reading& reading : readings) {
       std::vector<std::size_t>& columns = columns_.emplace_back(slots_.size(), kUnused);
       for (std::size_t i = 0; i < reading.columns.size(); ++i) {
@@ -33,9 +35,13 @@ class Layout {
       }
     }
     if (is_tagged()) formats_.push_back(1);
-    for (const ShippedColumn* slot : slots_) formats_.push_back(slot->as_text() ? 0 : 1);
+    for (const ShippedColumn* slot : slots_) {
+      formats_.push_back(slot->as_text() ? 0 : 1);
+      if (is_tagged() && !nulls_.contains(slot->type)) nulls_[slot->type] = null_of(*slot);
+    }
   }
 
+  const Parameters& parameters() const { return parameters_; }
   wire::Formats formats() const { return formats_; }
 
   std::string sql(const std::vector<std::size_t>& readings) const {
@@ -65,19 +71,27 @@ class Layout {
 
   bool is_tagged() const { return readings_.size() > 1; }
 
+  // The role may have no right to the schema of a user's type, which a parameter need not name.
+  std::string null_of(const ShippedColumn& slot) {
+    if (slot.type < oid::kFirstUserOid) return "NULL::" + slot.type_sql;
+    return fmt::format("${}", parameters_.add_null(slot.type) + 1);
+  }
+
   std::string arm(std::size_t reading) const {
     const std::vector<std::size_t>& columns = columns_[reading];
     std::string sql = fmt::format("SELECT {}", reading);
     for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
       const bool used = slot < columns.size() && columns[slot] != kUnused;
-      sql += used ? fmt::format(", c{}", columns[slot]) : ", NULL::" + slots_[slot]->type_sql;
+      sql += used ? fmt::format(", c{}", columns[slot]) : ", " + nulls_.at(slots_[slot]->type);
     }
     return fmt::format("{} FROM ({}) AS reading ({})", sql, readings_[reading].sql,
                        gather::column_list(readings_[reading].columns.size()));
   }
 
   const std::vector<Reading>& readings_;
+  Parameters parameters_;
   std::vector<const ShippedColumn*> slots_;
+  std::map<Oid, std::string> nulls_;
   std::vector<std::vector<std::size_t>> columns_;  // By reading and slot.
   std::vector<std::uint16_t> formats_;
 };
@@ -120,7 +134,7 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
 
   // Locks are taken in shard order, so that two such statements cannot deadlock across shards.
   const std::size_t at_once = std::ranges::any_of(readings, &Reading::locks) ? 1 : group.size();
-  const Layout layout(survey, readings);
+  const Layout layout(survey, readings, parameters);
   FanOut answers(group, portal.catalog());
   const backend::ProfilePtr profile = context.transaction.profile();
   // A step is read shard by shard, and its rows add up. Other readings replace the ones before.
@@ -130,7 +144,9 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
     backend::Connection& connection = *group[sent]->connection;
     const std::string sql = layout.sql(by_shard[connection.shard()]);
     send_request(connection, portal.catalog(),
-                 {{sql, parameters.types(), prepared_id}, parameters.values(), layout.formats()},
+                 {{sql, layout.parameters().types(), prepared_id},
+                  layout.parameters().values(),
+                  layout.formats()},
                  context.client);
     if (++sent % at_once != 0) continue;
     while (answers.busy()) {

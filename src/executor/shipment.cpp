@@ -14,7 +14,8 @@ Oid ShippedColumn::parameter_type() const {
 }
 
 std::string ShippedColumn::unnest(std::size_t parameter) const {
-  return fmt::format("pg_catalog.unnest(${}){}{}", parameter + 1, as_text() ? "::" + type_sql : "",
+  const bool needs_cast = as_text() || modifier != -1;
+  return fmt::format("pg_catalog.unnest(${}){}{}", parameter + 1, needs_cast ? "::" + type_sql : "",
                      collation.empty() ? "" : " COLLATE " + collation);
 }
 
@@ -82,6 +83,12 @@ std::size_t Parameters::add(const ShippedColumn& column, Array array) {
   if (bytes_ > kMostBytes)
     throw Error("54000", "cannot send more than 1 GB of rows to a shard")
         .hint("Do the work in batches.");
+  return values_.size() - 1;
+}
+
+std::size_t Parameters::add_null(Oid type) {
+  types_.push_back(type);
+  values_.emplace_back().type = type;
   return values_.size() - 1;
 }
 

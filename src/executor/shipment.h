@@ -16,9 +16,10 @@ namespace shoal::executor {
 struct ShippedColumn {
   std::string name;
   Oid type = 0;
-  std::string type_sql;
-  Oid array_type = 0;  // 0 if it goes as text.
-  std::string domain;  // That the values are cast back to, if any.
+  std::int32_t modifier = -1;
+  std::string type_sql;  // With the modifier.
+  Oid array_type = 0;    // 0 if it goes as text.
+  std::string domain;    // That the values are cast back to, if any.
   std::string collation;
   bool sorts_by_bytes = false;
 
@@ -67,6 +68,7 @@ class Parameters {
 
   // Returns its number, from 0.
   std::size_t add(const ShippedColumn& column, Array array);
+  std::size_t add_null(Oid type);
   std::span<const Oid> types() const { return types_; }
   Values values() const { return values_; }
 

@@ -50,14 +50,15 @@ class Surveyor {
       auto failure = co_await failure_of(examine(may_merge));
       if (!failure) break;
       for (const char field : {'P', 'p', 'q'}) failure->erase(field);
+      if (failure->sqlstate() == "42501" && !survey_->plan.checks.empty())
+        co_await refuse_replaced_view(failure->what());
       if (!is_about_plan(*failure)) throw std::move(*failure);
       if (effort == Effort::columns) {
         throw failure->sqlstate() == "0A000" && !failure->get('H').empty()
             ? std::move(*failure)
             : cannot_gather(failure->what());
       }
-      co_await home_.connection->settle(std::chrono::seconds(1));
-      if (home_.begun) co_await transaction::run_on({&home_}, "ROLLBACK TO shoal_survey");
+      co_await recover();
     }
     if (home_.begun) co_await home_.connection->query("RELEASE shoal_survey");
     survey_->merge_id = context_.participants().cluster().unique_number();
@@ -66,6 +67,31 @@ class Surveyor {
   }
 
  private:
+  Task<> recover() {
+    co_await home_.connection->settle(std::chrono::seconds(1));
+    if (home_.begun) co_await transaction::run_on({&home_}, "ROLLBACK TO shoal_survey");
+  }
+
+  // EXPLAIN raises the error of one server, if the statement as written lacks a right too.
+  Task<> refuse_replaced_view(std::string denial) {
+    co_await recover();
+    const Bound explain{"EXPLAIN " + portal_.statement->sql, original_->parameters};
+    co_await rows_of(explain);
+    throw unsupported("cannot run a view across shards with its owner's rights",
+                      "Grant the role SELECT on the whole view and on the tables that it reads, "
+                      "or restrict the view to one shard key value.")
+        .detail("With the view replaced by its definition: " + denial + ".");
+  }
+
+  // Parameters after the client's are NULL.
+  Task<Rows> rows_of(const Bound& query) {
+    std::vector<Value> values = portal_.bind.values;
+    values.resize(query.types.size());
+    send_request(*home_.connection, portal_.catalog(), {{query.sql, query.types}, values},
+                 context_.client);
+    co_return (co_await home_.connection->result()).rows;
+  }
+
   Task<> make_plan(Effort effort) {
     survey_ = std::make_shared<Survey>();
     planner::Context planning = context_.statements.scope()->context();
@@ -93,11 +119,17 @@ class Surveyor {
         check_result(description);
       } else if (!description.rows.empty()) {
         for (const wire::Field& field : wire::read_fields(description.rows)) {
-          columns.push_back({std::string(field.name), field.type});
+          columns.push_back(
+              {std::string(field.name), field.type, static_cast<std::int32_t>(field.modifier)});
         }
         if (may_merge && find_orders()) co_return;
         if (input.step && input.step->shape) bound = bind(*input.step->shape);
         co_await find_shipping(bound, columns);
+        if (!plan.checks.empty() && !input.step) {
+          // A right that the role lacks is to show here, where it can be traced to a view.
+          bound.sql = "SELECT * FROM (" + bound.sql + ") AS input LIMIT 0";
+          co_await rows_of(bound);
+        }
       }
     }
     find_orders();
@@ -159,24 +191,23 @@ class Surveyor {
   Task<> find_shipping(const Bound& input, ShippedColumns& columns) {
     if (columns.empty()) throw cannot_gather("A part of it has no columns.");
     std::vector<Oid> types;
+    std::vector<std::int32_t> modifiers;
     std::vector<std::string> names, collations, declared;
     for (const ShippedColumn& column : columns) {
       types.push_back(column.type);
+      modifiers.push_back(column.modifier);
       names.push_back(fmt::format("c{}", names.size()));
       collations.push_back(
           fmt::format("pg_catalog.pg_collation_for({}::pg_catalog.text)", names.back()));
       declared.push_back(fmt::format("pg_catalog.pg_typeof({})", names.back()));
     }
-    const std::string sql = fmt::format(
+    Bound query{"", input.types};
+    query.sql = fmt::format(
         "SELECT shipping.* FROM (SELECT) AS one LEFT JOIN ({}) AS input ({}) ON false, "
-        "shoal.shipping_of('{{{}}}', ARRAY[{}], ARRAY[{}]) AS shipping",
-        input.sql, fmt::join(names, ", "), fmt::join(types, ","), fmt::join(declared, ", "),
-        fmt::join(collations, ", "));
-    std::vector<Value> values = portal_.bind.values;
-    values.resize(input.types.size());
-    send_request(*home_.connection, portal_.catalog(), {{sql, input.types}, values},
-                 context_.client);
-    const Rows rows = (co_await home_.connection->result()).rows;
+        "shoal.shipping_of('{{{}}}', '{{{}}}', ARRAY[{}], ARRAY[{}]) AS shipping",
+        input.sql, fmt::join(names, ", "), fmt::join(types, ","), fmt::join(modifiers, ","),
+        fmt::join(declared, ", "), fmt::join(collations, ", "));
+    const Rows rows = co_await rows_of(query);
     for (std::size_t i = 0; i < columns.size(); ++i) read_shipping(rows.at(i), columns[i]);
   }
 
@@ -192,6 +223,12 @@ class Surveyor {
       throw unsupported(
           fmt::format("cannot send values of type {} between shards exactly", column.type_sql),
           fmt::format("Reset {}.", *setting));
+    }
+    if (const auto& schema = row.at(7)) {
+      throw unsupported(
+          fmt::format("cannot send values of type {} between shards without naming it",
+                      column.domain.empty() ? column.type_sql : column.domain),
+          fmt::format("Grant the role USAGE on schema {}.", *schema));
     }
   }
 

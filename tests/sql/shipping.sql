@@ -109,10 +109,82 @@ SET DateStyle = 'SQL, DMY';
 SET TimeZone = 'Asia/Kolkata';
 SELECT extract(epoch FROM min(at)), extract(epoch FROM max(at)), max(days::text), sum(took) FROM odd;
 SELECT a.id, extract(epoch FROM b.at), (b.at, b.day) FROM odd a JOIN odd b ON b.id = a.id + 4;
+-- Dates in arrays and rows travel as text, which only some styles read back.
+CREATE TABLE diary (id int PRIMARY KEY, days date[], times timestamp[], stays daterange[],
+  waits interval[], costs money[], blobs bytea[], pages xml[], rings circle[]);
+-- @cluster
+SELECT shoal.distribute('diary', 'id');
+INSERT INTO diary SELECT n, '{2024-01-02,0044-03-15 BC,0001-02-03,123456-01-02}',
+  '{2024-01-02 03:04:05.6,0044-03-15 BC,0001-02-03,123456-01-02}', '{"[2024-01-02,2024-03-04)"}',
+  '{-1 year 2 days -03:00,-1 day -02:00,-1 day +02:00,-1 mon,1 mon -0.5 sec}', '{-1234.56}',
+  ARRAY['\x005c27ff'::bytea], '{a<b/>}', ARRAY[circle(point(0, 0), 0.1::float8 + 0.2)]
+FROM generate_series(1, 8) n;
+SELECT days, times, stays, waits, costs, blobs, pages, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'SQL, MDY';
+SET IntervalStyle = postgres_verbose;
+SELECT days, times, stays, waits, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'German, DMY';
+SET IntervalStyle = iso_8601;
+SELECT days, times, stays, waits, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'Postgres, DMY';
+SELECT days, stays, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'Postgres, MDY';
+SELECT days, stays, rank() OVER (ORDER BY id) FROM diary;
+-- @refused
+SELECT times, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'ISO, YMD';
+SELECT days, times, stays, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'German, MDY';
+SELECT day, days, at::timestamp, rank() OVER (ORDER BY id) FROM odd;
+-- @refused
+SELECT days[1], rank() OVER (ORDER BY id) FROM diary ORDER BY id LIMIT 2;
+-- @refused
+SELECT times, rank() OVER (ORDER BY id) FROM diary;
+-- @refused
+SELECT stays, rank() OVER (ORDER BY id) FROM diary;
+SET DateStyle = 'SQL, YMD';
+-- @refused
+SELECT days, rank() OVER (ORDER BY id) FROM diary;
+SET xmloption = document;
+-- @refused
+SELECT pages, rank() OVER (ORDER BY id) FROM diary;
+-- @refused
+SELECT xml, rank() OVER (ORDER BY id) FROM odd;
+SET extra_float_digits = 0;
+-- @refused
+SELECT rings, rank() OVER (ORDER BY id) FROM diary;
 SET array_nulls = off;
 -- @refused
 SELECT a.id, b.words, b.words[3] IS NULL, b.word IS NULL FROM odd a JOIN odd b ON b.id = a.id + 4;
 RESET ALL;
+
+-- The arms of a recursive query must agree in their type modifiers.
+CREATE TABLE sized (id int PRIMARY KEY, code varchar(10), padded char(3), price numeric(6, 2),
+  took interval minute, at timestamp(1), codes varchar(2)[]);
+-- @cluster
+SELECT shoal.distribute('sized', 'id');
+INSERT INTO sized SELECT n, 'v ' || n || ' ', n, n / 3.0, n * interval '100 s',
+  timestamp '2024-01-02' + n * interval '0.26 s', ARRAY[n, NULL] FROM generate_series(1, 8) n;
+SELECT *, rank() OVER (ORDER BY id) FROM sized;
+WITH RECURSIVE r (code, price, codes, n) AS (
+  SELECT 'v1'::varchar(10), 1::numeric(6, 2), '{}'::varchar(2)[], 1
+  UNION ALL SELECT s.code, s.price, s.codes, n + 1 FROM r JOIN sized s ON s.id = n + 2 WHERE n < 4)
+SELECT * FROM r;
+
+-- Reading a column takes no right to the schema of its type.
+CREATE SCHEMA closed;
+CREATE TYPE closed.mood AS ENUM ('sad', 'glad');
+CREATE TABLE moody (id int PRIMARY KEY, mood closed.mood, moods closed.mood[], n int);
+-- @cluster
+SELECT shoal.distribute('moody', 'id');
+INSERT INTO moody VALUES (1, 'sad', '{sad}', 2), (2, 'glad', '{}', 3), (3, NULL, NULL, 4);
+CREATE ROLE outsider;
+GRANT SELECT ON moody, sized TO outsider;
+SET ROLE outsider;
+SELECT m.mood, s.id FROM moody m JOIN sized s ON s.id = m.n ORDER BY 2;
+-- @refused
+SELECT m.moods, s.id FROM moody m JOIN sized s ON s.id = m.n ORDER BY 2;
+RESET ROLE;
 
 SET client_encoding = 'LATIN1';
 SELECT word, words FROM odd ORDER BY word, id;

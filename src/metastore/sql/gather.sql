@@ -39,20 +39,14 @@ END $$;
 
 -- How columns of these types and collations travel between shards, a row for each. Binary values
 -- cannot go into an array if they are arrays, and mean nothing elsewhere if they hold OIDs.
-CREATE FUNCTION shoal.shipping_of(types oid[], declared regtype[], collations text[])
+CREATE FUNCTION shoal.shipping_of(types oid[], modifiers int[], declared regtype[],
+                                  collations text[])
 RETURNS TABLE (type_sql text, is_pseudo boolean, domain text, array_type oid,
-               collation_sql text, sorts_by_bytes boolean, text_can_lose text)
+               collation_sql text, sorts_by_bytes boolean, lossy_setting text, closed_schema text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT format_type(t.oid, -1), t.typtype = 'p',
-         -- Rows that break a NOT VALID constraint could not be cast back.
-         CASE WHEN given.declared <> t.oid AND NOT EXISTS (
-                SELECT FROM pg_constraint, pg_type d WHERE d.oid = given.declared
-                  AND contypid IN (d.oid, d.typbasetype) AND NOT convalidated)
-              THEN format_type(given.declared, NULL) END,
-         CASE WHEN t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
-               AND NOT (t.typname LIKE 'reg%' AND t.oid < 16384)
-              THEN nullif(t.typarray, 0) END,
+  SELECT format_type(t.oid, given.modifier), t.typtype = 'p',
+         format_type(way.domain, NULL), way.array_type,
          CASE WHEN t.typcollation <> 0 THEN given.collation_name END,
          coalesce((SELECT CASE c.collprovider
                           WHEN 'd' THEN d.datlocprovider = 'c' AND d.datcollate IN ('C', 'POSIX')
@@ -60,24 +54,48 @@ BEGIN ATOMIC
                    FROM pg_collation c, pg_database d
                    WHERE c.oid = to_regcollation(given.collation_name)
                      AND d.datname = current_database()), false),
-         CASE WHEN t.typcategory IN ('A', 'C') THEN (
+         -- A setting under which a value would not be read back as it was.
+         CASE WHEN way.array_type IS NULL OR t.oid = 'xml'::regtype THEN (
            WITH RECURSIVE part (type) AS (
              SELECT t.oid
              UNION
              SELECT inner_type FROM part JOIN pg_type p ON p.oid = part.type,
              LATERAL (SELECT p.typelem UNION ALL SELECT p.typbasetype
+                      UNION ALL SELECT 'float8'::regtype WHERE p.typcategory = 'G'
                       UNION ALL SELECT rngsubtype FROM pg_range WHERE p.oid IN (rngtypid, rngmultitypid)
                       UNION ALL SELECT atttypid FROM pg_attribute
                                 WHERE attrelid = p.typrelid AND attnum > 0) AS parts (inner_type))
-           SELECT min(CASE WHEN NOT current_setting('array_nulls')::boolean THEN 'array_nulls'
+           SELECT min(CASE WHEN t.typcategory IN ('A', 'C')
+                            AND NOT current_setting('array_nulls')::boolean THEN 'array_nulls'
                            WHEN type IN ('float4'::regtype, 'float8'::regtype)
                             AND current_setting('extra_float_digits')::int < 1
                            THEN 'extra_float_digits'
-                           WHEN type = 'timestamptz'::regtype
-                            AND current_setting('DateStyle') NOT LIKE 'ISO%' THEN 'DateStyle' END)
-           FROM part) END
-  FROM unnest(types, declared, collations) WITH ORDINALITY
-       AS given (type, declared, collation_name, place)
-  JOIN pg_type t ON t.oid = given.type
+                           WHEN type = 'xml'::regtype AND current_setting('xmloption') = 'document'
+                           THEN 'xmloption'
+                           -- Other styles print fields in an order that they do not read, years
+                           -- that pass for times, or zones' ambiguous abbreviations.
+                           WHEN current_setting('DateStyle') !~ CASE type
+                             WHEN 'date'::regtype THEN '^(ISO|German, DMY|(SQL|Postgres), (DMY|MDY))'
+                             WHEN 'timestamp'::regtype THEN '^(ISO|German, DMY|SQL, (DMY|MDY))'
+                             WHEN 'timestamptz'::regtype THEN '^ISO' END
+                           THEN 'DateStyle' END)
+           FROM part) END,
+         -- A cast has to name its type.
+         (SELECT min(typnamespace::regnamespace::text) FROM pg_type
+          WHERE oid IN (way.domain,
+                        CASE WHEN way.array_type IS NULL OR given.modifier <> -1 THEN t.oid END)
+            AND NOT has_schema_privilege(typnamespace, 'USAGE'))
+  FROM unnest(types, modifiers, declared, collations) WITH ORDINALITY
+       AS given (type, modifier, declared, collation_name, place)
+  JOIN pg_type t ON t.oid = given.type,
+  LATERAL (
+    -- Rows that break a NOT VALID constraint could not be cast back.
+    SELECT CASE WHEN given.declared <> t.oid AND NOT EXISTS (
+                  SELECT FROM pg_constraint, pg_type d WHERE d.oid = given.declared
+                    AND contypid IN (d.oid, d.typbasetype) AND NOT convalidated)
+                THEN given.declared::oid END,
+           CASE WHEN t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
+                 AND NOT (t.typname LIKE 'reg%' AND t.oid < 16384)
+                THEN nullif(t.typarray, 0) END) AS way (domain, array_type)
   ORDER BY given.place;
 END;
