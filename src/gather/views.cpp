@@ -41,6 +41,56 @@ std::string definition_of(const sql::From& table, const Statement& statement) {
                      quote_name(alias_of(table)), fmt::join(columns, ", "));
 }
 
+// Says whether `table` is within `from`, and adds the columns that the joins above it compare.
+bool add_joined_columns(const sql::From& from, const sql::From& table, const Statement& statement,
+                        std::set<std::string>& names, bool& uses_all) {
+  if (&from == &table) return true;
+  const auto holds_table = [&](const sql::From& side) {
+    return add_joined_columns(side, table, statement, names, uses_all);
+  };
+  if (std::ranges::none_of(from.sides, holds_table)) return false;
+  uses_all |= from.natural || !from.alias.empty();
+  for (const std::string& name : from.using_columns)
+    names.emplace(statement.names().spelling(name));
+  return true;
+}
+
+// The columns of a view that the client needs the right to read. In doubt, a column counts.
+std::vector<std::string> columns_read(const sql::From& table, const Statement& statement) {
+  const planner::Bindings::Item& item = statement.item(table);
+  std::set<std::string> names;
+  bool uses_all = false;
+  std::size_t depth = 0;
+  for (const auto& [query, facts] : statement.analysis().bindings.queries) {
+    for (const sql::From& from : query->from) {
+      if (!add_joined_columns(from, table, statement, names, uses_all)) continue;
+      depth = facts.depth;
+      uses_all |= std::ranges::any_of(query->outputs, [](const sql::Target& target) {
+        return target.value.kind == sql::ExprKind::star && target.value.args.empty() &&
+               target.value.qualifier.empty();
+      });
+    }
+  }
+  for (const Use* use : statement.uses_of(&table))
+    names.insert(item.fields.list[use->field->position].name);
+  const std::string& alias = alias_of(table);
+  for (const Use* use : statement.uses_of(nullptr)) {
+    const sql::Expr& name = *use->expr;
+    if (use->depth < depth || (!name.qualifier.empty() && name.qualifier != alias)) continue;
+    if (const planner::Field* field = item.fields.find(statement.names().spelling(name.text))) {
+      names.insert(field->name);
+    } else {
+      uses_all |= !use->field && (name.qualifier == alias || name.text == alias);
+    }
+  }
+  std::vector<std::string> columns;
+  for (std::size_t i = 0; i < item.resolved.relation->columns.size(); ++i) {
+    if (uses_all || names.contains(item.fields.list.at(i).name))
+      columns.push_back(statement.quoted(item.resolved.relation->columns[i].name));
+  }
+  return columns;
+}
+
 }  // namespace
 
 std::unique_ptr<Statement> expand_views(std::string_view text, const planner::Context& context,
@@ -56,12 +106,19 @@ std::unique_ptr<Statement> expand_views(std::string_view text, const planner::Co
         continue;
       if (statement->item(*table).written) continue;
       const auto [known, added] = expands.try_emplace(view);
-      const std::string select =
-          "SELECT FROM " + statement->quoted(view->schema) + "." + statement->quoted(view->name);
+      const std::string name =
+          statement->quoted(view->schema) + "." + statement->quoted(view->name);
+      const std::string select = "SELECT FROM " + name;
       if (added) known->second = !statement->place(select);
       if (!known->second) continue;
       if (added) require_same_rows(*view, select, *statement);
-      if (added && outermost) checks.push_back(select + " WHERE false");
+      // The server checks the views within it too, each for the right role. Under WHERE false it
+      // would drop the subqueries of conditions first.
+      if (outermost) {
+        std::string check = fmt::format("SELECT {} FROM {} LIMIT 0",
+                                        fmt::join(columns_read(*table, *statement), ", "), name);
+        if (std::ranges::count(checks, check) == 0) checks.push_back(std::move(check));
+      }
       std::string definition = definition_of(*table, *statement);
       size += definition.size();
       if (size > text.size() + kMostAddedBytes) {

@@ -91,3 +91,91 @@ SET ROLE reader;
 -- @error 42501
 SELECT count(*), avg(pay) FROM kept;
 RESET ROLE;
+
+-- A replaced view needs the right to each column that is used.
+CREATE ROLE clerk;
+CREATE VIEW totals AS SELECT maker, count(*) AS n, sum(price) AS worth
+  FROM (SELECT made_by AS maker, price FROM items) i GROUP BY maker;
+CREATE VIEW worths AS SELECT sum(price) AS worth FROM items;
+CREATE VIEW over_totals WITH (security_invoker) AS SELECT maker, worth FROM totals;
+CREATE VIEW by_worths WITH (security_invoker) AS
+  SELECT sku FROM items WHERE price * 2 > (SELECT worth FROM worths);
+CREATE VIEW with_worths WITH (security_invoker) AS SELECT sku, (SELECT worth FROM worths) FROM items;
+CREATE VIEW owned_totals AS SELECT maker, worth FROM totals;
+CREATE VIEW lent_totals AS SELECT maker, worth FROM totals;
+ALTER VIEW owned_totals OWNER TO clerk;
+GRANT SELECT (maker) ON totals TO clerk;
+GRANT SELECT ON items, over_totals, by_worths, with_worths, lent_totals TO clerk;
+SET ROLE clerk;
+SELECT maker FROM totals ORDER BY 1;
+SELECT count(*) FROM totals;
+SELECT worth FROM totals AS t (worth, a, b) ORDER BY 1;
+SELECT * FROM (SELECT maker AS n FROM totals) t WHERE n > 1;
+SELECT maker FROM totals a JOIN totals b USING (maker);
+TABLE lent_totals;
+-- @error 42501
+SELECT worth FROM totals ORDER BY 1;
+-- @error 42501
+SELECT maker FROM totals WHERE n > 1;
+-- @error 42501
+SELECT maker FROM totals ORDER BY worth;
+-- @error 42501
+SELECT maker FROM totals AS t (a, b, maker);
+-- @error 42501
+TABLE totals;
+-- @error 42501
+SELECT t.* FROM totals t;
+-- @error 42501
+SELECT to_json(t) FROM totals t;
+-- @error 42501
+SELECT (t).worth FROM totals t;
+-- @error 42501
+SELECT t.to_json FROM totals t;
+-- @error 42501
+SELECT public.totals.worth FROM totals;
+-- @error 42501
+SELECT b.worth FROM totals a, totals b WHERE a.maker = b.maker;
+-- @error 42501
+SELECT 1 FROM totals JOIN (VALUES (2)) v (n) USING (n);
+-- @error 42501
+SELECT 1 FROM totals NATURAL JOIN (VALUES (2)) v (n);
+-- @error 42501
+SELECT j.c FROM (totals CROSS JOIN (VALUES (2)) v) j (a, b, c);
+-- @error 42501
+SELECT (SELECT worth) FROM totals;
+-- @error 42501
+SELECT g FROM totals, generate_series(1, n) g;
+-- @error 42501
+TABLE over_totals;
+-- @error 42501
+TABLE by_worths;
+-- @error 42501
+TABLE with_worths;
+-- @error 42501
+TABLE owned_totals;
+RESET ROLE;
+
+-- It needs the right to the view's tables too, which one server does not ask for.
+GRANT SELECT ON totals TO clerk;
+REVOKE SELECT ON items FROM clerk;
+SET ROLE clerk;
+-- @refused
+SELECT * FROM totals ORDER BY 1;
+-- @error 42501
+SELECT * FROM totals, items;
+BEGIN;
+-- @error 42501
+SELECT sku FROM totals, items WHERE maker > 1;
+ROLLBACK;
+RESET ROLE;
+
+-- A plan does not outlive the right that it was checked with.
+GRANT SELECT ON items TO clerk;
+SET ROLE clerk;
+SELECT worth FROM totals ORDER BY 1;
+RESET ROLE;
+REVOKE SELECT ON totals FROM clerk;
+SET ROLE clerk;
+-- @error 42501
+SELECT worth FROM totals ORDER BY 1;
+RESET ROLE;
