@@ -10,6 +10,7 @@ constexpr Oid kInt8 = 20;
 constexpr Oid kInt2 = 21;
 constexpr Oid kInt4 = 23;
 constexpr Oid kText = 25;
+constexpr Oid kXml = 142;
 constexpr Oid kUnknown = 705;
 constexpr Oid kVarchar = 1043;
 constexpr Oid kNumeric = 1700;

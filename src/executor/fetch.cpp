@@ -45,7 +45,7 @@ class Layout {
   wire::Formats formats() const { return formats_; }
 
   std::string sql(const std::vector<std::size_t>& readings) const {
-    if (!is_tagged()) return readings_.front().sql;
+    if (!is_tagged() && std::ranges::none_of(slots_, is_xml)) return readings_.front().sql;
     std::vector<std::string> arms;
     arms.reserve(readings.size());
     for (const std::size_t reading : readings) arms.push_back(arm(reading));
@@ -70,6 +70,8 @@ class Layout {
   static constexpr std::size_t kUnused = SIZE_MAX;
 
   bool is_tagged() const { return readings_.size() > 1; }
+  // Its output functions drop the declaration, which a cast to text keeps.
+  static bool is_xml(const ShippedColumn* slot) { return slot->type == oid::kXml; }
 
   // The role may have no right to the schema of a user's type, which a parameter need not name.
   std::string null_of(const ShippedColumn& slot) {
@@ -79,13 +81,19 @@ class Layout {
 
   std::string arm(std::size_t reading) const {
     const std::vector<std::size_t>& columns = columns_[reading];
-    std::string sql = fmt::format("SELECT {}", reading);
+    std::vector<std::string> values;
+    if (is_tagged()) values.push_back(std::to_string(reading));
     for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
       const bool used = slot < columns.size() && columns[slot] != kUnused;
-      sql += used ? fmt::format(", c{}", columns[slot]) : ", " + nulls_.at(slots_[slot]->type);
+      values.push_back(used ? fmt::format("c{}", columns[slot]) : nulls_.at(slots_[slot]->type));
+      if (is_xml(slots_[slot])) values.back() += "::pg_catalog.text";
     }
-    return fmt::format("{} FROM ({}) AS reading ({})", sql, readings_[reading].sql,
-                       gather::column_list(readings_[reading].columns.size()));
+    // Only a CTE can hold a write.
+    return fmt::format(
+        fmt::runtime(is_tagged() ? "SELECT {0} FROM ({1}) AS reading ({2})"
+                                 : "WITH reading ({2}) AS ({1}) SELECT {0} FROM reading"),
+        fmt::join(values, ", "), readings_[reading].sql,
+        gather::column_list(readings_[reading].columns.size()));
   }
 
   const std::vector<Reading>& readings_;

@@ -63,7 +63,7 @@ std::string Array::take() && {
 }
 
 std::string_view pop_value(std::string_view& values) {
-  const auto length = values.size() < 4 ? INT32_MAX : load_big<std::int32_t>(values.data());
+  const auto length = values.size() < 4 ? INT32_MAX : load_big<std::int32_t>(&values[0]);
   const std::size_t size = 4 + static_cast<std::size_t>(std::max(length, 0));
   if (size > values.size()) throw Error("08P01", "a shard sent a malformed row");
   const std::string_view value = values.substr(0, size);

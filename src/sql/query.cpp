@@ -35,7 +35,8 @@ bool matches_subqueries(const Expr& expr, bool is_matched) {
 bool matches_subqueries(const Query& query) {
   bool found = false;
   for_each_clause(query, [&found](const Expr& expr, Clause clause) {
-    found = found || matches_subqueries(expr, clause == Clause::ordering);
+    found = found ||
+            matches_subqueries(expr, clause == Clause::ordering || clause == Clause::group_key);
   });
   return found;
 }
@@ -68,7 +69,8 @@ void for_each_clause(const Query& query, const ClauseVisitor& visit) {
 
 void for_each_own_clause(const Query& query, const ClauseVisitor& visit) {
   for (const auto& row : query.rows) visit_all(row, Clause::other, visit);
-  visit_all(query.outputs, Clause::other, visit);
+  const bool may_repeat_keys = query.having && !query.group_by.empty();
+  visit_all(query.outputs, may_repeat_keys ? Clause::group_key : Clause::other, visit);
   visit_all(query.assignments, Clause::stored_value, visit);
   if (query.where) visit(*query.where, Clause::condition);
   if (query.having) visit(*query.having, Clause::other);

@@ -180,7 +180,8 @@ bool has_star(const std::vector<Expr>& list);
 // Calls `visit` on the operands, window clauses and filters of `expr`, but not on its subquery.
 void for_each_operand(const Expr& expr, const std::function<void(const Expr&)>& visit);
 
-enum class Clause { condition, stored_value, ordering, other };
+// A `group_key` is an output that GROUP BY may name by its number, and HAVING may repeat.
+enum class Clause { condition, stored_value, ordering, group_key, other };
 
 // Calls `visit` on each outermost expression of `query` and of the queries in its WITH, FROM and
 // inputs. In an `ordering` clause, a number means an output column.

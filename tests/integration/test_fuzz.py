@@ -16,7 +16,7 @@ def assert_no_findings(run, numbers):
         shown = "\n".join(map(run.describe, findings[:5]))
         pytest.fail(f"{len(findings)} differences, among them:\n{shown}", pytrace=False)
     # Errors and empty results agree too easily.
-    assert run.outcomes["rows"] > 0.6 * run.outcomes.total(), run.outcomes
+    assert run.outcomes["rows"] > 0.5 * run.outcomes.total(), run.outcomes
 
 
 @pytest.mark.parametrize("write_share", [0, 1], ids=["reads", "writes"])

@@ -21,7 +21,7 @@ INSERT INTO odd SELECT n + shift, grid::int[], words::text[], size::size, sizes:
   spans::int4multirange, json::json, json::jsonb, padded, byte::"char", word::name, bits::bit(3),
   varbits::varbit, money::numeric::money, double::float8, single::real, exact::numeric, day::date,
   at::timestamptz, clock::timetz, took::interval, bytes::bytea, address::inet, point(n, 0.1),
-  ARRAY[box '(1,1),(0,0)', box(point(n, n))], xmlelement(name a, word), word::tsvector, word, word
+  ARRAY[box '(1,1),(0,0)', box(point(n, n))], ('<?xml version="1.0"?>' || xmlelement(name a, word))::xml, word::tsvector, word, word
 FROM (VALUES
   (1, '{{1,2},{3,NULL}}', '{"a,b","\"",NULL,"NULL",""}', 'l', '{l,s}', '(m,"a ""b"", (c)","{1}")', 'abc',
    '{1,2}', -1, '[2024-01-02,2024-03-04)', '(0.1,0.30000000000000004]', '{[1,3),[5,7)}',
@@ -76,6 +76,9 @@ SELECT to_json(s) FROM (SELECT size, count(*) AS "How many" FROM odd GROUP BY si
 
 -- Types without equality, and types that a careless cast cuts short.
 SELECT json, point, xml FROM odd ORDER BY jsonb, id;
+SELECT lag(xml) OVER (ORDER BY id)::text FROM odd;
+SELECT xmlconcat(a.xml, b.xml)::text, CASE WHEN a.id < b.id THEN b.xml END::text
+FROM odd a JOIN odd b ON b.id = a.id + 4;
 SELECT jsonb, min(json::text), count(*) FROM odd GROUP BY jsonb;
 SELECT padded, octet_length(padded), byte, name, bits, varbits FROM odd ORDER BY padded, id;
 SELECT padded, byte, name, bits, varbits, count(*) FROM odd GROUP BY 1, 2, 3, 4, 5 ORDER BY byte;
@@ -111,15 +114,17 @@ SELECT extract(epoch FROM min(at)), extract(epoch FROM max(at)), max(days::text)
 SELECT a.id, extract(epoch FROM b.at), (b.at, b.day) FROM odd a JOIN odd b ON b.id = a.id + 4;
 -- Dates in arrays and rows travel as text, which only some styles read back.
 CREATE TABLE diary (id int PRIMARY KEY, days date[], times timestamp[], stays daterange[],
-  waits interval[], costs money[], blobs bytea[], pages xml[], rings circle[]);
+  waits interval[], costs money[], blobs bytea[], rings circle[]);
 -- @cluster
 SELECT shoal.distribute('diary', 'id');
 INSERT INTO diary SELECT n, '{2024-01-02,0044-03-15 BC,0001-02-03,123456-01-02}',
   '{2024-01-02 03:04:05.6,0044-03-15 BC,0001-02-03,123456-01-02}', '{"[2024-01-02,2024-03-04)"}',
   '{-1 year 2 days -03:00,-1 day -02:00,-1 day +02:00,-1 mon,1 mon -0.5 sec}', '{-1234.56}',
-  ARRAY['\x005c27ff'::bytea], '{a<b/>}', ARRAY[circle(point(0, 0), 0.1::float8 + 0.2)]
+  ARRAY['\x005c27ff'::bytea], ARRAY[circle(point(0, 0), 0.1::float8 + 0.2)]
 FROM generate_series(1, 8) n;
-SELECT days, times, stays, waits, costs, blobs, pages, rank() OVER (ORDER BY id) FROM diary;
+SELECT days, times, stays, waits, costs, blobs, rank() OVER (ORDER BY id) FROM diary;
+-- @refused
+SELECT pages, rank() OVER (ORDER BY id) FROM (SELECT id, ARRAY[xml] AS pages FROM odd LIMIT 99) a;
 SET DateStyle = 'SQL, MDY';
 SET IntervalStyle = postgres_verbose;
 SELECT days, times, stays, waits, rank() OVER (ORDER BY id) FROM diary;
@@ -146,8 +151,6 @@ SET DateStyle = 'SQL, YMD';
 -- @refused
 SELECT days, rank() OVER (ORDER BY id) FROM diary;
 SET xmloption = document;
--- @refused
-SELECT pages, rank() OVER (ORDER BY id) FROM diary;
 -- @refused
 SELECT xml, rank() OVER (ORDER BY id) FROM odd;
 SET extra_float_digits = 0;

@@ -63,6 +63,8 @@ WITH notes AS (SELECT id FROM customers), customers AS (TABLE public.notes)
 WITH t AS MATERIALIZED (SELECT id, random() AS r FROM staff) SELECT count(*) FROM t a JOIN t b USING (r);
 WITH once AS (SELECT gen_random_uuid() AS u) SELECT count(DISTINCT u) FROM staff, once;
 SELECT count(DISTINCT r) FROM (SELECT (SELECT random()) AS r FROM staff) s;
+SELECT (SELECT count(*) FROM items i WHERE i.maker > s.id), count(*) FROM staff s
+GROUP BY 1 HAVING (SELECT count(*) FROM items i WHERE i.maker > s.id) > 1;
 WITH unused AS (SELECT 1 / (id - id) FROM staff) SELECT count(*) FROM items;
 
 -- @error 21000

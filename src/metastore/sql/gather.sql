@@ -41,11 +41,13 @@ END $$;
 -- cannot go into an array if they are arrays, and mean nothing elsewhere if they hold OIDs.
 CREATE FUNCTION shoal.shipping_of(types oid[], modifiers int[], declared regtype[],
                                   collations text[])
-RETURNS TABLE (type_sql text, is_pseudo boolean, domain text, array_type oid,
+RETURNS TABLE (type_sql text, is_stranded boolean, domain text, array_type oid,
                collation_sql text, sorts_by_bytes boolean, lossy_setting text, closed_schema text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT format_type(t.oid, given.modifier), t.typtype = 'p',
+  -- Inside another value, xml would lose its declaration.
+  SELECT format_type(t.oid, given.modifier),
+         t.typtype = 'p' OR t.oid <> 'xml'::regtype AND 'xml'::regtype = ANY (inside.parts),
          format_type(way.domain, NULL), way.array_type,
          CASE WHEN t.typcollation <> 0 THEN given.collation_name END,
          coalesce((SELECT CASE c.collprovider
@@ -55,16 +57,7 @@ BEGIN ATOMIC
                    WHERE c.oid = to_regcollation(given.collation_name)
                      AND d.datname = current_database()), false),
          -- A setting under which a value would not be read back as it was.
-         CASE WHEN way.array_type IS NULL OR t.oid = 'xml'::regtype THEN (
-           WITH RECURSIVE part (type) AS (
-             SELECT t.oid
-             UNION
-             SELECT inner_type FROM part JOIN pg_type p ON p.oid = part.type,
-             LATERAL (SELECT p.typelem UNION ALL SELECT p.typbasetype
-                      UNION ALL SELECT 'float8'::regtype WHERE p.typcategory = 'G'
-                      UNION ALL SELECT rngsubtype FROM pg_range WHERE p.oid IN (rngtypid, rngmultitypid)
-                      UNION ALL SELECT atttypid FROM pg_attribute
-                                WHERE attrelid = p.typrelid AND attnum > 0) AS parts (inner_type))
+         (
            SELECT min(CASE WHEN t.typcategory IN ('A', 'C')
                             AND NOT current_setting('array_nulls')::boolean THEN 'array_nulls'
                            WHEN type IN ('float4'::regtype, 'float8'::regtype)
@@ -79,7 +72,7 @@ BEGIN ATOMIC
                              WHEN 'timestamp'::regtype THEN '^(ISO|German, DMY|SQL, (DMY|MDY))'
                              WHEN 'timestamptz'::regtype THEN '^ISO' END
                            THEN 'DateStyle' END)
-           FROM part) END,
+           FROM unnest(inside.parts) AS part (type)),
          -- A cast has to name its type.
          (SELECT min(typnamespace::regnamespace::text) FROM pg_type
           WHERE oid IN (way.domain,
@@ -95,7 +88,19 @@ BEGIN ATOMIC
                     AND contypid IN (d.oid, d.typbasetype) AND NOT convalidated)
                 THEN given.declared::oid END,
            CASE WHEN t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
-                 AND NOT (t.typname LIKE 'reg%' AND t.oid < 16384)
-                THEN nullif(t.typarray, 0) END) AS way (domain, array_type)
+                 AND NOT (t.typname LIKE 'reg%' AND t.oid < 16384) AND t.oid <> 'xml'::regtype
+                THEN nullif(t.typarray, 0) END) AS way (domain, array_type),
+  -- The types in a value that goes as text.
+  LATERAL (
+    WITH RECURSIVE part (type) AS (
+      SELECT t.oid WHERE way.array_type IS NULL
+      UNION
+      SELECT inner_type FROM part JOIN pg_type p ON p.oid = part.type,
+      LATERAL (SELECT p.typelem UNION ALL SELECT p.typbasetype
+               UNION ALL SELECT 'float8'::regtype WHERE p.typcategory = 'G'
+               UNION ALL SELECT rngsubtype FROM pg_range WHERE p.oid IN (rngtypid, rngmultitypid)
+               UNION ALL SELECT atttypid FROM pg_attribute
+                         WHERE attrelid = p.typrelid AND attnum > 0) AS parts (inner_type))
+    SELECT array_agg(type) FROM part) AS inside (parts)
   ORDER BY given.place;
 END;
