@@ -14,6 +14,7 @@ namespace server = wire::from_server;
 // Bounds the memory that plans take in each server process.
 constexpr std::size_t kMostPrepared = 512;
 constexpr std::size_t kLargeBind = 1 << 20;
+constexpr std::string_view kErrandsWaiting = "SH010";
 constexpr auto kCancelPatience = 5s;
 // A server ignores a cancel that comes while it is still reading the statement.
 constexpr auto kCancelInterval = 500ms;
@@ -192,6 +193,9 @@ bool Connection::absorb(const wire::Message& message) {
     case server::kNotification:
       notifications += message.whole;
       return true;
+    case server::kNotice:
+      if (wire::read_error(message.body()).sqlstate() != kErrandsWaiting) break;
+      return has_errands = true;
     case server::kCloseComplete:
       return true;
     case server::kParseComplete:
@@ -210,6 +214,7 @@ bool Connection::absorb(const wire::Message& message) {
       parsing_.clear();
       parsed_ = 0;
       awaiting_ready_ = copying_in_ = edited_ = false;
+      has_errands = has_errands && status_ != 'I';
       if (afterwards_.empty()) break;
       if (status_ == 'T') send_quietly(afterwards_);
       afterwards_.clear();

@@ -98,6 +98,7 @@ class Connection {
   std::string notifications;                 // Whole messages that await the client.
   std::uint64_t sequence_user = 0;           // Whose values currval would return.
   bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
+  bool has_errands = false;                  // See transaction/errands.h.
   std::unique_ptr<Editor> editor;            // Usually null. It ends with the transaction.
   std::uint64_t epoch = 0;
   net::Clock::time_point idle_since;

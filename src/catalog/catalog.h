@@ -45,6 +45,15 @@ struct Index {
   bool primary = false;
 };
 
+// The writes to a table that may leave errands for other shards, by Shoal's own triggers.
+struct Watch {
+  bool inserts = false;
+  bool deletes = false;
+  std::vector<std::string> columns;  // Of updates.
+
+  bool any() const { return inserts || deletes || !columns.empty(); }
+};
+
 enum class RelationKind { table, view, materialized_view, sequence, foreign_table, index };
 enum class Distribution { home, reference, sharded };
 
@@ -71,6 +80,7 @@ struct Relation {
   std::vector<std::string> write_code;
   Effects on_read;
   Effects on_write;
+  Watch watch;
 
   // The roles whose rights let a statement spell out the view's query, or name the table's columns
   // whose defaults read the clock. Absent for a view that cannot read the clock, and for a table

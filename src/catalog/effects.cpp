@@ -226,6 +226,7 @@ class Graph {
     node_of(relation.on_read).users.push_back(&table.node);
     if (written) node_of(relation.on_write).users.push_back(&table.node);
     Effects& effects = table.node.effects;
+    effects.sends_errands |= written && relation.watch.any();
     if (relation.distribution == Distribution::sharded) {
       effects.uses_sharded = true;
       add_keys(relation, table.keys);
@@ -291,6 +292,7 @@ void store_result(Graph& graph, const Relation& relation, Effects& effects) {
   effects = node.effects;
   if (relation.distribution != Distribution::sharded) return;
   effects.uses_sharded = node.strays;
+  effects.sends_errands |= effects.dynamic_sql;
   effects.dynamic_sql = false;
 }
 
@@ -299,9 +301,9 @@ void store_result(Graph& graph, const Relation& relation, Effects& effects) {
 void Effects::add(const Effects& other) {
   for (const auto flag :
        {&Effects::unshareable, &Effects::writes, &Effects::uses_sharded, &Effects::writes_reference,
-        &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home,
-        &Effects::holds_state, &Effects::reads_sequence_state, &Effects::changes_settings,
-        &Effects::unnamed_settings}) {
+        &Effects::sends_errands, &Effects::changes_schema, &Effects::dynamic_sql,
+        &Effects::needs_home, &Effects::holds_state, &Effects::reads_sequence_state,
+        &Effects::changes_settings, &Effects::unnamed_settings}) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);

@@ -14,6 +14,7 @@ struct Effects {
   bool writes = false;            // May change rows.
   bool uses_sharded = false;      // Reads or writes a distributed table.
   bool writes_reference = false;  // Changes a reference table.
+  bool sends_errands = false;     // May leave work for other shards, so needs a block.
   bool changes_schema = false;    // Runs DDL on objects that are not temporary.
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
   bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, home tables.

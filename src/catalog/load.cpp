@@ -91,7 +91,8 @@ class Loader {
     read_indexes();
     read_placements();
     read_clock_roles();
-    inherit_write_code();
+    read_watches();
+    inherit_from_reached();
     fill_schemas();
     read_functions();
   }
@@ -265,6 +266,17 @@ class Loader {
     }
   }
 
+  void read_watches() {
+    for (const Json& row : rows("watches")) {
+      Draft& draft = drafts_.at(row[0].get<Oid>());
+      Watch& watch = draft.relation.watch;
+      watch.inserts |= row[1].get<bool>();
+      watch.deletes |= row[2].get<bool>();
+      for (const Json& number : row[3])
+        watch.columns.push_back(draft.relation.columns.at(draft.position_of(number)).name);
+    }
+  }
+
   void distribute(Draft& draft, const std::string& keyspace_name, const Json& key) const {
     constexpr int kLengthWord = 4;  // A varchar's typmod counts it.
     Relation& relation = draft.relation;
@@ -280,8 +292,14 @@ class Loader {
                          .max_length = std::max(-1, draft.modifiers.at(first) - kLengthWord)};
   }
 
-  std::vector<std::string> reachable_write_code(Oid start) {
+  struct Reached {
     std::vector<std::string> code;
+    Watch watch;
+  };
+
+  Reached reached_from(Oid start) {
+    Reached reached;
+    Watch& watch = reached.watch;
     boost::unordered_flat_set<std::string_view> known;
     boost::unordered_flat_set<Oid> visited{start};
     for (std::vector<Oid> pending{start}; !pending.empty();) {
@@ -289,25 +307,32 @@ class Loader {
       pending.pop_back();
       if (draft == nullptr) continue;
       for (const std::string& sql : draft->relation.write_code) {
-        if (known.insert(sql).second) code.push_back(sql);
+        if (known.insert(sql).second) reached.code.push_back(sql);
       }
+      const Watch& own = draft->relation.watch;
+      watch.inserts |= own.inserts;
+      watch.deletes |= own.deletes || (draft->relation.oid != start && !own.columns.empty());
+      watch.columns.insert(watch.columns.end(), own.columns.begin(), own.columns.end());
       for (const Oid next : draft->reaches) {
         if (visited.insert(next).second) pending.push_back(next);
       }
     }
-    return code;
+    return reached;
   }
 
-  void inherit_write_code() {
+  void inherit_from_reached() {
     for (const Json& row : rows("reaches")) {
       if (Draft* draft = find_draft(row[0])) draft->reaches.push_back(row[1]);
     }
-    std::vector<std::pair<Relation*, std::vector<std::string>>> results;
+    std::vector<std::pair<Relation*, Reached>> results;
     for (auto& [oid, draft] : drafts_) {
       if (draft.reaches.empty()) continue;
-      results.emplace_back(&draft.relation, reachable_write_code(oid));
+      results.emplace_back(&draft.relation, reached_from(oid));
     }
-    for (auto& [relation, code] : results) relation->write_code = std::move(code);
+    for (auto& [relation, reached] : results) {
+      relation->write_code = std::move(reached.code);
+      relation->watch = std::move(reached.watch);
+    }
   }
 
   void fill_schemas() {

@@ -71,7 +71,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     throw unsupported("cannot carry a setting whose name is computed to other shards",
                       "Give set_config its name as a literal or as a parameter.");
   }
-  if ((effects.writes && shards.size() > 1 && !is_ddl) || effects.writes_reference) {
+  if ((effects.writes && shards.size() > 1 && !is_ddl) || effects.writes_reference ||
+      portal.statement->sends_errands()) {
     transaction.open_implicit();
   }
   if (plan.takes_snapshot) co_await transaction.take_snapshots(shards, is_ddl);

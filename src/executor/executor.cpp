@@ -6,6 +6,7 @@
 #include "executor/clock.h"
 #include "executor/enlist.h"
 #include "executor/supervision.h"
+#include "transaction/errands.h"
 
 namespace shoal::executor {
 namespace {
@@ -64,6 +65,25 @@ Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may
   portal.lifted_from = {};
 }
 
+Task<> finish_errands(Context& context) {
+  supervise(context);
+  std::string notices;
+  auto failure = co_await failure_of(transaction::carry_errands(context.participants(), &notices));
+  context.client.forward(notices);
+  if (failure) throw std::move(*failure);
+}
+
+// A lone statement has left errands, so its shard has rolled it back.
+Task<> begin_again_in_block(Context& context, Portal& portal, bool may_retry) {
+  if (!may_retry || portal.plan().returns_rows || is_any<planner::CopyIn>(portal.plan())) {
+    portal.state = Portal::State::failed;
+    throw Error("40001", "could not commit a statement that turned out to concern other shards")
+        .hint("Run it again, or run it in a transaction block.");
+  }
+  co_await context.transaction.rollback();
+  portal.transaction = context.transaction.serial();
+}
+
 }  // namespace
 
 Error placement_changed() {
@@ -89,19 +109,27 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     const auto planned = portal.statement;  // EXECUTE replaces the portal's.
     if (!portal.alone && !stays_outside_blocks(planned->plan)) context.transaction.open_implicit();
     start_statement_clock(context);
+    bool uncarried = false;
     try {
       auto outcome = co_await std::visit(
           [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
+      if (transaction::has_errands(context.participants())) co_await finish_errands(context);
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
       if (!suspended && !portal.alone) portal.tag = outcome.tag;
       co_return outcome;
     } catch (const Error& error) {
       learn_from(error, context, *planned);
-      if (error.sqlstate() != kStalePlan) {
+      if (error.sqlstate() == transaction::kUncarriedErrands) {
+        planned->has_sent_errands = uncarried = true;
+      } else if (error.sqlstate() != kStalePlan) {
         portal.state = Portal::State::failed;
         throw;
       }
+    }
+    if (uncarried) {
+      co_await begin_again_in_block(context, portal, was_untouched && attempt == 1);
+      continue;
     }
     co_await plan_again(context, portal, was_untouched, attempt < kMostAttempts);
   }

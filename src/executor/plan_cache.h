@@ -34,6 +34,9 @@ struct Planned {
   std::shared_ptr<const Description> description;  // Null until someone needs it.
   std::shared_ptr<Survey> survey;                  // Likewise.
   net::Clock::time_point slow_until;               // It held up a shared connection.
+  bool has_sent_errands = false;                   // Though its plan did not expect any.
+
+  bool sends_errands() const { return plan.effects.sends_errands || has_sent_errands; }
 };
 using PlannedPtr = std::shared_ptr<Planned>;
 

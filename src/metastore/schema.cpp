@@ -39,6 +39,10 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/apply.sql.inc"
     ,
+#include "metastore/sql/owners.sql.inc"
+    ,
+#include "metastore/sql/errands.sql.inc"
+    ,
 #include "metastore/sql/guards.sql.inc"
     ,
 #include "metastore/sql/reconcile.sql.inc"

@@ -30,9 +30,23 @@ void name_by_position(const catalog::Relation& table, Fields& given) {
   }
 }
 
+bool is_watched(const sql::Query& query, const catalog::Watch& watch, const Names& names) {
+  const auto is_seen = [&](const auto& change) {
+    if (change.verb != Verb::update)
+      return change.verb == Verb::insert ? watch.inserts
+                                         : change.verb == Verb::remove && watch.deletes;
+    return std::ranges::any_of(change.assignments, [&](const sql::Target& assignment) {
+      return std::ranges::count(watch.columns, names.spelling(assignment.name)) > 0;
+    });
+  };
+  return is_seen(query) || std::ranges::any_of(query.branches, is_seen);
+}
+
 }  // namespace
 
 Rowset Analyzer::write(const sql::Query& query, const Scope& scope) {
+  if (const catalog::Relation* table = names_->find(query.target->table).relation)
+    footprint().effects.sends_errands |= is_watched(query, table->watch, *names_);
   if (query.verb == Verb::insert) return insert(query, scope);
   return query.verb == Verb::merge ? merge(query, scope) : change(query, scope);
 }

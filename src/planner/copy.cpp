@@ -136,7 +136,10 @@ Plan plan_copy(const sql::Copy& copy, const Request& request) {
   const Names& names = request.names;
   Analysis analysis = analyze(copy.query, request.text, names);
   const Resolved table = copy.table ? names.find(*copy.table) : Resolved{};
-  if (copy.is_from) analysis.footprint.add_write(table, names);
+  if (copy.is_from) {
+    analysis.footprint.add_write(table, names);
+    analysis.footprint.effects.sends_errands |= table.relation && table.relation->watch.inserts;
+  }
   if (copy.on_server) {
     analysis.footprint.needs_home(
         "cannot copy a sharded table to or from a server's file or program",

@@ -1,6 +1,7 @@
 #include "transaction/catalog_change.h"
 
 #include "base/log.h"
+#include "transaction/errands.h"
 
 namespace shoal::transaction {
 namespace {
@@ -68,6 +69,7 @@ Task<> CatalogChange::install_map(bool final) {
         {secret(), std::to_string(shards[i]->connection->shard()), reports[i]});
   }
   co_await copy_reference_changes(participants_.catalog());
+  co_await carry_errands(participants_);
 }
 
 Task<> CatalogChange::load_own_catalog() {

@@ -123,8 +123,9 @@ INSERT INTO diary SELECT n, '{2024-01-02,0044-03-15 BC,0001-02-03,123456-01-02}'
   ARRAY['\x005c27ff'::bytea], ARRAY[circle(point(0, 0), 0.1::float8 + 0.2)]
 FROM generate_series(1, 8) n;
 SELECT days, times, stays, waits, costs, blobs, rank() OVER (ORDER BY id) FROM diary;
+ALTER TABLE diary ADD pages xml[];
 -- @refused
-SELECT pages, rank() OVER (ORDER BY id) FROM (SELECT id, ARRAY[xml] AS pages FROM odd LIMIT 99) a;
+SELECT pages, rank() OVER (ORDER BY id) FROM diary;
 SET DateStyle = 'SQL, MDY';
 SET IntervalStyle = postgres_verbose;
 SELECT days, times, stays, waits, rank() OVER (ORDER BY id) FROM diary;

@@ -12,15 +12,17 @@ DECLARE
   -- These refuse a caller without the secret.
   for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
-                                   joining_shards, admit_shards, begin_refresh, offer_cursor}';
+                                   joining_shards, admit_shards, begin_refresh, offer_cursor,
+                                   exchange}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
-                                  key_condition, sees_latest_commits, drop_key_guards}';
+                                  key_condition, sees_latest_commits, drop_key_guards,
+                                  run_on_path}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,
-                                       convert_materialized_view}';
+                                       convert_materialized_view, exchange}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
                                                       admit_shards, joining_shards,
@@ -36,7 +38,7 @@ BEGIN
   LOOP
     EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA shoal FROM %1$s;'
                    'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA shoal FROM %1$s;'
-                   'REVOKE ALL ON SCHEMA shoal FROM %1$s', grantee);
+                   'REVOKE ALL ON SCHEMA shoal, shoal_owners FROM %1$s', grantee);
   END LOOP;
   GRANT USAGE ON SCHEMA shoal TO PUBLIC;
 

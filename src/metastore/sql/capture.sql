@@ -115,7 +115,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
   own xid8 := pg_current_xact_id_if_assigned();
   -- Skips the dead index entries of earlier batches.
-  drained bigint := coalesce(nullif(current_setting('shoal.drained_change', true), '')::bigint, 0);
+  drained bigint := shoal.counter('shoal.drained_change');
   last bigint;
   size bigint;
   total bigint := 0;

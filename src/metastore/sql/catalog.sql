@@ -38,7 +38,7 @@ BEGIN
     WITH definition AS (SELECT class, object, sql FROM shoal.definition),
     listed_schema AS (
       SELECT oid, nspname FROM pg_namespace
-      WHERE nspname = 'pg_catalog' OR NOT starts_with(nspname, 'pg_')
+      WHERE nspname = 'pg_catalog' OR NOT starts_with(nspname, 'pg_') AND nspname <> 'shoal_owners'
     )
     SELECT shoal.pack(json_build_object(
       'format', (SELECT format FROM shoal.cluster),
@@ -92,6 +92,14 @@ BEGIN
           AND c.relnamespace IN (SELECT oid FROM shoal.user_schema)),
       'placed', (SELECT json_agg(json_build_array(relation::oid::int8, keyspace, key))
                  FROM shoal.placed_table),
+      -- Triggers that send errands: whether on INSERT and on DELETE, and their conditions' columns.
+      'watches', (
+        SELECT json_agg(json_build_array(tgrelid::int8, tgtype & 4 <> 0, tgtype & 8 <> 0,
+          ARRAY(SELECT refobjsubid FROM pg_depend
+                WHERE classid = 'pg_trigger'::regclass AND objid = t.oid AND refobjsubid > 0
+                  AND tgtype & 16 <> 0)))
+        FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
+        WHERE pronamespace = 'shoal'::regnamespace AND starts_with(proname, 'watch_')),
       'code', (
         SELECT json_agg(json_build_array(owner::int8, use, sql)) FROM (
           SELECT ev_class, CASE ev_type WHEN '1' THEN 'view' ELSE 'write' END, sql

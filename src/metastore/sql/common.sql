@@ -32,6 +32,10 @@ RETURN (SELECT shard FROM shoal.cluster);
 CREATE FUNCTION shoal.sees_latest_commits() RETURNS boolean LANGUAGE sql STABLE
 RETURN current_setting('transaction_isolation') IN ('read committed', 'read uncommitted');
 
+-- A number that the transaction keeps in a setting.
+CREATE FUNCTION shoal.counter(setting text) RETURNS bigint LANGUAGE sql
+RETURN coalesce(nullif(current_setting(setting, true), '')::bigint, 0);
+
 -- JSON as pure ASCII, which no client_encoding changes.
 CREATE FUNCTION shoal.pack(document json, encoding name DEFAULT getdatabaseencoding())
 RETURNS text LANGUAGE sql STABLE
@@ -42,7 +46,8 @@ RETURN convert_from(decode(packed, 'escape'), getdatabaseencoding())::jsonb;
 
 CREATE VIEW shoal.user_schema AS
 SELECT oid, nspname FROM pg_namespace
-WHERE NOT starts_with(nspname, 'pg_') AND nspname NOT IN ('information_schema', 'shoal');
+WHERE NOT starts_with(nspname, 'pg_')
+  AND nspname NOT IN ('information_schema', 'shoal', 'shoal_owners');
 
 CREATE VIEW shoal.user_relation AS
 SELECT oid::regclass AS relation, relkind AS kind, relispopulated AS populated FROM pg_class

@@ -40,7 +40,8 @@ WHERE shoal.this_shard() = 0;
 CREATE VIEW shoal.present_trigger AS
 SELECT t.oid, t.tgrelid::regclass AS relation, t.tgname::text AS name, t.tgargs, t.tgenabled
 FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
-WHERE f.pronamespace = 'shoal'::regnamespace AND t.tgrelid <> 'shoal.change'::regclass;
+WHERE f.pronamespace = 'shoal'::regnamespace
+  AND t.tgrelid NOT IN ('shoal.change'::regclass, 'shoal.errand'::regclass);
 
 -- Runs as the client, before DDL that changes the type of a shard key.
 CREATE FUNCTION shoal.drop_key_guards(target regclass) RETURNS void
@@ -171,6 +172,7 @@ DECLARE
 BEGIN
   PERFORM set_config('shoal.broadcast', 'on', true);
   PERFORM shoal.reconcile_triggers();
+  PERFORM shoal.reconcile_owners();
   IF shoal.this_shard() <> 0 THEN
     FOR repair IN
       SELECT statement FROM shoal.read_guard_repair

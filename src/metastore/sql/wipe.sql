@@ -33,7 +33,7 @@ BEGIN
   END LOOP;
 END $$;
 
-DROP SCHEMA shoal CASCADE;
+DROP SCHEMA shoal, shoal_owners CASCADE;
 CREATE SCHEMA public AUTHORIZATION pg_database_owner;
 GRANT USAGE ON SCHEMA public TO PUBLIC;
 COMMENT ON SCHEMA public IS 'standard public schema';

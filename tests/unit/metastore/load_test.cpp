@@ -24,6 +24,7 @@ constexpr std::string_view kDocument = R"json({
   "reaches": [[101, 102]],
   "functions": [["sum", "f", false, "s", ["SELECT 1"], false], ["sum", "f", false, "s", [], true]],
   "clock_roles": null,
+  "watches": null,
   "operators": null})json";
 
 Snapshot sample() {

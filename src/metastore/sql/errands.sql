@@ -1,0 +1,143 @@
+-- Errands: work that a trigger leaves for another shard. The router carries them within the
+-- transaction, before the client's statement is answered, and no transaction commits with one left.
+--
+-- A handler is a function shoal.<name>(subject text, items text[], sender int). It runs as the
+-- administrator, and may send further errands. Errands with one shard, handler and subject come
+-- in batches, in their order. Such batches follow the order of their first errands.
+
+CREATE UNLOGGED TABLE shoal.errand (
+  xid xid8 DEFAULT pg_current_xact_id(),
+  serial bigint,
+  shard int,  -- NULL for this one.
+  handler name,
+  subject text,
+  item text,
+  rings boolean NOT NULL,  -- The first since the router last came.
+  PRIMARY KEY (xid, serial)
+);
+
+-- Queues an errand for each item. An errand for this shard lets a row trigger put off its work,
+-- and have it done for all of a statement's rows at once.
+CREATE FUNCTION shoal.send(to_shard int, handler name, subject text, items text[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+  last bigint := shoal.counter('shoal.last_errand');
+  own xid8 := pg_current_xact_id();
+  is_first boolean;
+BEGIN
+  IF (cardinality(items) > 0) IS NOT TRUE THEN
+    RETURN;
+  END IF;
+  is_first := NOT EXISTS (SELECT FROM shoal.errand WHERE xid = own AND serial = last);
+  IF is_first THEN
+    SET CONSTRAINTS shoal.must_be_carried DEFERRED;  -- Even after SET CONSTRAINTS ALL IMMEDIATE.
+    -- No client_min_messages hides this level. The router keeps it from its client.
+    RAISE INFO USING ERRCODE = 'SH010', MESSAGE = 'this statement has work for other shards';
+  END IF;
+  INSERT INTO shoal.errand
+  SELECT own, last + place, to_shard, send.handler, send.subject, given, is_first AND place = 1
+  FROM unnest(items) WITH ORDINALITY AS listed (given, place);
+  PERFORM set_config('shoal.last_errand', (last + cardinality(items))::text, true);
+END $$;
+
+CREATE FUNCTION shoal.refuse_uncarried() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+AS $$
+BEGIN
+  PERFORM FROM shoal.errand WHERE xid = NEW.xid AND serial = NEW.serial;
+  IF FOUND THEN
+    RAISE 'could not commit a change that concerns other shards' USING ERRCODE = 'SH002',
+      HINT = 'Run the transaction again, through a router.';
+  END IF;
+  RETURN NULL;
+END $$;
+
+CREATE CONSTRAINT TRIGGER must_be_carried AFTER INSERT ON shoal.errand
+DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (new.rings)
+EXECUTE FUNCTION shoal.refuse_uncarried();
+ALTER TABLE shoal.errand ENABLE ALWAYS TRIGGER must_be_carried;
+
+CREATE FUNCTION shoal.run_errands(handler name, subject text, items text[], sender int)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF handler IS NOT NULL THEN
+    EXECUTE format('SELECT shoal.%I($1, $2, $3)', handler) USING subject, items, sender;
+  END IF;
+END $$;
+
+-- The last of the next megabyte of errands; NULL if there are none.
+CREATE FUNCTION shoal.end_of_errands(after bigint) RETURNS bigint
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+  own xid8 := pg_current_xact_id_if_assigned();
+  last bigint;
+  size bigint;
+  total bigint := 0;
+BEGIN
+  FOR last, size IN
+    SELECT serial, 50 + coalesce(octet_length(item), 0) FROM shoal.errand
+    WHERE xid = own AND serial > after ORDER BY serial
+  LOOP
+    total := total + size;
+    EXIT WHEN total >= 1000000;
+  END LOOP;
+  RETURN last;
+END $$;
+
+CREATE FUNCTION shoal.take_errands(after bigint, last bigint)
+RETURNS TABLE (to_shard int, name name, topic text, items text[])
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+  own xid8 := pg_current_xact_id();
+BEGIN
+  RETURN QUERY
+  WITH taken AS (
+    DELETE FROM shoal.errand WHERE xid = own AND serial > after AND serial <= last RETURNING *
+  )
+  SELECT shard, handler, subject, array_agg(item ORDER BY serial) FROM taken
+  GROUP BY shard, handler, subject ORDER BY min(serial);
+END $$;
+
+-- Runs the errands in `parcel` and this shard's own, and returns parcels for other shards. A row
+-- without a parcel asks the router to come again.
+CREATE FUNCTION shoal.exchange(secret text, parcel text, client_path text)
+RETURNS TABLE (to_shard int, outgoing text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  here int := shoal.this_shard();
+  taken bigint := shoal.counter('shoal.taken_errand');
+  last bigint;
+  batch record;
+  size bigint := 0;
+BEGIN
+  PERFORM shoal.require_router(secret);
+  PERFORM set_config('shoal.client_path', client_path, true);
+  IF parcel <> '' THEN
+    PERFORM shoal.run_errands(given[1], given[2], given[4:], given[3]::int)
+    FROM CAST(convert_from(decode(parcel, 'escape'), getdatabaseencoding()) AS text[]) AS given;
+  END IF;
+  WHILE taken < shoal.counter('shoal.last_errand') LOOP
+    last := shoal.end_of_errands(taken);
+    EXIT WHEN last IS NULL;
+    IF size > 1000000 THEN
+      INSERT INTO shoal.errand (serial, rings)
+      VALUES (set_config('shoal.last_errand', (shoal.counter('shoal.last_errand') + 1)::text,
+                         true)::bigint, true);
+      RETURN QUERY SELECT here, '';
+      RETURN;
+    END IF;
+    PERFORM set_config('shoal.taken_errand', last::text, true);
+    FOR batch IN SELECT * FROM shoal.take_errands(taken, last) LOOP
+      IF coalesce(batch.to_shard, here) = here THEN
+        PERFORM shoal.run_errands(batch.name, batch.topic, batch.items, here);
+      ELSE
+        to_shard := batch.to_shard;
+        outgoing := encode(convert_to((ARRAY[batch.name, batch.topic, here::text]::text[]
+                                       || batch.items)::text, getdatabaseencoding()), 'escape');
+        size := size + octet_length(outgoing);
+        RETURN NEXT;
+      END IF;
+    END LOOP;
+    taken := last;
+  END LOOP;
+END $$;
