@@ -45,6 +45,21 @@ struct Index {
   bool primary = false;
 };
 
+// Finds or constrains a sharded table's rows by something else than the key.
+struct GlobalIndex {
+  enum class Kind {
+    unique,
+    id,      // Unique, and without entries.
+    lookup,  // Not unique.
+  };
+  std::int64_t id = 0;
+  Kind kind = Kind::unique;
+  // If it is of one column, whose values are hashed as shard keys are.
+  std::optional<std::size_t> column;
+};
+// Places the entries of global indexes, by the hash of their values.
+constexpr std::string_view kIndexKeyspace = "shoal_index";
+
 // The writes to a table that may leave errands for other shards, by Shoal's own triggers.
 struct Watch {
   bool inserts = false;
@@ -73,6 +88,7 @@ struct Relation {
   std::size_t keyspace = 0;      // Position in Catalog::keyspaces.
   std::vector<std::size_t> key;  // Positions in `columns`.
   types::KeyType key_type;
+  std::vector<GlobalIndex> global_indexes;  // Not those of its partitions.
 
   // SQL that runs when the relation is read (row security), and written (trigger functions as
   // calls, rules, defaults, checks; also those of partitions and of tables that a cascade reaches).

@@ -92,6 +92,7 @@ class Loader {
     read_placements();
     read_clock_roles();
     read_watches();
+    read_global_indexes();
     inherit_from_reached();
     fill_schemas();
     read_functions();
@@ -263,6 +264,17 @@ class Loader {
     for (const Json& row : rows("clock_roles")) {
       Draft* draft = find_draft(row[0]);
       if (draft != nullptr) draft->relation.clock_roles = row[1].get<std::vector<std::string>>();
+    }
+  }
+
+  void read_global_indexes() {
+    using enum GlobalIndex::Kind;
+    for (const Json& row : rows("global_indexes")) {
+      Draft& draft = drafts_.at(row[0].get<Oid>());
+      GlobalIndex& index = draft.relation.global_indexes.emplace_back();
+      index.id = row[1];
+      index.kind = row[2] == "id" ? id : row[2] == "unique" ? unique : lookup;
+      if (!row[3].is_null()) index.column = draft.position_of(row[3]);
     }
   }
 

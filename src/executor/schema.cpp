@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
 
@@ -100,7 +101,19 @@ Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner
     throw Error("25P01", "LOCK TABLE can only be used in transaction blocks");
   }
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *all.front());
+  if (ddl.checks_rows) co_await context.transaction.catalog_change().refresh();
   co_return outcome;
+}
+
+Task<> commit_schema(Context& context, std::string last_change) {
+  auto& transaction = context.transaction;
+  auto& participants = context.participants();
+  transaction.open_implicit();
+  co_await transaction.catalog_change().before_statement(participants.catalog());
+  if (!last_change.empty())
+    co_await run_on(co_await participants.join_all(participants.catalog()->all_shards()),
+                    last_change);
+  co_await transaction.commit();
 }
 
 // Every shard tries, even if one fails: a failed CREATE INDEX CONCURRENTLY then leaves its index on
@@ -122,11 +135,13 @@ Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
   if (failure || failure_elsewhere) throw std::move(failure ? *failure : *failure_elsewhere);
   co_await transaction.commit();
 
-  if (ddl.changes_catalog) {
-    transaction.open_implicit();
-    co_await transaction.catalog_change().before_statement(context.participants().catalog());
-    co_await transaction.commit();
+  if (ddl.changes_catalog) failure = co_await failure_of(commit_schema(context, ""));
+  // Each shard's index is sound, so none is marked invalid, but together they have duplicates.
+  if (failure && ddl.checks_rows && failure->sqlstate() == "23505") {
+    co_await commit_schema(context, fmt::format("DROP INDEX {}.{}", quote_name(failure->get('s')),
+                                                quote_name(failure->get('n'))));
   }
+  if (failure) throw std::move(*failure);
   co_return relay.outcome;
 }
 

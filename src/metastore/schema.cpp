@@ -31,9 +31,11 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/conversion.sql.inc"
     ,
-#include "metastore/sql/checks.sql.inc"
-    ,
 #include "metastore/sql/placing.sql.inc"
+    ,
+#include "metastore/sql/indexes.sql.inc"
+    ,
+#include "metastore/sql/checks.sql.inc"
     ,
 #include "metastore/sql/capture.sql.inc"
     ,
@@ -44,6 +46,12 @@ constexpr const char* kScripts[] = {
 #include "metastore/sql/errands.sql.inc"
     ,
 #include "metastore/sql/guards.sql.inc"
+    ,
+#include "metastore/sql/index_entries.sql.inc"
+    ,
+#include "metastore/sql/uniqueness.sql.inc"
+    ,
+#include "metastore/sql/unique_ids.sql.inc"
     ,
 #include "metastore/sql/reconcile.sql.inc"
     ,

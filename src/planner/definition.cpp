@@ -47,15 +47,7 @@ bool is_key(const catalog::Relation& table, const std::string& column, const Nam
   return names.spelling(column) == table.columns[table.key[0]].name;
 }
 
-void check_sharded_table(const sql::Definition& definition, const catalog::Relation& table,
-                         const catalog::Effects& fills, const Names& names) {
-  const std::string& key = table.columns[table.key[0]].name;
-  const auto names_key = [&](const std::string& name) { return is_key(table, name, names); };
-  if (definition.concurrent_unique &&
-      std::ranges::none_of(*definition.concurrent_unique, names_key)) {
-    throw unsupported("cannot enforce a unique index on " + quoted(table.name) + " across shards",
-                      "Include the shard key " + quoted(key) + " in the index.");
-  }
+void check_fills(const catalog::Relation& table, const catalog::Effects& fills) {
   if (fills.needs_home) {
     throw unsupported("cannot fill the rows of sharded table " + quoted(table.name) +
                           " with values that only the home shard can compute",
@@ -95,15 +87,17 @@ std::optional<Error> find_unenforceable_key(const sql::Definition& definition, R
   return std::nullopt;
 }
 
-// A guard's condition names the key, and so would stop its type from changing. Installing the map
-// brings the guard back, and checks the new type and the rows.
-std::string drop_key_guards(const sql::Definition& definition, const catalog::Relation& table,
-                            const Names& names) {
-  const bool retypes_key = std::ranges::any_of(
-      definition.retyped_columns, [&](const auto& column) { return is_key(table, column, names); });
-  if (!retypes_key) return "";
+// The conditions of Shoal's triggers name columns, and so would stop them from changing. Installing
+// the map brings the triggers back, and checks the new types and the rows.
+std::string drop_column_guards(const sql::Definition& definition, const catalog::Relation& table,
+                               const Names& names) {
+  std::string columns;
+  for (const std::string& column : definition.replaced_columns)
+    columns += (columns.empty() ? "" : ", ") + quote_literal(names.spelling(column));
+  if (columns.empty()) return "";
   const std::string name = quote_name(table.schema) + "." + quote_name(table.name);
-  return names.client_text("SELECT shoal.drop_key_guards(" + quote_literal(name) + ")");
+  return names.client_text("SELECT shoal.drop_column_guards(" + quote_literal(name) + ", ARRAY[" +
+                           columns + "]::pg_catalog.name[])");
 }
 
 Broadcast plan_change(const sql::Definition& definition, const Request& request) {
@@ -114,15 +108,16 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
                                       definition.kind != sql::Definition::Kind::maintenance,
                    .transactional = definition.transactional,
                    .needs_fresh_catalog = !definition.foreign_keys.empty() ||
-                                          !definition.retyped_columns.empty() ||
+                                          !definition.replaced_columns.empty() ||
                                           calls_functions(definition.fills),
                    .unenforceable_key = find_unenforceable_key(definition, table, names)};
   const Plan fills = plan_of(analyze(definition.fills, request.text, names).footprint, request);
   if (table.is(Distribution::sharded)) {
-    if (names.has_several_shards())
-      check_sharded_table(definition, *table.relation, fills.effects, names);
-    action.preparation_sql = drop_key_guards(definition, *table.relation, names);
+    if (names.has_several_shards()) check_fills(*table.relation, fills.effects);
+    action.checks_rows = definition.adds_unique || !definition.replaced_columns.empty();
   }
+  if (table.relation != nullptr && (table.is(Distribution::sharded) || table.relation->watch.any()))
+    action.preparation_sql = drop_column_guards(definition, *table.relation, names);
   // The other shards' idle copies may stand outside the new bounds.
   if (definition.bounds_sequence)
     action.shard_sql = std::string(request.text.substr(0, request.end())) + " RESTART";

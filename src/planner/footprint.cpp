@@ -18,11 +18,11 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
 
 bool is_not_built(std::string_view name) {
   return is_one_of(
-      name, {"add_replica",     "assign",        "cleanup",      "create_copy",   "create_index",
-             "create_keyspace", "define_saga",   "drain_shard",  "move_key",      "pause",
-             "rebalance",       "refresh_every", "remove_shard", "restore_point", "resume",
-             "revert",          "salt",          "snowflake",    "split",         "start_saga",
-             "undistribute",    "unsalt",        "uuidv7"});
+      name,
+      {"add_replica",   "assign",       "cleanup", "create_copy", "create_keyspace", "define_saga",
+       "drain_shard",   "move_key",     "pause",   "rebalance",   "refresh_every",   "remove_shard",
+       "restore_point", "resume",       "revert",  "salt",        "snowflake",       "split",
+       "start_saga",    "undistribute", "unsalt",  "uuidv7"});
 }
 
 bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
@@ -64,7 +64,8 @@ bool note_administration(std::string_view name, Footprint& footprint) {
     throw unsupported("shoal." + std::string(name) + " is not available in this version",
                       "The cluster is managed with shoal.add_shard, distribute and replicate.");
   }
-  if (!is_one_of(name, {"distribute", "replicate", "add_shard"})) return false;
+  if (!is_one_of(name, {"distribute", "replicate", "add_shard", "create_index", "drop_index"}))
+    return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= name == "add_shard";
   return true;

@@ -102,6 +102,7 @@ struct Broadcast {
   bool needs_fresh_catalog = false;  // The transaction's earlier DDL could change this plan.
   // Takes the place of a foreign key violation, which one shard's rows are not enough to show.
   std::optional<Error> unenforceable_key;
+  bool checks_rows = false;  // Across shards, as the map is installed. That is not left for later.
   std::string preparation_sql;  // For each shard to run first, if not empty.
   bool shards_take_parameters = true;
 };

@@ -66,11 +66,10 @@ struct Definition {
   bool no_data = false;  // Of REFRESH.
   bool restarts_sequences = false;
   bool bounds_sequence = false;  // ALTER SEQUENCE with MINVALUE or MAXVALUE, and no RESTART.
-  std::vector<std::string> retyped_columns;
+  std::vector<std::string> replaced_columns;  // Retyped or dropped.
+  bool adds_unique = false;
   std::optional<Query> view;
   std::vector<Option> options;  // A role's or a function's.
-  // The plain columns of a unique index that is built CONCURRENTLY.
-  std::optional<std::vector<std::string>> concurrent_unique;
   // A SELECT of what ALTER TABLE computes for existing rows. A serial or an identity is nextval().
   Query fills;
   std::vector<ForeignKey> foreign_keys;  // That ALTER TABLE adds and validates.

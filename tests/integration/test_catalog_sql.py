@@ -105,8 +105,8 @@ def test_partitions_are_sharded_whenever_they_come_and_after_they_go(cluster, db
         ["CREATE TABLE t (k int)", "CREATE TABLE child () INHERITS (t)"],
         ["CREATE TABLE t (k int)", "CREATE RULE r AS ON DELETE TO t DO INSTEAD NOTHING"],
         ["CREATE TABLE t (k int)", "INSERT INTO t VALUES (1)"],
-        ["CREATE TABLE t (k int, id int PRIMARY KEY)"],
-        ["CREATE TABLE t (k int, id int, UNIQUE (id) INCLUDE (k))"],
+        ["CREATE TABLE t (k int, id int PRIMARY KEY DEFERRABLE)"],
+        ["CREATE TABLE t (k int, flags bit(8), UNIQUE (flags) INCLUDE (k))"],
         ["CREATE TABLE t (k int, span int4range, EXCLUDE USING gist (span WITH &&))"],
         ["CREATE TABLE p (id int PRIMARY KEY)", "CREATE TABLE t (k int REFERENCES p)"],
         ["CREATE TABLE t (k int PRIMARY KEY)", "CREATE TABLE c (k int REFERENCES t)"],
@@ -139,7 +139,7 @@ def test_related_tables_are_judged_together_at_commit(cluster, db):
     db.execute("COMMIT")
     assert cluster.home.sql("SELECT keyspace FROM shoal.tables") == [("integer",)] * 2
     refused(db.execute, "ALTER TABLE c ADD FOREIGN KEY (other) REFERENCES p")
-    refused(db.execute, "CREATE UNIQUE INDEX ON c (other)")
+    refused(db.execute, "ALTER TABLE c ADD UNIQUE (other) DEFERRABLE")
     refused(db.execute, "ALTER TABLE c DROP k CASCADE")
     refused(db.execute, "SELECT shoal.distribute('c', 'other')", "already distributed")
 
@@ -390,7 +390,9 @@ def test_add_shard_copies_the_cluster_even_after_a_rolled_back_attempt(new_clust
     ]:
         assert server.sql(query) == cluster.home.sql(query)
     assert server.value("SELECT url FROM shoal.shards WHERE name = 's2'") == server.url
-    assert server.sql("SELECT * FROM shoal.placements ORDER BY keyspace, first_slot") == [
+    assert server.sql(
+        "SELECT * FROM shoal.placements WHERE keyspace <> 'shoal_index' ORDER BY 1, 3"
+    ) == [
         ("integer", "s0", 0, 8191, 8192),
         ("integer", "s1", 8192, 16383, 8192),
         ("text", "s0", 0, 5461, 5462),

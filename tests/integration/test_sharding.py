@@ -33,8 +33,8 @@ def test_a_keyed_statement_needs_only_its_shard(cluster, db, accounts):
 
 @pytest.mark.parametrize(
     "definition",
-    ["k float8", "k int, email text UNIQUE", "other int"],
-    ids=["key type", "unique without the key", "no such column"],
+    ["k float8", "k int, email text UNIQUE DEFERRABLE", "other int"],
+    ids=["key type", "deferrable without the key", "no such column"],
 )
 def test_a_table_that_cannot_be_distributed_stays_whole(cluster, db, definition):
     db.execute(f"CREATE TABLE t ({definition})")

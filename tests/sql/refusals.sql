@@ -2,9 +2,7 @@
 -- @include shop.sql
 
 -- @refused
-ALTER TABLE customers ADD UNIQUE (name);
--- @refused
-CREATE UNIQUE INDEX ON customers (name);
+ALTER TABLE customers ADD UNIQUE (name) DEFERRABLE;
 -- @refused
 ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES customers;
 -- @refused

@@ -3,7 +3,7 @@
 DO $$
 DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
-                                 next_identity}';
+                                 next_identity, create_index, drop_index}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail}';
@@ -13,16 +13,16 @@ DECLARE
   for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
-                                   exchange}';
+                                   exchange, index_shards}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
-                                  key_condition, sees_latest_commits, drop_key_guards,
-                                  run_on_path}';
+                                  key_condition, sees_latest_commits, drop_column_guards,
+                                  run_on_path, end_trial}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,
-                                       convert_materialized_view, exchange}';
+                                       convert_materialized_view, exchange, watch_index}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
                                                       admit_shards, joining_shards,

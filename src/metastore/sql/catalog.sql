@@ -100,6 +100,8 @@ BEGIN
                   AND tgtype & 16 <> 0)))
         FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
         WHERE pronamespace = 'shoal'::regnamespace AND starts_with(proname, 'watch_')),
+      'global_indexes', (SELECT json_agg(json_build_array(relation::oid::int8, id, kind, column_number))
+                         FROM shoal.global_index),
       'code', (
         SELECT json_agg(json_build_array(owner::int8, use, sql)) FROM (
           SELECT ev_class, CASE ev_type WHEN '1' THEN 'view' ELSE 'write' END, sql

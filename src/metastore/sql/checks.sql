@@ -40,23 +40,10 @@ WHERE (c.relispartition AND c.relkind <> 'f' AND child.keyspace = parent.keyspac
        AND child.key_name = parent.key_name) IS NOT TRUE;
 
 CREATE VIEW shoal.unique_problem (message, hint) AS
-SELECT format('cannot enforce %s across the shards of %s', i.indexrelid::regclass, t.relation),
+SELECT format('cannot enforce %s across the shards of %s: %s', index, relation, obstacle),
        format('Include the shard key %I in it, compared by equality, or replicate the table.',
-              t.key_name)
-FROM shoal.sharded_table t
-JOIN pg_index i ON i.indrelid = t.relation
-WHERE (i.indisunique OR i.indisexclusion) AND NOT EXISTS (
-  SELECT FROM generate_series(0, i.indnkeyatts - 1) n
-  WHERE i.indkey[n] = t.key_number
-    AND (i.indcollation[n] = 0
-         OR (SELECT collisdeterministic FROM pg_collation WHERE oid = i.indcollation[n]))
-    -- An operator class such as citext's calls different keys equal.
-    AND CASE WHEN i.indisexclusion
-        THEN EXISTS (SELECT FROM pg_constraint c JOIN pg_operator o ON o.oid = c.conexclop[n + 1]
-                     WHERE c.conrelid = i.indrelid AND c.conindid = i.indexrelid
-                       AND o.oprname = '=' AND shoal.family_of(o.oprleft) = t.family)
-        ELSE (SELECT shoal.family_of(opcintype) FROM pg_opclass WHERE oid = i.indclass[n])
-             = t.family END);
+              key_name)
+FROM shoal.keyless_index WHERE obstacle IS NOT NULL;
 
 CREATE VIEW shoal.foreign_key_problem (message, hint) AS
 SELECT format('cannot enforce foreign key %I from %s to %s across shards',

@@ -46,8 +46,9 @@ RETURN CASE WHEN type IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THE
             WHEN type IN ('text'::regtype, 'varchar'::regtype) THEN 'text'
             WHEN type = 'uuid'::regtype THEN 'uuid' END;
 
-CREATE FUNCTION shoal.shard_for("table" regclass, key text) RETURNS text
-LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- The shard's id.
+CREATE FUNCTION shoal.owner_of("table" regclass, key text) RETURNS int
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
   placed record;
   modifier int;
@@ -60,7 +61,7 @@ BEGIN
          (SELECT family FROM shoal.keyspace WHERE name = p.keyspace)
   INTO placed FROM shoal.placed_table p WHERE p.relation = "table";
   IF placed.keyspace IS NULL THEN
-    RETURN (SELECT name FROM shoal.shard WHERE id = 0);
+    RETURN 0;
   END IF;
 
   -- varchar(n) drops the spaces past n characters as it stores a value.
@@ -76,8 +77,16 @@ BEGIN
     WHEN 'uuid' THEN wanted := shoal.slot(key::uuid);
     ELSE wanted := shoal.slot(key);
   END CASE;
-  RETURN (SELECT (SELECT name FROM shoal.shard WHERE id = p.shard) FROM shoal.placement p
+  RETURN (SELECT p.shard FROM shoal.placement p
           WHERE p.keyspace = placed.keyspace AND p.slots @> wanted);
+END $$;
+
+CREATE FUNCTION shoal.shard_for("table" regclass, key text) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  owner int := shoal.owner_of("table", key);
+BEGIN
+  RETURN (SELECT name FROM shoal.shard WHERE id = owner);
 END $$;
 
 CREATE FUNCTION shoal.next_identity("table" regclass, "column" name) RETURNS bigint

@@ -75,6 +75,7 @@ BEGIN
   PERFORM shoal.queue_copies();
   RETURN shoal.pack(json_strip_nulls(json_build_object(
     'version', new_version,
+    'indexes', shoal.export_indexes(shoal.changed_placements()),
     'placements', CASE WHEN shoal.changed_placements() THEN shoal.describe_placements() END)));
 END $$;
 
@@ -90,7 +91,7 @@ BEGIN
   IF NOT is_home THEN
     -- Also waits for an earlier change that has committed on home and is still prepared here.
     UPDATE shoal.state SET version = coalesce((given ->> 'version')::bigint, version)
-    WHERE given <> '{}';
+    WHERE given ?| '{version, placements}';
     IF given ? 'placements' THEN
       PERFORM shoal.store_placements(given -> 'placements');
     END IF;
@@ -99,7 +100,9 @@ BEGIN
   IF given ? 'version' THEN
     PERFORM shoal.forget_dropped();
   END IF;
+  PERFORM shoal.store_indexes(given -> 'indexes');
   PERFORM shoal.reconcile_guards(given ? 'placements');
+  PERFORM shoal.fill_indexes();
 
   IF NOT is_home THEN
     WITH fresh AS (

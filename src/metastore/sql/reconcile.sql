@@ -35,7 +35,9 @@ SELECT relation, 'shoal_capture_' || lower(kind), '',
               'EXECUTE FUNCTION shoal.capture', kind, version), NULL
 FROM shoal.reference_table,
      (VALUES ('INSERT', 'new'), ('UPDATE', 'old'), ('DELETE', 'old')) AS event (kind, version)
-WHERE shoal.this_shard() = 0;
+WHERE shoal.this_shard() = 0
+UNION ALL
+TABLE shoal.index_trigger;
 
 CREATE VIEW shoal.present_trigger AS
 SELECT t.oid, t.tgrelid::regclass AS relation, t.tgname::text AS name, t.tgargs, t.tgenabled
@@ -43,18 +45,21 @@ FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
 WHERE f.pronamespace = 'shoal'::regnamespace
   AND t.tgrelid NOT IN ('shoal.change'::regclass, 'shoal.errand'::regclass);
 
--- Runs as the client, before DDL that changes the type of a shard key.
-CREATE FUNCTION shoal.drop_key_guards(target regclass) RETURNS void
+-- Runs as the client, before DDL that retypes or drops columns which Shoal's triggers may name.
+CREATE FUNCTION shoal.drop_column_guards(target regclass, columns name[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  member regclass;
+  guard record;
 BEGIN
-  FOR member IN
-    SELECT tgrelid FROM pg_trigger
-    WHERE tgname = 'A_shoal_owned'
-      AND (tgrelid = target OR tgrelid IN (SELECT relid FROM pg_partition_tree(target)))
+  FOR guard IN
+    SELECT DISTINCT tgname, tgrelid::regclass FROM pg_trigger t
+    JOIN pg_proc f ON f.oid = t.tgfoid AND f.pronamespace = 'shoal'::regnamespace
+    JOIN pg_depend d ON d.classid = 'pg_trigger'::regclass AND d.objid = t.oid
+    JOIN pg_attribute a ON a.attrelid = t.tgrelid AND a.attnum = d.refobjsubid
+    WHERE (tgrelid = target OR tgrelid IN (SELECT relid FROM pg_partition_tree(target)))
+      AND a.attname = ANY (columns)
   LOOP
-    EXECUTE format('DROP TRIGGER "A_shoal_owned" ON %s', member);
+    EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', guard.tgname, guard.tgrelid);
   END LOOP;
 END $$;
 

@@ -30,6 +30,7 @@ BEGIN
   PERFORM shoal.register_shard(home_name, home_url, NULL);
   UPDATE shoal.shard SET instance = (SELECT instance FROM shoal.cluster);
   UPDATE shoal.state SET version = 1, roles_digest = shoal.roles_digest();
+  PERFORM shoal.ensure_keyspace('shoal_index', 'integer');
   PERFORM shoal.save_definitions();
 END $$;
 
@@ -81,7 +82,9 @@ CREATE FUNCTION shoal.occupied_keyspaces() RETURNS SETOF text LANGUAGE sql
 BEGIN ATOMIC
   SELECT name FROM shoal.keyspace k
   WHERE EXISTS (SELECT FROM shoal.sharded_table t
-                WHERE CASE WHEN t.keyspace = k.name THEN shoal.has_row(t.relation) END);
+                WHERE CASE WHEN t.keyspace = k.name THEN shoal.has_row(t.relation) END)
+     OR name = 'shoal_index' AND (EXISTS (SELECT FROM shoal.unique_entry)
+                                  OR EXISTS (SELECT FROM shoal.lookup_entry));
 END;
 
 -- `prepared` has each new shard's instance, and the keyspaces that hold rows on other shards.

@@ -20,5 +20,10 @@ SELECT p.keyspace, s.name AS shard, lower(r)::int AS first_slot, upper(r)::int -
        (upper(r) - lower(r))::int AS slots
 FROM shoal.placement p JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r;
 
+CREATE VIEW shoal.indexes AS
+SELECT relation AS "table", kind, shoal.local_index(g) AS index,
+       (shoal.column_names(relation, ARRAY[column_number]))[1] AS "column"
+FROM shoal.global_index g;
+
 CREATE VIEW shoal.routers AS
 SELECT id, host, version, seen_at, NOT shoal.is_silent(seen_at) AS is_live FROM shoal.router;

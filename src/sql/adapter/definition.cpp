@@ -56,8 +56,9 @@ void add_altered(ObjectType type, const Alter& node, Definition& to) {
   add_object(type, node.object, to);
 }
 
-void add_foreign_key(const Constraint& constraint, std::vector<std::string> columns,
-                     Definition& to) {
+void add_constraint(const Constraint& constraint, std::vector<std::string> columns,
+                    Definition& to) {
+  to.adds_unique |= constraint.contype == CONSTR_UNIQUE || constraint.contype == CONSTR_PRIMARY;
   if (constraint.contype != CONSTR_FOREIGN || constraint.skip_validation) return;
   to.foreign_keys.push_back(
       {std::move(columns), relation_name(*constraint.pktable), strings(constraint.pk_attrs)});
@@ -69,7 +70,7 @@ void add_new_column(const ColumnDef& column, Definition& to) {
                   type == "serial2" || type == "serial4" || type == "serial8";
   for (const auto* constraint : items<Constraint>(column.constraints)) {
     sequence |= constraint->contype == CONSTR_IDENTITY;
-    add_foreign_key(*constraint, {column.colname}, to);
+    add_constraint(*constraint, {column.colname}, to);
     if (constraint->contype == CONSTR_DEFAULT) {
       to.fills.outputs.push_back({"", Converter().expr(constraint->raw_expr)});
     }
@@ -84,10 +85,11 @@ void add_alter_table(const AlterTableStmt& node, Definition& to) {
   add_relation(node.relation, to);
   for (const auto* step : items<AlterTableCmd>(node.cmds)) {
     if (step->subtype == AT_AddColumn) add_new_column(as<ColumnDef>(step->def), to);
-    if (step->subtype == AT_AlterColumnType) to.retyped_columns.emplace_back(step->name);
+    if (step->subtype == AT_AlterColumnType || step->subtype == AT_DropColumn)
+      to.replaced_columns.emplace_back(step->name);
     if (step->subtype == AT_AddConstraint) {
       const auto& constraint = as<Constraint>(step->def);
-      add_foreign_key(constraint, strings(constraint.fk_attrs), to);
+      add_constraint(constraint, strings(constraint.fk_attrs), to);
     }
     if (step->subtype == AT_AlterColumnType && as<ColumnDef>(step->def).raw_default != nullptr) {
       to.fills.outputs.push_back({"", Converter().expr(as<ColumnDef>(step->def).raw_default)});
@@ -112,11 +114,7 @@ void add_alter_sequence(const AlterSeqStmt& node, Definition& to) {
 void add_index(const IndexStmt& node, Definition& to) {
   add_relation(node.relation, to);
   to.transactional = !node.concurrent;
-  if (!node.concurrent || !node.unique) return;
-  to.concurrent_unique.emplace();
-  for (const auto* element : items<IndexElem>(node.indexParams)) {
-    if (element->name != nullptr) to.concurrent_unique->emplace_back(element->name);
-  }
+  to.adds_unique = node.unique;
 }
 
 bool add_creation(const void* node, Definition& to) {

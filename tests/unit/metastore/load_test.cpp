@@ -25,6 +25,7 @@ constexpr std::string_view kDocument = R"json({
   "functions": [["sum", "f", false, "s", ["SELECT 1"], false], ["sum", "f", false, "s", [], true]],
   "clock_roles": null,
   "watches": null,
+  "global_indexes": null,
   "operators": null})json";
 
 Snapshot sample() {

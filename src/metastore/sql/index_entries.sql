@@ -1,0 +1,163 @@
+-- The entries of global indexes: from the hash of a value to the shard keys of the rows that have
+-- it. They lie in keyspace shoal_index, by that hash. An entry may name too many rows, never too
+-- few, so only the rows themselves can prove a conflict.
+--
+-- The subject of these errands is an index's id, followed by "new" while it is being filled.
+
+-- Writers of one value queue on its row.
+CREATE TABLE shoal.unique_entry (
+  index bigint,
+  hash bigint,
+  keys text[] NOT NULL,
+  PRIMARY KEY (index, hash)
+);
+
+-- One for each row, so that writers of one value do not wait for each other.
+CREATE TABLE shoal.lookup_entry (
+  index bigint NOT NULL,
+  hash bigint NOT NULL,
+  key text
+);
+CREATE INDEX ON shoal.lookup_entry (index, hash, shoal.key_hash(key));
+ALTER TABLE shoal.lookup_entry REPLICA IDENTITY FULL;
+
+CREATE FUNCTION shoal.forget_entries(id bigint) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  DELETE FROM shoal.unique_entry WHERE index = id;
+  DELETE FROM shoal.lookup_entry WHERE index = id;
+END;
+
+CREATE FUNCTION shoal.clear_entries() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  -- Other shards' rows have entries here, and go only if the router truncates them too.
+  IF shoal.is_broadcast() OR shoal.this_shard() = 0 AND EXISTS (
+       SELECT FROM shoal.live_backend WHERE pid = pg_backend_pid()) THEN
+    PERFORM shoal.forget_entries(TG_ARGV[0]::bigint);
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- An item is a row as text, after "-" if it has gone, "+" if it is new, or "~" if it is an update's.
+CREATE FUNCTION shoal.watch_index() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF current_setting('shoal.moving', true) IS DISTINCT FROM 'on' THEN
+    PERFORM shoal.send(NULL, 'index_rows', TG_ARGV[0],
+                       CASE TG_OP WHEN 'INSERT' THEN ARRAY[concat('+', NEW)]
+                                  WHEN 'DELETE' THEN ARRAY[concat('-', OLD)]
+                                  ELSE ARRAY[concat('-', OLD), concat('~', NEW)] END);
+  END IF;
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION shoal.index_named(subject text) RETURNS shoal.global_index
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT g FROM shoal.global_index g WHERE id = split_part(subject, ' ', 1)::bigint);
+END $$;
+
+-- SQL for the hash of a row's value, or NULL if the row needs no entry. A single column is hashed
+-- as a shard key is, so that routers can do it too.
+CREATE FUNCTION shoal.hash_sql(g shoal.global_index) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  i pg_index;
+  name name := (SELECT attname FROM pg_attribute
+                WHERE attrelid = g.relation AND attnum = g.column_number);
+BEGIN
+  IF name IS NOT NULL THEN
+    RETURN format('CASE WHEN %1$I IS NOT NULL OR %2$L THEN shoal.key_hash(%1$I) END', name,
+                  split_part(g.signature, '|', 4) IS NOT DISTINCT FROM 't');
+  END IF;
+  SELECT * INTO i FROM pg_index WHERE indexrelid = shoal.local_index(g);
+  RETURN (
+    SELECT format('CASE WHEN %s THEN CASE WHEN num_nulls(%s) = 0 OR %L '
+                  'THEN hash_record_extended(ROW(0, %s), 0) END END',
+                  coalesce(pg_get_expr(i.indpred, i.indrelid), 'true'),
+                  string_agg(value, ', ' ORDER BY place), i.indnullsnotdistinct,
+                  string_agg(CASE WHEN is_hashable THEN value ELSE '0' END, ', ' ORDER BY place))
+    FROM shoal.index_column,
+         concat('(', pg_get_indexdef(index, place, false), ')',
+                ' COLLATE ' || nullif(collation_oid, 0)::regcollation) AS value
+    WHERE index = i.indexrelid HAVING count(*) > 0);
+END $$;
+
+-- On the rows' shard. Sends on {change, hash, key, this shard, row}.
+CREATE FUNCTION shoal.index_rows(subject text, items text[], sender int) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  g shoal.global_index := shoal.index_named(subject);
+  hashing text;
+  hashed text[];
+BEGIN
+  IF g.kind = 'id' THEN
+    PERFORM shoal.check_ids(g, subject, items);
+    RETURN;
+  END IF;
+  hashing := shoal.hash_sql(g);
+  IF hashing IS NULL THEN  -- It has just been dropped.
+    RETURN;
+  END IF;
+  hashed := shoal.evaluate(g.relation, hashing, items);
+  PERFORM shoal.send(p.shard, g.kind || '_entries', subject, array_agg(
+            ARRAY[change, hashed[n][1], hashed[n][2], sender::text,
+                  CASE WHEN change <> '-' AND g.kind = 'unique' THEN substr(items[n], 2) END]::text
+            ORDER BY n))
+  FROM generate_subscripts(items, 1) n, left(items[n], 1) AS change, shoal.placement p
+  WHERE p.keyspace = 'shoal_index' AND p.slots @> ((hashed[n][1]::bigint >> 50) & 16383)
+  GROUP BY p.shard ORDER BY p.shard;
+END $$;
+
+-- For each item, {the expression's value, the row's shard key}.
+CREATE FUNCTION shoal.evaluate(target regclass, expression text, items text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN shoal.as_owner(target, format(
+    'SELECT array_agg(ARRAY[(%s)::text, %I::text]) FROM '
+    'unnest(ARRAY(SELECT substr(item, 2)::%s FROM unnest($1) AS item)) AS %I',
+    expression, (SELECT key_name FROM shoal.sharded_table WHERE relation = target), target,
+    (SELECT relname FROM pg_class WHERE oid = target)), items);
+END $$;
+
+CREATE FUNCTION shoal.lookup_entries(subject text, items text[], sender int) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+  id bigint := (shoal.index_named(subject)).id;
+  given text[];
+BEGIN
+  INSERT INTO shoal.lookup_entry
+  SELECT id, (item::text[])[2]::bigint, (item::text[])[3] FROM unnest(items) AS item
+  WHERE NOT starts_with(item, '{-');
+  FOR given IN SELECT item::text[] FROM unnest(items) AS item WHERE starts_with(item, '{-') LOOP
+    DELETE FROM shoal.lookup_entry WHERE ctid = (
+      SELECT ctid FROM shoal.lookup_entry
+      WHERE index = id AND hash = given[2]::bigint AND key IS NOT DISTINCT FROM given[3]
+        AND shoal.key_hash(key) = shoal.key_hash(given[3])
+      LIMIT 1 FOR UPDATE SKIP LOCKED);
+  END LOOP;
+END $$;
+
+CREATE FUNCTION shoal.shards_of(target regclass, keys text[]) RETURNS int[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN ARRAY(SELECT DISTINCT shoal.owner_of(target, key) FROM unnest(keys) AS key ORDER BY 1);
+END $$;
+
+-- The shards that may hold rows whose value has this hash. NULL if its rows are too many to tell.
+CREATE FUNCTION shoal.index_shards(secret text, id bigint, value_hash bigint) RETURNS int[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off AS $$
+DECLARE
+  g shoal.global_index := shoal.index_named(id::text);
+  listed text[];
+BEGIN
+  PERFORM shoal.require_router(secret);
+  IF g.kind = 'unique' THEN
+    listed := (SELECT keys FROM shoal.unique_entry WHERE index = id AND hash = value_hash);
+  ELSE
+    listed := ARRAY(SELECT key FROM shoal.lookup_entry WHERE index = id AND hash = value_hash
+                    LIMIT 101);
+  END IF;
+  RETURN CASE WHEN g.kind <> 'id' AND coalesce(cardinality(listed), 0) <= 100
+              THEN shoal.shards_of(g.relation, listed) END;
+END $$;
