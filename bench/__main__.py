@@ -10,7 +10,8 @@ from bench.citus import Citus
 from bench.contest import Contest
 from bench.cross_contest import CrossContest
 from bench.cross_workloads import all_cross_workloads
-from bench.report import Row, cross_shard_row, print_table, single_shard_row
+from bench.orm import OrmContest, OrmWorkload, all_orm_workloads
+from bench.report import Row, cross_shard_row, orm_row, print_table, single_shard_row
 from bench.workloads import ROWS, Workload, all_workloads, load
 from harness.cluster import Cluster
 from harness.postgres import Server, temporary_workspace
@@ -30,6 +31,7 @@ def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
     suites = {
         "single-shard": [workload.name for workload in all_workloads()],
         "cross-shard": [workload.name for workload in all_cross_workloads()],
+        "orm": [workload.name for workload in all_orm_workloads()],
     }
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
@@ -65,10 +67,18 @@ def run_single_shard(contest: Contest, cluster: Cluster, workloads: list[Workloa
     return [single_shard_row(workload, contest.run(workload)) for workload in workloads]
 
 
+def run_orm(contest: OrmContest, workloads: list[OrmWorkload]) -> list[Row]:
+    contest.load()
+    rows = [orm_row(workload, contest.run(workload)) for workload in workloads]
+    contest.drop()
+    return rows
+
+
 def main() -> None:
     options, chosen = parse_arguments()
     single_shard = [workload for workload in all_workloads() if workload.name in chosen]
     cross_shard = [workload for workload in all_cross_workloads() if workload.name in chosen]
+    orm = [workload for workload in all_orm_workloads() if workload.name in chosen]
     config = options.config.read() if options.config else ""
     seconds, rounds = options.seconds, options.rounds
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -89,6 +99,9 @@ def main() -> None:
         # These go first, since they drop their tables and so leave nothing to vacuum.
         cross_contest = CrossContest(cluster, plain, citus, config, seconds, rounds)
         print_table([cross_shard_row(result) for result in cross_contest.run_all(cross_shard)])
+        if orm:
+            with closing(cross_contest.start_router()) as router:
+                print_table(run_orm(OrmContest(router, seconds, rounds), orm))
         if single_shard:
             certificate = workspace.certificate()
             contest = Contest(workspace, cluster.home, plain, config, certificate, seconds, rounds)

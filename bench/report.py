@@ -2,9 +2,14 @@
 
 from bench.contest import Result
 from bench.cross_contest import CITUS, PLAIN, SHOAL, CrossResult, Outcome
+from bench.orm import OrmResult, OrmWorkload
 from bench.workloads import Workload
 
 Row = dict[str, str]  # By heading.
+
+
+def span(ratios: list[float]) -> str:
+    return f"{min(ratios):.2f} to {max(ratios):.2f}"
 
 
 def single_shard_row(workload: Workload, result: Result) -> Row:
@@ -15,7 +20,19 @@ def single_shard_row(workload: Workload, result: Result) -> Row:
         "PgBouncer": f"{result.pgbouncer:,.0f}",
         "Its pool": f"{result.pool_size}, {workload.pool_mode}",
         "Ratio": f"{result.shoal / result.pgbouncer:.2f}",
-        "By round": f"{min(result.ratios):.2f} to {max(result.ratios):.2f}",
+        "By round": span(result.ratios),
+        "Target": workload.target,
+    }
+
+
+def orm_row(workload: OrmWorkload, result: OrmResult) -> Row:
+    return {
+        "Workload": workload.name,
+        "Unit": workload.unit,
+        "Rate": f"{result.rate:,.0f}",
+        "Baseline": f"{result.baseline:,.0f}",
+        "Ratio": f"{result.rate / result.baseline:.2f}",
+        "By round": span(result.ratios),
         "Target": workload.target,
     }
 
