@@ -65,9 +65,14 @@ install_build_tools() {
   install_packages "postgresql-server-dev-$major" "postgresql-$major"
 }
 
+install_django() {
+  install_packages python3-django python3-psycopg2
+}
+
 install_test_tools() {
   install_packages openssl python3-asyncpg python3-psycopg python3-pytest python3-pytest-xdist \
-    libpostgresql-jdbc-java
+    libpostgresql-jdbc-java ruby ruby-activerecord ruby-pg
+  install_django
   install_program javac default-jdk-headless
   install_program node nodejs
   install_program npm npm

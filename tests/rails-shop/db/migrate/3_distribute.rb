@@ -1,0 +1,13 @@
+# All that the shop knows of Shoal. Plans and banners stay on the home shard.
+class Distribute < ActiveRecord::Migration[6.1]
+  def up
+    return unless schema_exists?("shoal")
+
+    execute "SELECT shoal.distribute('tenants', 'id')"
+    %w[customers products orders order_lines reviews jobs].each do |table|
+      execute "SELECT shoal.distribute(#{connection.quote(table)}, 'tenant_id')"
+    end
+  end
+
+  def down; end
+end
