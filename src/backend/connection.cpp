@@ -146,13 +146,18 @@ void Connection::end_exchange() {
   stream().flush();
 }
 
-void Connection::send_call(std::string_view sql,
-                           std::initializer_list<std::string_view> parameters) {
+void Connection::queue_call(const Statement& statement,
+                            std::initializer_list<std::string_view> parameters) {
   std::vector<Value> values;
   for (const auto parameter : parameters) values.push_back({parameter});
-  send_parse({sql});
-  send_bind("", 0, values, {});
+  send_parse(statement);
+  send_bind("", statement.id, values, {});
   send_execute("", 0);
+}
+
+void Connection::send_call(std::string_view sql,
+                           std::initializer_list<std::string_view> parameters) {
+  queue_call({sql}, parameters);
   sync();
 }
 

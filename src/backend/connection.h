@@ -22,6 +22,12 @@ struct Statement {
   std::uint64_t id = 0;  // Names the prepared statement that a connection keeps; 0 for none.
 };
 
+// The router's own prepared statements, whose ids lie above all of its clients'.
+enum class OwnStatement { read_tallies, add_mark, decide, find_xid };
+constexpr std::uint64_t own_id(OwnStatement statement) {
+  return (std::uint64_t{1} << 60) + static_cast<std::uint64_t>(statement);
+}
+
 // What SQL on the connection calls a prepared statement.
 std::string statement_name(std::uint64_t id);
 
@@ -65,7 +71,10 @@ class Connection {
   // CopyData, CopyDone or CopyFail.
   void send_copy(char type, std::string_view body);
   void sync();
-  // A whole exchange, with text parameters and results.
+  // Parse, Bind and Execute, with text parameters and results.
+  void queue_call(const Statement& statement,
+                  std::initializer_list<std::string_view> parameters = {});
+  // The same, as a whole exchange.
   void send_call(std::string_view sql, std::initializer_list<std::string_view> parameters = {});
   // Enters the statement that is about to be sent in the borrower's trace, if there is one.
   void trace(std::string_view sql) const {
@@ -99,6 +108,7 @@ class Connection {
   std::uint64_t sequence_user = 0;           // Whose values currval would return.
   bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
   bool has_errands = false;                  // See transaction/errands.h.
+  std::string tally_writer;                  // See metastore/sql/visibility.sql.
   std::unique_ptr<Editor> editor;            // Usually null. It ends with the transaction.
   std::uint64_t epoch = 0;
   net::Clock::time_point idle_since;

@@ -3,6 +3,8 @@
 namespace shoal::backend {
 
 void Trace::begin(ShardId shard, std::string_view sql) {
+  // It is being bound again, for a better snapshot.
+  if (pending_.contains(shard) && runs_[pending_[shard].run].sql == sql) return;
   pending_[shard] = {runs_.size(), net::Clock::now()};
   runs_.push_back({shard, std::string(sql)});
 }

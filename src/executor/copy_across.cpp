@@ -1,5 +1,5 @@
-// COPY (query) TO STDOUT, where the router has to put the query's answer together. COPY takes no
-// parameters, so the query runs by itself and the router writes its rows.
+// COPY TO STDOUT, where the router has to put the answer together or to check its snapshots. The
+// query runs by itself, and the router writes its rows.
 
 #include <fmt/format.h>
 
@@ -29,7 +29,8 @@ Task<std::string> copy_nothing(Context& context, const Portal& portal, const Cop
                                const Fields& fields) {
   std::vector<std::string> columns;
   for (const wire::Field& field : fields) columns.push_back("NULL AS " + quote_name(field.name));
-  const std::string head = fmt::format("COPY (SELECT {} WHERE false", fmt::join(columns, ", "));
+  const std::string head = fmt::format("COPY (SELECT {} WHERE false{}", fmt::join(columns, ", "),
+                                       plan.table == 0 ? "" : ")");
   backend::Connection& home = *(co_await enlist(context, portal, {kHomeShard})).front()->connection;
   home.send_query(head + std::string(portal.text().substr(plan.query->end)));
   std::string data;
@@ -44,6 +45,14 @@ Task<std::string> copy_nothing(Context& context, const Portal& portal, const Cop
     throw;
   }
   co_return data;
+}
+
+// Bind checks the client's rights, as one server does before it begins to copy.
+Task<> check_rights(Context& context, const Portal& portal, const Portal& query) {
+  backend::Connection& home = *(co_await enlist(context, portal, {kHomeShard})).front()->connection;
+  send_binding(home, query.catalog(), {{query.text()}});
+  home.sync();
+  co_await home.result();
 }
 
 std::vector<bool> forced_quotes(const CopyOut& plan, const Fields& fields) {
@@ -131,11 +140,18 @@ Task<std::uint64_t> copy_converted(Context& context, Portal& query, const copy::
 Task<Outcome> copy_across(Context& context, const Portal& portal, const CopyOut& plan) {
   if (plan.refusal) throw Error(*plan.refusal);
   Portal query;
-  co_await bind_inner_query(context, portal, *plan.query, query);
+  if (plan.table == 0) {
+    co_await bind_inner_query(context, portal, *plan.query, query);
+  } else {
+    query.statement = co_await context.statements.plan(plan.table_query);
+    query.transaction = context.transaction.serial();
+    co_await context.statements.describe(*query.statement);
+  }
   query.alone = portal.alone;
   const auto description = query.statement->description;
   if (description->rows.empty()) throw Error("0A000", "COPY query must have a RETURNING clause");
   const Fields fields = wire::read_fields(description->rows);
+  if (plan.obstacle.empty()) co_await check_rights(context, portal, query);
   const std::string header = co_await copy_nothing(context, portal, plan, fields);
 
   std::uint64_t count = 0;

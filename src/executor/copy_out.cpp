@@ -71,12 +71,26 @@ class Joiner {
   std::uint64_t count_ = 0;
 };
 
+// A COPY's snapshot cannot be checked before its rows come, as a query's can. So the shards run the
+// client's text only in a transaction that has a cut already, or to reject it.
+Task<bool> needs_query(Context& context, const planner::CopyOut& copy, const ShardSet& shards) {
+  if (copy.is_obstructed(shards)) co_return true;
+  if (shards.size() < 2 || context.transaction.has_cut()) co_return false;
+  if (copy.table == 0) co_return copy.query || copy.refusal;
+  const transaction::Participant* home = co_await context.participants().join(kHomeShard);
+  const Rows kind = co_await home->connection->query(
+      "SELECT relkind FROM pg_catalog.pg_class WHERE oid OPERATOR(pg_catalog.=) $1",
+      {std::to_string(copy.table)});
+  co_return !kind.empty() && kind[0].at(0) == "r";
+}
+
 }  // namespace
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::CopyOut& copy) {
   context.client.describe();
   const ShardSet shards = copy.route->shards({});
-  if (copy.is_obstructed(shards)) co_return co_await copy_across(context, portal, copy);
+  if (co_await needs_query(context, copy, shards))
+    co_return co_await copy_across(context, portal, copy);
   const Group group = co_await enlist(context, portal, shards);
   // Locks are taken in shard order, so that two such statements cannot deadlock across shards.
   const std::size_t at_once = portal.plan().effects.writes ? 1 : group.size();

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "executor/cursor_stream.h"
+#include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/supervision.h"
@@ -68,11 +69,15 @@ Task<std::shared_ptr<CursorStream>> declare_chain(Context& context, const Portal
       std::make_shared<Chain>(new_portal_name(context), std::move(shards), declare.hold);
   const std::string sql = fmt::format("DECLARE {} {}", chain->name_on_shards(),
                                       portal.text().substr(declare.options_offset));
-  for (const transaction::Participant* member : group) {
-    send_request(*member->connection, portal.catalog(),
-                 {{sql, portal.statement->types}, portal.bind.values}, context.client);
-  }
+  const Request request{{sql, portal.statement->types}, portal.bind.values};
+  // A cursor takes its snapshot when its DECLARE runs. A held one reads its rows at the Sync.
+  const Binder run_declare = [&](backend::Connection& connection) {
+    send_binding(connection, portal.catalog(), request);
+    send_execution(connection, portal.catalog(), request);
+  };
   try {
+    co_await bind_at_one_cut(context, group, chain->name_on_shards(), run_declare);
+    for (const transaction::Participant* member : group) member->connection->sync();
     for (FanOut answers(group, portal.catalog()); answers.busy();) {
       const auto answer = answers.poll();
       if (!answer) {

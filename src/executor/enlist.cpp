@@ -75,7 +75,10 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
       portal.statement->sends_errands()) {
     transaction.open_implicit();
   }
-  if (plan.takes_snapshot) co_await transaction.take_snapshots(shards, is_ddl);
+  if (plan.takes_snapshot) {
+    co_await transaction.take_snapshots(
+        effects.writes_reference ? portal.catalog().all_shards() : shards, is_ddl);
+  }
 
   const bool uses_sequences =
       portal.catalog().has_sequences && !is_ddl && (effects.writes || effects.needs_home);

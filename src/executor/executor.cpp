@@ -71,6 +71,7 @@ Task<> finish_errands(Context& context) {
   auto failure = co_await failure_of(transaction::carry_errands(context.participants(), &notices));
   context.client.forward(notices);
   if (failure) throw std::move(*failure);
+  co_await context.transaction.check_errands();
 }
 
 // A lone statement has left errands, so its shard has rolled it back.
@@ -111,6 +112,8 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     start_statement_clock(context);
     bool uncarried = false;
     try {
+      if (planned->plan.takes_snapshot && context.transaction.needs_cut())
+        co_await context.transaction.take_cut();
       auto outcome = co_await std::visit(
           [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
       if (transaction::has_errands(context.participants())) co_await finish_errands(context);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/oids.h"
+#include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "planner/route.h"
@@ -136,6 +137,9 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
       fetched[i].emplace_back(survey.inputs[input][column]);
   }
   if (by_shard.empty()) co_return fetched;
+  // A shard's portal must outlast the answers of those before it.
+  if (by_shard.size() > 1 && std::ranges::any_of(readings, &Reading::locks))
+    context.transaction.open_implicit();
   ShardSet shards;
   for (const auto& [shard, own] : by_shard) shards.push_back(shard);
   const transaction::Group group = co_await enlist(context, portal, std::move(shards));
@@ -148,14 +152,20 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   // A step is read shard by shard, and its rows add up. Other readings replace the ones before.
   std::size_t own_size = 0;
   std::size_t& size = readings.front().shard ? context.running.bytes_from_steps : own_size;
+  Request request{{{}, layout.parameters().types(), prepared_id},
+                  layout.parameters().values(),
+                  layout.formats()};
+  const Binder bind = [&](backend::Connection& connection) {
+    const std::string sql = layout.sql(by_shard[connection.shard()]);
+    request.statement.sql = sql;
+    if (!send_binding(connection, portal.catalog(), request)) context.client.acknowledge_parse();
+  };
+  const bool is_guess = std::ranges::all_of(readings, &Reading::is_guess);
+  if (!is_guess) co_await bind_at_one_cut(context, group, "", bind);
   for (std::size_t sent = 0; sent < group.size();) {
     backend::Connection& connection = *group[sent]->connection;
-    const std::string sql = layout.sql(by_shard[connection.shard()]);
-    send_request(connection, portal.catalog(),
-                 {{sql, layout.parameters().types(), prepared_id},
-                  layout.parameters().values(),
-                  layout.formats()},
-                 context.client);
+    if (is_guess) bind(connection);
+    send_bound(connection, portal.catalog(), request);
     if (++sent % at_once != 0) continue;
     while (answers.busy()) {
       const auto answer = answers.poll();

@@ -11,6 +11,7 @@ struct Reading {
   std::string sql;
   std::optional<ShardId> shard;  // In place of the input's own.
   bool locks = false;
+  bool is_guess = false;  // No answer rests on it, so it may see half of a commit.
 };
 Reading whole_reading(const Survey& survey, std::size_t input, std::string sql);
 
@@ -18,7 +19,7 @@ Reading whole_reading(const Survey& survey, std::size_t input, std::string sql);
 using Fetched = std::vector<Array>;
 
 // Sends each shard one statement for all the readings that concern it, so that they share a
-// snapshot. Throws 54000 past the limit on their size.
+// snapshot, and the shards' snapshots make one cut. Throws 54000 past the limit on their size.
 Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const Survey& survey,
                                  const std::vector<Reading>& readings, const Parameters& parameters,
                                  std::uint64_t prepared_id = 0);

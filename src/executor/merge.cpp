@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "executor/across.h"
+#include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/sharing.h"
@@ -61,9 +62,9 @@ Task<> Merger::open(Context& context, Portal& portal, bool suspends) {
 
   group_ = co_await enlist(context, portal, shards);
   if (suspends) request.portal = portal.name_on_shards = new_portal_name(context);
+  co_await bind_at_one_cut(context, portal, group_, request);
   for (const transaction::Participant* member : group_) {
     backend::Connection& connection = *member->connection;
-    send_binding(connection, *catalog_, request);
     if (suspends) {
       portal.open_on.push_back(connection.shard());
     } else {

@@ -93,6 +93,7 @@ class Narrower {
       for (const std::size_t source : sources) {
         Reading& reading = readings.emplace_back(read(source, key_columns(source), parameters));
         reading.sql += fmt::format(" LIMIT {}", limit_of(source) + 1);
+        reading.is_guess = true;
       }
       const auto fetched = co_await fetch(context_, portal_, survey_, readings, parameters);
       std::multimap<std::size_t, std::size_t> by_size;

@@ -2,11 +2,13 @@
 
 #include "executor/across.h"
 #include "executor/actions.h"
+#include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/merge.h"
 #include "executor/sharing.h"
 #include "executor/supervision.h"
+#include "sql/lexer.h"
 
 namespace shoal::executor {
 namespace {
@@ -55,10 +57,22 @@ Task<Outcome> concatenate_shared(Context& context, Portal& portal, ShardSet shar
   co_return Outcome{"SELECT " + std::to_string(rows)};
 }
 
-Task<Outcome> read_at_once(Context& context, const Portal& portal, const Group& group) {
+// As a simple query it fails, with an error that Bind would word otherwise.
+bool lacks_parameters(const Context& context, const Portal& portal) {
+  if (!portal.simple || portal.text().find('$') == std::string_view::npos) return false;
+  sql::Lexer lexer(portal.text(),
+                   context.transaction.profile()->get("standard_conforming_strings") != "off");
+  for (auto token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
+    if (token.kind == sql::TokenKind::parameter) return true;
+  }
+  return false;
+}
+
+Task<Outcome> read_at_once(Context& context, const Portal& portal, const Group& group,
+                           const Request& request) {
   std::vector<Relay> relays;
   for (const Participant* member : group) {
-    send_portal(*member->connection, portal, context.client);
+    send_bound(*member->connection, portal.catalog(), request);
     relays.emplace_back(context.client, portal.catalog(), member->connection->shard());
   }
   for (FanOut answers(group, portal.catalog()); answers.busy();) {
@@ -76,12 +90,22 @@ Task<Outcome> read_at_once(Context& context, const Portal& portal, const Group& 
 
 // Writes take their locks in shard order, so that two of them cannot deadlock across shards.
 Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, std::string* hold) {
-  if (group.size() > 1 && !portal.plan().effects.writes)
-    co_return co_await read_at_once(context, portal, group);
+  // A write takes its snapshot only when it is executed.
+  std::optional<Request> bound;
+  if (group.size() > 1 && !portal.plan().is_write && !lacks_parameters(context, portal)) {
+    bound = request_for(portal, context.client);
+    co_await bind_at_one_cut(context, portal, group, *bound);
+    if (!portal.plan().effects.writes)
+      co_return co_await read_at_once(context, portal, group, *bound);
+  }
   Outcome total;
   std::uint64_t count = 0;
   for (Participant* member : group) {
-    send_portal(*member->connection, portal, context.client);
+    if (bound) {
+      send_bound(*member->connection, portal.catalog(), *bound);
+    } else {
+      send_portal(*member->connection, portal, context.client);
+    }
     total = co_await relay_answer(context, portal, *member, hold);
     count += wire::tag_count(total.tag).value_or(0);
   }
@@ -116,9 +140,8 @@ Task<> open_portals(Context& context, Portal& portal, const Group& group, bool f
   portal.name_on_shards = new_portal_name(context);
   auto request = request_for(portal, context.client);
   request.portal = portal.name_on_shards;
+  co_await bind_at_one_cut(context, portal, group, request);
   for (const Participant* member : group) {
-    if (!send_binding(*member->connection, portal.catalog(), request))
-      context.client.acknowledge_parse();
     portal.open_on.push_back(member->connection->shard());
     if (awaits) member->connection->sync();
   }

@@ -40,18 +40,23 @@ class SharedReads::Batch {
     queue.waiting.erase(queue.waiting.begin(), end);
   }
 
+  // Reads across shards go last, between one pair of readings of the tallies.
   void send(backend::Connection& connection, const catalog::Catalog& newest) {
-    for (Read*& read : reads_) {
-      const auto& catalog = *read->planned.catalog;
-      if (catalog.placement_version != newest.placement_version) {
-        conclude(*std::exchange(read, nullptr), State::declined);
-        continue;
-      }
+    std::erase_if(reads_, [&newest](Read* read) {
+      const bool is_stale = read->planned.catalog->placement_version != newest.placement_version;
+      if (is_stale) conclude(*read, State::declined);
+      return is_stale;
+    });
+    const auto across = std::ranges::partition(reads_, std::logical_not(), &Read::bracket);
+    first_across_ = reads_.size() - across.size();
+    bracket_ = transaction::Bracket(connection.shard());
+    for (Read* read : reads_) {
+      if (!across.empty() && read == across.front()) transaction::Bracket::ask(connection);
       read->state = State::sent;
-      send_binding(connection, catalog, read->request);
-      send_execution(connection, catalog, read->request);
+      send_binding(connection, *read->planned.catalog, read->request);
+      send_execution(connection, *read->planned.catalog, read->request);
     }
-    std::erase(reads_, nullptr);
+    if (!across.empty()) transaction::Bracket::ask(connection);
     connection.sync();
   }
 
@@ -76,7 +81,11 @@ class SharedReads::Batch {
 
  private:
   bool take(const wire::Message& message) {
-    Read& read = *reads_[answered_];
+    if (heard_ == reads_.size() || (heard_ == first_across_ && !is_bracket_open_)) {
+      take_tallies(message);
+      return true;
+    }
+    Read& read = *reads_[heard_];
     if (message.type() == kNotice) return false;  // It may be about the lifted text.
     if (read.answer.size() + message.whole.size() > kLargestAnswer) {
       read.planned.slow_until = net::Clock::now() + kBanForLargeAnswer;
@@ -84,13 +93,25 @@ class SharedReads::Batch {
     }
     read.answer += message.whole;
     if (message.type() == kCommandComplete || message.type() == kPortalSuspended) {
-      conclude(*reads_[answered_++], State::answered);
+      if (heard_++ < first_across_) conclude(*reads_[answered_++], State::answered);
     }
     return true;
   }
 
+  void take_tallies(const wire::Message& message) {
+    if (message.type() == kDataRow) bracket_.take(message);
+    if (message.type() != kPortalSuspended || !std::exchange(is_bracket_open_, true)) return;
+    for (; answered_ < reads_.size(); ++answered_) {
+      *reads_[answered_]->bracket = bracket_;
+      conclude(*reads_[answered_], State::answered);
+    }
+  }
+
   std::vector<Read*> reads_;
-  std::size_t answered_ = 0;
+  std::size_t first_across_ = 0;
+  std::size_t heard_ = 0, answered_ = 0;
+  transaction::Bracket bracket_;
+  bool is_bracket_open_ = false;
 };
 
 SharedReads::Queue& SharedReads::queue_of(backend::Account& account,

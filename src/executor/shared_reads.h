@@ -6,6 +6,7 @@
 
 #include "backend/cluster.h"
 #include "executor/relay.h"
+#include "transaction/tally.h"
 
 namespace shoal::executor {
 
@@ -19,7 +20,8 @@ class SharedReads {
     ShardId shard;
     Request request;
     backend::Borrower& borrower;
-    std::string& answer;  // The shard's messages for this read.
+    std::string& answer;                      // The shard's messages for this read.
+    transaction::Bracket* bracket = nullptr;  // To be filled in, for a read across shards.
     enum class State { queued, sent, answered, declined } state = State::queued;
   };
 

@@ -1,6 +1,7 @@
 #include "executor/sharing.h"
 
 #include "executor/clock.h"
+#include "transaction/barrier.h"
 
 namespace shoal::executor {
 
@@ -26,16 +27,23 @@ Task<std::optional<std::vector<std::string>>> read_shared_on(Context& context, c
   const planner::ClockUse clock = clock_use(portal);
   if (clock.transaction || clock.statement || !may_share(context, portal)) co_return std::nullopt;
   std::vector<std::string> answers(shards.size());
-  std::vector<SharedReads::Read> reads;
-  reads.reserve(shards.size());
-  for (std::size_t i = 0; i < shards.size(); ++i)
-    reads.push_back({*portal.statement, shards[i], request, context.borrower, answers[i]});
-  const auto start = net::Clock::now();
-  if (co_await context.shared_reads.run(context.account, context.transaction.profile(), reads))
-    co_return answers;
-  if (net::Clock::now() - start > context.shared_reads.stall_time(shards.front()))
-    ban_from_sharing(*portal.statement);
-  co_return std::nullopt;
+  std::vector<transaction::Bracket> brackets(shards.size());
+  for (transaction::CutAttempts attempts(context.account, context.borrower);;) {
+    std::vector<SharedReads::Read> reads;
+    reads.reserve(shards.size());
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+      reads.push_back({*portal.statement, shards[i], request, context.borrower, answers[i],
+                       shards.size() > 1 ? &brackets[i] : nullptr});
+    }
+    const auto start = net::Clock::now();
+    if (!co_await context.shared_reads.run(context.account, context.transaction.profile(), reads)) {
+      if (net::Clock::now() - start > context.shared_reads.stall_time(shards.front()))
+        ban_from_sharing(*portal.statement);
+      co_return std::nullopt;
+    }
+    if (is_one_cut(brackets)) co_return answers;
+    co_await attempts.next();
+  }
 }
 
 }  // namespace shoal::executor

@@ -185,6 +185,8 @@ Task<> Statements::describe(Planned& planned) {
     co_return;
   } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast, Explain, CreateAs,
                     Refresh>(plan)) {
+    // Parsing a query takes a snapshot.
+    if (plan.takes_snapshot && transaction_.needs_cut()) co_await transaction_.take_cut();
     description = co_await ask_shard(kHomeShard, *planned.catalog, {planned.sql, planned.types});
   }
   planned.description = std::make_shared<Description>(std::move(description));

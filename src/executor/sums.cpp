@@ -6,6 +6,7 @@
 
 #include "base/oids.h"
 #include "executor/actions.h"
+#include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 
@@ -27,8 +28,8 @@ Task<Partials> collect(Context& context, const Portal& portal, const transaction
   request.result_formats = wire::kAllBinary;
   request.max_rows = 0;
   request.describe = true;
-  for (const auto* member : group)
-    send_request(*member->connection, portal.catalog(), request, context.client);
+  co_await bind_at_one_cut(context, portal, group, request);
+  for (const auto* member : group) send_bound(*member->connection, portal.catalog(), request);
   Partials partials;
   partials.rows.resize(group.size());  // In shard order, so that floats add up alike each time.
   Relay relay(context.client, portal.catalog(), kHomeShard);

@@ -25,6 +25,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/decisions.sql.inc"
     ,
+#include "metastore/sql/visibility.sql.inc"
+    ,
 #include "metastore/sql/locks.sql.inc"
     ,
 #include "metastore/sql/materialized.sql.inc"

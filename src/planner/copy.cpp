@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "base/text.h"
 #include "planner/copy_layout.h"
 #include "planner/refusal.h"
 #include "planner/statements.h"
+#include "sql/tokens.h"
 
 namespace shoal::planner {
 namespace {
@@ -89,13 +91,56 @@ sql::Span query_span(const Request& request) {
   return {opening.end(), sql::read_list(lexer).begin};
 }
 
+// Nothing if the server will reject the columns.
+std::optional<std::string> copied_columns(const sql::Copy& copy, const catalog::Relation& table,
+                                          const Names& names) {
+  std::vector<std::string> stored, listed;
+  for (const catalog::Column& column : table.columns) {
+    if (!column.generated) stored.push_back(column.name);
+  }
+  for (const std::string& name : copy.columns) {
+    if (std::erase(stored, listed.emplace_back(names.spelling(name))) == 0) return std::nullopt;
+  }
+  if (copy.columns.empty()) listed = stored;
+  if (const sql::Option* quoted = find_option(copy.options, "force_quote")) {
+    for (const std::string& name : quoted->list) {
+      if (std::ranges::count(listed, names.spelling(name)) == 0) return std::nullopt;
+    }
+  }
+  if (copy.columns.empty() && stored.size() == table.columns.size()) return "*";
+  std::string list;
+  for (const std::string& name : listed)
+    list += (list.empty() ? "" : ", ") + quote_name(names.client_text(name));
+  return list;
+}
+
+void plan_table_query(CopyOut& out, const sql::Copy& copy, const Request& request) {
+  const catalog::Relation* table = request.names.find(*copy.table).relation;
+  const auto columns = table ? copied_columns(copy, *table, request.names) : std::nullopt;
+  if (!columns) return;
+  const sql::Tokens tokens(request.lexer());
+  const std::size_t past_name = tokens.after_name(1);
+  const std::size_t to = copy.columns.empty() ? past_name : tokens.after(past_name);
+  if (tokens[1].is("binary") || tokens[to + 2].is("using") || tokens[to + 2].is("delimiters")) {
+    out.refusal = unsupported("cannot use COPY BINARY or USING DELIMITERS across shards",
+                              "Write COPY ... TO STDOUT (FORMAT binary), or (DELIMITER '...').");
+    return;
+  }
+  const sql::Span name = tokens.span({1, past_name});
+  out.query = tokens.span({1, to});
+  out.table = table->oid;
+  out.table_query = "SELECT " + *columns + " FROM ONLY " +
+                    std::string(request.text.substr(name.begin, name.end - name.begin));
+}
+
 CopyOut copy_out(const sql::Copy& copy, Analysis& analysis, const Request& request) {
   CopyOut out{reach_of(analysis, request), syntax_of(copy)};
-  if (out.obstacle.empty()) return out;
-  if (copy.table) {
+  if (out.obstacle.empty() && out.route->shards({}).size() < 2) return out;
+  if (copy.table && !out.obstacle.empty()) {
     out.refusal = analysis.footprint.home_only.value_or(needs_one_shard(out.obstacle));
     return out;
   }
+  if (out.obstacle.empty() && copy.query.writes()) return out;
   const copy::Syntax& syntax = out.syntax;
   if (!analysis.exact_strings &&
       !types::is_plain_ascii(syntax.null + syntax.delimiter + syntax.quote + syntax.escape)) {
@@ -103,7 +148,11 @@ CopyOut copy_out(const sql::Copy& copy, Analysis& analysis, const Request& reque
                               "Write the characters themselves.");
     return out;
   }
-  out.query = query_span(request);
+  if (copy.table) {
+    plan_table_query(out, copy, request);
+  } else {
+    out.query = query_span(request);
+  }
   if (const sql::Option* quoted = find_option(copy.options, "force_quote")) {
     out.quotes_all = quoted->value == "*";
     out.quoted_columns = quoted->list;

@@ -86,7 +86,11 @@ struct CopyIn {
 // COPY TO STDOUT.
 struct CopyOut : Reach {
   copy::Syntax syntax;
-  std::optional<sql::Span> query;  // Present if it may be obstructed.
+  // For the router to run as a query, if it may reach several shards. It is absent if they can only
+  // reject the statement.
+  std::optional<sql::Span> query;
+  Oid table = 0;
+  std::string table_query;  // For a table, `query` is its name and columns, and this is run.
   bool quotes_all = false;
   std::vector<std::string> quoted_columns;
   std::optional<std::string> encoding;  // If it is not the client's.

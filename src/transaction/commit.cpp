@@ -9,15 +9,23 @@
 namespace shoal::transaction {
 namespace {
 
+using backend::own_id;
+using backend::OwnStatement;
 using Wrote = Participant::Wrote;
 
-std::string new_gid(ShardId decider) {
-  const auto random = auth::random_bytes(16);
-  return fmt::format("shoal:{}:{:016x}{:016x}", decider, load_big<std::uint64_t>(&random[0]),
-                     load_big<std::uint64_t>(&random[8]));
+constexpr backend::Statement kFindXid{
+    "SELECT pg_catalog.pg_current_xact_id_if_assigned()", {}, own_id(OwnStatement::find_xid)};
+constexpr backend::Statement kAddMark{
+    "SELECT shoal.add_mark($1, $2, $3, $4)", {}, own_id(OwnStatement::add_mark)};
+constexpr backend::Statement kDecide{"SELECT shoal.add_mark($1, $2, $3, $4), shoal.decide($1, $5)",
+                                     {},
+                                     own_id(OwnStatement::decide)};
+
+std::int64_t random_number() {
+  return load_big<std::int64_t>(auth::random_bytes(8).data());
 }
 
-// An UPDATE that matched nothing, say, leaves a shard with nothing to prepare.
+// The decider comes first. An UPDATE that matched nothing, say, leaves a shard nothing to prepare.
 Task<Group> find_writers(const Group& all) {
   Group writers;
   for (Participant* member : all) {
@@ -26,7 +34,8 @@ Task<Group> find_writers(const Group& all) {
   if (writers.size() < 2) co_return writers;
   for (const Participant* member : writers) {
     if (member->wrote == Wrote::yes) continue;
-    member->connection->send_query("SELECT pg_catalog.pg_current_xact_id_if_assigned()");
+    member->connection->queue_call(kFindXid);
+    member->connection->sync();
   }
   Group confirmed;
   for (Participant* member : writers) {
@@ -34,6 +43,9 @@ Task<Group> find_writers(const Group& all) {
       confirmed.push_back(member);
     }
   }
+  // Otherwise the lowest shard decides, which is home if it wrote.
+  const auto chosen = std::ranges::find_if(confirmed, &Participant::must_decide);
+  if (chosen != confirmed.end()) std::rotate(confirmed.begin(), chosen, chosen + 1);
   co_return confirmed;
 }
 
@@ -57,51 +69,99 @@ Task<> decide(Participant& decider, std::string& notices) {
   }
 }
 
-// Adds each shard that did prepare to `prepared`, whatever happens to the rest.
-Task<> prepare(const Group& writers, const std::string& gid, const std::string& sql,
-               const std::string& secret, Group& prepared, std::string& notices) {
-  const Group others(writers.begin() + 1, writers.end());
-  writers.front()->connection->send_call("SELECT shoal.decide($1, $2)", {secret, gid});
-  for (const Participant* member : others) member->connection->send_query(sql);
-  auto first = co_await await_answers({writers.front()});
-  if (first) first->erase('W');
-  for (Participant* member : others) {
-    auto failure = co_await failure_of(await_end(*member, notices));
-    if (failure && failure->sqlstate() == "0A000" && failure->get('H').empty()) {
-      failure->set('H', "Keep a transaction that notifies or holds a cursor to one writing shard.");
+class TwoPhaseCommit {
+ public:
+  TwoPhaseCommit(const Group& writers, const std::string& secret, std::string& notices)
+      : writers_(writers),
+        decider_(*writers.front()),
+        others_(writers.begin() + 1, writers.end()),
+        secret_(secret),
+        notices_(notices),
+        mark_(std::to_string(random_number())),
+        gid_(fmt::format("shoal:{}:{:016x}{:016x}", decider_.connection->shard(),
+                         static_cast<std::uint64_t>(random_number()),
+                         static_cast<std::uint64_t>(random_number()))) {}
+
+  Task<> run(const std::string& before_prepare) {
+    if (!before_prepare.empty()) {
+      for (const Participant* member : others_) member->connection->send_query(before_prepare);
+      if (auto failure = co_await await_answers(others_, &notices_)) throw std::move(*failure);
     }
-    member->prepared = !failure;
-    if (!failure) prepared.push_back(member);
-    if (!first) first = std::move(failure);
+    auto failure = co_await failure_of(prepare());
+    if (!failure) failure = co_await failure_of(decide(decider_, notices_));
+    if (failure && failure->sqlstate() == "08007") {
+      leave_to_recovery();
+    } else {
+      co_await finish(!failure);
+    }
+    if (failure) throw std::move(*failure);
   }
-  if (first) throw std::move(*first);
-}
 
-Task<> prepare_and_decide(const Group& writers, const std::string& gid, const std::string& sql,
-                          const std::string& secret, Group& prepared, std::string& notices) {
-  co_await prepare(writers, gid, sql, secret, prepared, notices);
-  co_await decide(*writers.front(), notices);
-}
+ private:
+  std::string peers_of(const Participant& member) const {
+    ShardSet peers;
+    for (const Participant* peer : writers_) {
+      if (peer != &member) peers.push_back(peer->connection->shard());
+    }
+    return fmt::format("{{{}}}", fmt::join(peers, ","));
+  }
 
-Task<> commit_in_two_phases(const Group& writers, const std::string& before_prepare,
-                            const std::string& secret, std::string& notices) {
-  const auto gid = new_gid(writers.front()->connection->shard());
-  const auto sql = fmt::format("{}PREPARE TRANSACTION '{}'", before_prepare, gid);
-  Group prepared;
-  auto failure =
-      co_await failure_of(prepare_and_decide(writers, gid, sql, secret, prepared, notices));
-  if (failure && failure->sqlstate() == "08007") throw std::move(*failure);
+  void send_first_phase(const Participant& member) const {
+    backend::Connection& connection = *member.connection;
+    std::string& writer = connection.tally_writer;
+    if (writer.empty()) writer = std::to_string(random_number() | 1);
+    if (&member == &decider_) {
+      connection.queue_call(kDecide, {secret_, writer, peers_of(member), mark_, gid_});
+    } else {
+      connection.queue_call(kAddMark, {secret_, writer, peers_of(member), mark_});
+      connection.queue_call({fmt::format("PREPARE TRANSACTION '{}'", gid_)});
+    }
+    connection.sync();
+  }
 
-  // What fails here is left to recovery, which may even have come first.
-  const auto finish = fmt::format("{} PREPARED '{}'", failure ? "ROLLBACK" : "COMMIT", gid);
-  const auto unfinished = co_await failure_of(run_on(prepared, finish));
-  if (failure) throw std::move(*failure);
-  if (unfinished && unfinished->sqlstate() != "42704") {
+  // Notes each shard that did prepare, whatever happens to the rest.
+  Task<> prepare() {
+    for (const Participant* member : writers_) send_first_phase(*member);
+    auto first = co_await await_answers({&decider_});
+    if (first) first->erase('W');
+    for (Participant* member : others_) {
+      auto failure = co_await failure_of(await_end(*member, notices_));
+      member->prepared = !failure;
+      if (!failure) prepared_.push_back(member);
+      if (!failure || first) continue;
+      if (failure->sqlstate() == "0A000" && failure->get('H').empty()) {
+        failure->set('H',
+                     "Keep a transaction that notifies or holds a cursor to one writing shard.");
+      }
+      if (failure->get('W').find("shoal.add_mark") != std::string_view::npos) failure->erase('W');
+      first = std::move(failure);
+    }
+    if (first) throw std::move(*first);
+  }
+
+  Task<> finish(bool committed) {
+    const auto sql = fmt::format("{} PREPARED '{}'", committed ? "COMMIT" : "ROLLBACK", gid_);
+    const auto unfinished = co_await failure_of(run_on(prepared_, sql));
+    if (!unfinished || unfinished->sqlstate() == "42704") co_return;  // Recovery came first.
+    leave_to_recovery();
+    if (!committed) co_return;
     auto warning = Error("01000", "the transaction committed, but a shard has yet to show it")
                        .detail(unfinished->what());
-    wire::write_error(notices, wire::from_server::kNotice, warning.severity("WARNING"));
+    wire::write_error(notices_, wire::from_server::kNotice, warning.severity("WARNING"));
   }
-}
+
+  // The connections' next commits must not wait for the tallies that this one has locked.
+  void leave_to_recovery() const {
+    for (const Participant* member : prepared_) member->connection->tally_writer.clear();
+  }
+
+  const Group& writers_;
+  Participant& decider_;
+  Group others_, prepared_;
+  const std::string& secret_;
+  std::string& notices_;
+  std::string mark_, gid_;
+};
 
 }  // namespace
 
@@ -112,12 +172,11 @@ Task<> commit_everywhere(Participants& participants, std::string before_prepare,
     while (member->connection->poll()) {  // Throws if it is lost, and its locks with it.
     }
   }
-  // The home shard comes first, so it decides if it wrote: with temporary tables it cannot prepare.
   const Group writers = co_await find_writers(all);
   if (writers.size() == 1) co_await decide(*writers.front(), notices);
   if (writers.size() > 1) {
-    co_await commit_in_two_phases(writers, before_prepare,
-                                  participants.cluster().control().secret(), notices);
+    co_await TwoPhaseCommit(writers, participants.cluster().control().secret(), notices)
+        .run(before_prepare);
   }
   // Readers last: their notifications and settings take effect only if the writes did.
   const Group readers = participants.begun();

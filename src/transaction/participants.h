@@ -24,6 +24,7 @@ struct Participant {
   bool prepared = false;
   bool has_snapshot = false;
   bool pin_may_change = false;
+  bool must_decide = false;  // It may have done something that cannot be prepared.
   Wrote wrote = Wrote::no;
 
   void may_have_written() { wrote = std::max(wrote, Wrote::perhaps); }

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "transaction/barrier.h"
 #include "transaction/commit.h"
 #include "transaction/pins.h"
+#include "transaction/tally.h"
 
 namespace shoal::transaction {
 namespace {
@@ -12,11 +14,23 @@ namespace {
 // After one shard's error the others usually end at once, and a cancel costs their connections.
 constexpr auto kPatienceAfterError = std::chrono::milliseconds(50);
 
+Error reaches_second_shard() {
+  return unsupported("a SERIALIZABLE transaction cannot reach a second shard",
+                     "Keep it to one shard key, or use REPEATABLE READ.");
+}
+
+// It may hold a lock, say, which beginning again with the journal would not bring back.
+bool has_acted(const Participant* member) {
+  return member->wrote != Participant::Wrote::no || member->pin_may_change;
+}
+
 }  // namespace
 
 Transaction::Transaction(backend::Account& account, backend::Borrower& borrower,
                          backend::ProfilePtr startup)
-    : participants_(account, borrower),
+    : account_(account),
+      borrower_(borrower),
+      participants_(account, borrower),
       settings_(account, participants_, std::move(startup)),
       catalog_change_(participants_) {}
 
@@ -56,25 +70,57 @@ Task<> Transaction::read_modes(Participant& origin) {
   modes_ += shown.at(names[2]) == "on" ? "DEFERRABLE" : "NOT DEFERRABLE";
 }
 
+const std::string& Transaction::isolation() const {
+  return isolation_.empty() ? participants_.profile->isolation : isolation_;
+}
+
 Task<> Transaction::take_snapshots(const ShardSet& shards, bool is_ddl) {
-  const auto& isolation = isolation_.empty() ? participants_.profile->isolation : isolation_;
-  if (isolation == "serializable" && !is_ddl) {
+  if (is_ddl) co_return;
+  if (isolation() == "serializable") {
     const auto is_elsewhere = [&](const auto& held) {
       return held.second.has_snapshot && held.first != shards.front();
     };
-    if (shards.size() > 1 || std::ranges::any_of(participants_.held(), is_elsewhere)) {
-      throw unsupported("a SERIALIZABLE transaction cannot reach a second shard",
-                        "Keep it to one shard key, or use REPEATABLE READ.");
-    }
+    if (shards.size() > 1 || std::ranges::any_of(participants_.held(), is_elsewhere))
+      throw reaches_second_shard();
   }
-  // A shard that was first reached later would show later commits.
-  if (isolation == "repeatable read" && block_ != Block::none) {
-    Group late;
-    for (Participant* member :
-         co_await participants_.join_all(participants_.catalog()->all_shards())) {
-      if (!std::exchange(member->has_snapshot, true)) late.push_back(member);
+  if (needs_cut()) co_await take_cut();
+}
+
+bool Transaction::needs_cut() const {
+  return block_ != Block::none && !has_cut_ && !failed_ && isolation() == "repeatable read";
+}
+
+Task<> Transaction::take_cut() {
+  const ShardSet shards = participants_.catalog()->all_shards();
+  for (CutAttempts attempts(account_, borrower_); !has_cut_;) {
+    const Group all = co_await participants_.join_all(shards);
+    std::vector<backend::Connection*> connections;
+    for (Participant* member : all) {
+      member->has_snapshot = true;
+      connections.push_back(&*member->connection);
     }
-    co_await run_on(late, "SELECT");
+    const bool has_one_try = all.size() > 1 && std::ranges::any_of(all, has_acted);
+    if (has_one_try) co_await attempts.await_calm();
+    has_cut_ = co_await tallies_agree(connections);
+    if (has_cut_) break;
+    if (has_one_try) {
+      throw Error("40001", "could not serialize access due to a concurrent commit across shards")
+          .hint("Run the transaction again.");
+    }
+    co_await run_on(all, "ROLLBACK");
+    for (Participant* member : all) member->begun = false;
+    co_await attempts.next();
+  }
+}
+
+// A check locks the rows that it relies on until the commit. A write could complete a cycle of
+// which no one shard sees enough.
+Task<> Transaction::check_errands() {
+  if (isolation() != "serializable") co_return;
+  for (const Participant* member : participants_.begun()) {
+    if (member->has_snapshot) continue;
+    const Rows answer = co_await member->connection->query("SELECT shoal.has_written_tables()");
+    if (answer.at(0).at(0) == "t") throw reaches_second_shard();
   }
 }
 
@@ -190,7 +236,7 @@ void Transaction::end(bool chain) {
   first_moment_ = ++moment_;
   catalog_change_.forget();
   savepoints_.clear();
-  failed_ = false;
+  failed_ = has_cut_ = false;
   block_ = chain ? Block::opened : Block::none;
   if (chain) {
     participants_.begin_sql = "BEGIN " + modes_;

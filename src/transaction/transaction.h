@@ -43,6 +43,13 @@ class Transaction {
   Task<> read_modes(Participant& origin);
   // Call before a statement reads or writes tables on `shards`.
   Task<> take_snapshots(const ShardSet& shards, bool is_ddl);
+  // A REPEATABLE READ block takes its snapshots on all shards at once, as a shard that was first
+  // reached later would show later commits. Call before anything that would take one.
+  bool needs_cut() const;
+  Task<> take_cut();
+  bool has_cut() const { return has_cut_; }
+  // Call after errands. Under SERIALIZABLE they may check rows on other shards, but not change any.
+  Task<> check_errands();
 
   Task<> savepoint(const std::string& name);
   Task<> release_savepoint(const std::string& name);
@@ -75,17 +82,20 @@ class Transaction {
   };
 
   std::vector<Savepoint>::iterator find_savepoint(const std::string& name);
+  const std::string& isolation() const;
   Task<> commit_work();
   Task<> undo_work();
   Task<> settle();
   Task<> release_connections();
   void end(bool chain);
 
+  backend::Account& account_;
+  backend::Borrower& borrower_;
   Participants participants_;
   SessionSettings settings_;
   CatalogChange catalog_change_;
   Block block_ = Block::none;
-  bool failed_ = false, lost_state_ = false;
+  bool failed_ = false, lost_state_ = false, has_cut_ = false;
   std::string modes_;
   std::string isolation_;  // Empty: the session's default.
   std::vector<Savepoint> savepoints_;

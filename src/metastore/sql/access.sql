@@ -6,14 +6,15 @@ DECLARE
                                  next_identity, create_index, drop_index}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{page_end, require_unchanged, any_value,
-                                   add_partials, as_summand, shipping_of, fail}';
+                                   add_partials, as_summand, shipping_of, fail, read_tallies,
+                                   has_written_tables}';
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
   for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
-                                   exchange, index_shards}';
+                                   exchange, index_shards, add_mark, raise_barrier}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
