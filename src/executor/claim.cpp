@@ -15,16 +15,6 @@ namespace {
 constexpr std::int64_t kSpareRows = 16;
 constexpr std::int64_t kMostRows = std::int64_t{1} << 40;
 
-// For each row, its last `width` values one after another.
-std::vector<std::string> identities_of(const Fetched& rows, std::size_t width) {
-  std::vector<std::string> identities(rows.back().size());
-  for (const Array& column : std::span(rows).last(width)) {
-    std::size_t row = 0;
-    column.for_each([&](std::string_view value) { identities[row++] += value; });
-  }
-  return identities;
-}
-
 class Claimant {
  public:
   Claimant(Context& context, const Portal& portal, const Survey& survey, Steps& steps,
@@ -39,13 +29,7 @@ class Claimant {
         locked_rows_(survey.inputs[input].begin(), survey.inputs[input].end()) {}
 
   Task<Fetched> run() {
-    const auto count = planner::to_count(claim_.count, portal_.bind.values, kMostRows);
-    const auto offset = planner::to_count(claim_.offset, portal_.bind.values, 0);
-    if (!count || !offset) {
-      throw unsupported("cannot lock rows across shards under this LIMIT or OFFSET",
-                        "Give whole numbers that are not negative.");
-    }
-    wanted_ = *count == 0 ? 0 : std::min(*count, kMostRows) + std::min(*offset, kMostRows);
+    wanted_ = rows_to_lock(claim_.page, portal_);
     for (std::int64_t window = wanted_ + kSpareRows; wanted_ > 0;) {
       const std::vector<std::string> found = co_await peek(window);
       if (!co_await lock_first(found)) continue;
@@ -63,8 +47,7 @@ class Claimant {
     const Parameters parameters(portal_.bind.values, portal_.statement->description->parameters);
     steps_.rows[claim_.peek] =
         std::move((co_await fetch(context_, portal_, survey_, readings, parameters))[0]);
-    std::vector<std::string> found =
-        identities_of(co_await steps_.run(claim_.order), columns_.size());
+    std::vector<std::string> found = join_values(co_await steps_.run(claim_.order));
     // Past the window, some shard may have rows that come earlier.
     found.resize(std::min(found.size(), static_cast<std::size_t>(window)));
     co_return found;
@@ -84,7 +67,7 @@ class Claimant {
         for (Array& column : candidates) column.add(pop_value(values));
       }
       Fetched rows = co_await steps_.run(input_);
-      for (std::string& identity : identities_of(rows, columns_.size()))
+      for (std::string& identity : join_values(std::span(rows).last(columns_.size())))
         locked_.insert(std::move(identity));
       for (const std::string_view identity : batch) {
         if (locked_.contains(identity)) {
@@ -112,6 +95,25 @@ class Claimant {
 };
 
 }  // namespace
+
+std::int64_t rows_to_lock(const gather::Page& page, const Portal& portal) {
+  const auto count = planner::to_count(page.count, portal.bind.values, kMostRows);
+  const auto offset = planner::to_count(page.offset, portal.bind.values, 0);
+  if (!count || !offset) {
+    throw unsupported("cannot lock rows across shards under this LIMIT or OFFSET",
+                      "Give whole numbers that are not negative.");
+  }
+  return *count == 0 ? 0 : std::min(*count, kMostRows) + std::min(*offset, kMostRows);
+}
+
+std::vector<std::string> join_values(std::span<const Array> columns) {
+  std::vector<std::string> rows(columns.back().size());
+  for (const Array& column : columns) {
+    std::size_t row = 0;
+    column.for_each([&](std::string_view value) { rows[row++] += value; });
+  }
+  return rows;
+}
 
 Task<Fetched> claim(Context& context, const Portal& portal, const Survey& survey, Steps& steps,
                     std::size_t input) {

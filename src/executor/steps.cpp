@@ -50,7 +50,7 @@ Task<> Steps::run_until(std::size_t end) {
   for (std::size_t input = 0; input < end; ++input) {
     if (inputs[input].claim) rows[input] = co_await claim(context_, portal_, survey_, *this, input);
   }
-  co_await fetch_narrowed(context_, portal_, survey_, rows);
+  co_await fetch_and_lock(context_, portal_, survey_, *this);
   for (std::size_t input = 0; input < end; ++input) {
     if (inputs[input].source == gather::Input::Source::step) rows[input] = co_await run(input);
   }
@@ -116,7 +116,8 @@ bool Steps::is_read_after(std::size_t input, std::size_t reader) const {
   const auto reads = [input](const gather::Input& later) {
     return later.step && later.step->sql.inputs().contains(input);
   };
-  return survey_.plan.finish.inputs().contains(input) ||
+  // Locking may have to start over.
+  return survey_.plan.inputs[reader].locked_join || survey_.plan.finish.inputs().contains(input) ||
          std::ranges::any_of(std::span(survey_.plan.inputs).subspan(reader + 1), reads);
 }
 

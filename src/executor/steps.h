@@ -40,6 +40,14 @@ class Steps {
 // claim.cpp
 Task<Fetched> claim(Context& context, const Portal& portal, const Survey& survey, Steps& steps,
                     std::size_t input);
+// With those that OFFSET skips.
+std::int64_t rows_to_lock(const gather::Page& page, const Portal& portal);
+// For each row, its values one after another.
+std::vector<std::string> join_values(std::span<const Array> columns);
+
+// locked_join.cpp
+// Fills in the rows of the inputs that are fetched, and of the joins that lock some of them.
+Task<> fetch_and_lock(Context& context, const Portal& portal, const Survey& survey, Steps& steps);
 
 // narrow.cpp
 // Fills in the rows of the inputs that are fetched. Those of claims are there already.

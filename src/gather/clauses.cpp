@@ -103,6 +103,27 @@ std::optional<std::vector<std::string>> keys_of_rows(const Select& select,
   return keys;
 }
 
+std::string order_clause(const std::vector<std::string>& keys, const Select& select,
+                         const Statement& statement) {
+  std::string clause;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    clause += fmt::format("{}{} {}", i == 0 ? " ORDER BY " : ", ", keys[i],
+                          statement[select.outline.order_by[i].order]);
+  }
+  return clause;
+}
+
+std::optional<Page> page_of(const Select& select) {
+  const sql::Outline& outline = select.outline;
+  const auto& limits = select.query.limits;
+  const auto count =
+      outline.count ? planner::to_constant(limits.front(), true) : planner::Constant{};
+  const auto offset =
+      outline.offset ? planner::to_constant(limits.back(), true) : planner::Constant{};
+  if (!count || !offset || outline.with_ties) return std::nullopt;
+  return Page{*count, *offset};
+}
+
 std::string with_clause(const Select& select, const Statement& statement) {
   const bool is_read = statement.reads_ctes_outside(select.outline.whole, select.facts.depth + 1);
   return is_read ? statement[select.outline.with] + " " : "";

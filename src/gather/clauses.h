@@ -31,6 +31,11 @@ std::string shard_limit(const Select& select, const Statement& statement);
 // The keys of ORDER BY as expressions over FROM. Nothing unless each row gives one output row.
 std::optional<std::vector<std::string>> keys_of_rows(const Select& select,
                                                      const Statement& statement);
+// ORDER BY of those keys, after a space. Empty for none.
+std::string order_clause(const std::vector<std::string>& keys, const Select& select,
+                         const Statement& statement);
+// Nothing unless the router can count its rows: they are constants, without WITH TIES.
+std::optional<Page> page_of(const Select& select);
 // Its WITH and a space, if anything reads it.
 std::string with_clause(const Select& select, const Statement& statement);
 

@@ -30,10 +30,8 @@ bool Cutter::cut_claim(Core& core, const Select& select) {
     if (table == nullptr) table = leading_table(from, statement_);
   }
   const auto keys = keys_of_rows(select, statement_);
-  const auto count = planner::to_constant(select.query.limits.front(), true);
-  const auto offset =
-      outline.offset ? planner::to_constant(select.query.limits.back(), true) : planner::Constant{};
-  if (table == nullptr || !keys || !count || !offset || outline.with_ties) return false;
+  const auto page = page_of(select);
+  if (table == nullptr || !keys || !page) return false;
 
   const Identity identity = identity_of(*table, statement_);
   std::vector<std::string> columns = identity.columns;
@@ -55,10 +53,7 @@ bool Cutter::cut_claim(Core& core, const Select& select) {
       !statement_.place(core.select_sql() + " " + statement_[outline.locking], true))
     return false;
 
-  Claim claim{.peek = plan_.inputs.size(),
-              .count = *count,
-              .offset = *offset,
-              .by_place = identity.by_place};
+  Claim claim{.peek = plan_.inputs.size(), .page = *page, .by_place = identity.by_place};
   peek->input.source = Input::Source::within_claim;
   plan_.inputs.push_back(std::move(peek->input));
   claim.order = add_step({Template("SELECT " + column_list(width) + " FROM (")

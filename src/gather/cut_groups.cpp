@@ -196,11 +196,7 @@ bool Cutter::cut_rows(const Select& select) {
   const std::string sql = core.select_sql();
   const std::string limit = shard_limit(select, statement_);
   if (const auto keys = limit.empty() ? std::nullopt : keys_of_rows(select, statement_)) {
-    std::string order;
-    for (std::size_t i = 0; i < keys->size(); ++i) {
-      order += fmt::format("{}{} {}", i == 0 ? " ORDER BY " : ", ", (*keys)[i],
-                           statement_[outline.order_by[i].order]);
-    }
+    const std::string order = order_clause(*keys, select, statement_);
     // The finishing query computes the keys again, and must get the same.
     if (adopt(core, select, sql + order + limit, true)) return true;
   }

@@ -87,7 +87,9 @@ void Cutter::visit_waiting_ctes() {
 
 void Cutter::visit(const sql::Query& query, Role role) {
   const std::optional<Select> select = select_of(query, statement_);
-  if (!select || !cut(*select, role)) visit_parts(query, role, select ? &*select : nullptr);
+  if (select && cut(*select, role)) return;
+  if (select && query.locks_rows() && !query.from.empty()) return cut_locked_join(*select);
+  visit_parts(query, role, select ? &*select : nullptr);
 }
 
 void Cutter::visit_parts(const sql::Query& query, Role role, const Select* select) {

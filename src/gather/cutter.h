@@ -102,6 +102,12 @@ class Cutter {
   // cut_claim.cpp
   bool cut_claim(Core& core, const Select& select);
 
+  // cut_locked_join.cpp
+  void cut_locked_join(const Select& select);
+  std::vector<Table> fetch_for_locking(const Select& select);
+  std::vector<std::string> locked_columns(const Table& table) const;
+  std::size_t add_lock_step(const Select& select, const Table& table, std::size_t rows);
+
   // cut_tables.cpp
   void cut_tables(const sql::Query& query, Role role, const Select* select,
                   Table* target = nullptr);
@@ -189,8 +195,8 @@ bool reads_target(const sql::Query& write, sql::Range whole, const Statement& st
 
 inline Error cannot_lock() {
   return unsupported("cannot lock the rows of this query across shards",
-                     "Lock rows in a query whose tables are joined on their shard keys, with a "
-                     "constant LIMIT.");
+                     "Lock tables that have primary keys, in a query with no CTE and a constant "
+                     "LIMIT. Or find the keys first, and then lock by key.");
 }
 
 }  // namespace shoal::gather

@@ -26,13 +26,32 @@ struct Step {
   bool keeps_order = false;  // Each of those rows returns at most one, in their order.
 };
 
+// LIMIT and OFFSET.
+struct Page {
+  planner::Constant count;
+  planner::Constant offset;
+};
+
 // Locks the rows of one page and no others. They are found without locks, and then tried in order.
 struct Claim {
   std::size_t peek = 0;   // An input that lacks its LIMIT.
   std::size_t order = 0;  // A step that sorts it, and leaves the columns that tell rows apart.
-  planner::Constant count;
-  planner::Constant offset;
+  Page page;
   bool by_place = false;  // An update gives a row another identity.
+};
+
+// Locks the rows behind one page of a join that the home shard computes.
+struct LockedJoin {
+  struct Table {
+    std::size_t first_column = 0;  // Of its own among the join's. They begin with its primary key.
+    std::size_t key_width = 0;
+    std::size_t rows = 0;  // An input with those columns.
+    std::size_t lock = 0;  // A step that locks these rows, and returns them as they are now.
+  };
+
+  Page page;
+  bool skips = false;  // SKIP LOCKED.
+  std::vector<Table> tables;
 };
 
 // Rows that stand in for a part of the statement. All that are fetched are read together, before
@@ -50,6 +69,7 @@ struct Input {
   Source source = Source::fetched;
   std::optional<Step> step;    // In place of `sql`.
   std::optional<Claim> claim;  // Its step locks what `order` finds, and returns those columns last.
+  std::optional<LockedJoin> locked_join;  // Its step gives all of the join's rows, in order.
 };
 
 // A row of input `target` matters only if a row of `source` has the same value.

@@ -66,13 +66,65 @@ def test_a_row_that_changes_during_the_wait_is_judged_again(cluster, db, account
         assert page.result() == [2, 3]
 
 
-def test_workers_take_each_job_once(cluster, accounts):
+@pytest.fixture
+def branches(db, accounts):
+    """A home table. Accounts 1 to 10 belong to branch 1, and so on."""
+    db.execute("CREATE TABLE branches (id int PRIMARY KEY, open bool)")
+    db.execute("INSERT INTO branches SELECT n, n > 1 FROM generate_series(1, 10) n")
+    return "accounts a JOIN branches b ON b.id = (a.id + 9) / 10 AND b.open"
+
+
+@pytest.mark.parametrize("of", ["", "OF a", "OF b", "OF b, a", "OF a FOR SHARE OF b"])
+def test_a_join_locks_the_rows_of_its_page(cluster, db, branches, of):
+    with db.transaction():
+        query = f"SELECT a.id FROM {branches} ORDER BY a.id LIMIT 11 OFFSET 1 FOR UPDATE {of}"
+        assert ids(db, query) == list(range(12, 23))
+        assert locked(cluster) == (set() if of == "OF b" else set(range(11, 23)))
+        free = ids(cluster.router.connect(), "SELECT id FROM branches FOR UPDATE SKIP LOCKED")
+        assert set(range(1, 11)) - set(free) == (set() if of == "OF a" else {2, 3})
+
+
+def test_a_join_skips_rows_with_a_locked_part(cluster, db, branches):
+    other = cluster.router.connect()
+    query = f"SELECT a.id FROM {branches} ORDER BY a.id LIMIT 2 FOR UPDATE"
+    with other.transaction():
+        other.execute("SELECT FROM branches WHERE id = 2 FOR UPDATE")
+        other.execute("SELECT FROM accounts WHERE id = 22 FOR UPDATE")
+        assert ids(db, query + " SKIP LOCKED") == [21, 23]
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            db.execute(query + " NOWAIT")
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("UPDATE accounts SET balance = 7 WHERE id = 11", [(11, 7), (12, 100)]),
+        ("UPDATE accounts SET balance = 0 WHERE id = 11", [(12, 100), (13, 100)]),
+        ("DELETE FROM accounts WHERE id = 12", [(11, 100), (13, 100)]),
+        ("UPDATE branches SET open = false WHERE id = 2", [(21, 100), (22, 100)]),
+    ],
+)
+def test_a_join_gives_rows_as_they_are_once_locked(cluster, db, branches, change, expected):
+    other = cluster.router.connect()
+    query = f"SELECT a.id, balance FROM {branches} WHERE balance > 0 ORDER BY 1 LIMIT 2 FOR UPDATE"
+    with ThreadPoolExecutor() as threads:
+        with other.transaction():
+            other.execute(change)
+            page = threads.submit(db.execute, query)
+            await_lock_wait(cluster)
+        assert page.result().fetchall() == expected
+
+
+@pytest.mark.parametrize("source", ["accounts", "accounts, desks"])
+def test_workers_take_each_job_once(cluster, db, accounts, source):
+    db.execute("CREATE TABLE desks AS SELECT 1 AS desk")
+
     def work(connection):
         taken = []
         while found := ids(
             connection,
-            "UPDATE accounts SET balance = 0 WHERE id = (SELECT id FROM accounts WHERE balance > 0"
-            " ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING id",
+            f"UPDATE accounts SET balance = 0 WHERE id = (SELECT id FROM {source} WHERE balance > 0"
+            " ORDER BY id LIMIT 1 FOR UPDATE OF accounts SKIP LOCKED) RETURNING id",
         ):
             taken += found
         return taken
