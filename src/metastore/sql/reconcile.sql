@@ -87,7 +87,7 @@ BEGIN
       SELECT relation, name, argument, definition, condition,
              tgargs IS DISTINCT FROM argument::bytea || decode('00', 'hex') AS is_stale, tgenabled
       FROM shoal.wanted_trigger FULL JOIN shoal.present_trigger USING (relation, name)) AS compared
-    WHERE is_stale OR tgenabled <> 'A' ORDER BY relation, name
+    WHERE (is_stale OR tgenabled <> 'A') AND NOT starts_with(name, 'shoal_key_') ORDER BY relation, name
   LOOP
     IF t.definition IS NULL THEN
       EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', t.name, t.relation);
