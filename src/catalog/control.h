@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "catalog/catalog.h"
+#include "catalog/stall.h"
 
 namespace shoal::catalog {
 
@@ -38,6 +40,9 @@ class Control {
   virtual const std::string& router_id() const = 0;
   // Lets shard-side functions tell the router from the client whose connection it uses.
   virtual const std::string& secret() const = 0;
+  // Has the session's waits watched for deadlocks across shards, until the result is destroyed.
+  // Destroy it before any of the backends serves another session.
+  virtual std::shared_ptr<void> report_stall(Stall stall, DeadlockHandler handler) = 0;
 
   // These block.
   virtual Login find_login(const std::string& role) = 0;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "executor/clock.h"
 #include "executor/fan_out.h"
+#include "executor/introspection.h"
 #include "executor/supervision.h"
 #include "planner/clock.h"
 #include "sql/lexer.h"
@@ -98,6 +99,9 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   }
   if (const auto use = clock_use(portal); needs_shared_clock(context, use, group)) {
     co_await share_clock(context, portal, use, group);
+  }
+  if (plan.may_introspect && shards.front() == kHomeShard) {
+    co_await prepare_introspection(context, portal, *group.front()->connection);
   }
   co_return group;
 }

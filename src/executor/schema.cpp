@@ -11,9 +11,11 @@ namespace {
 
 using transaction::Group;
 using transaction::Participant;
+using Stance = catalog::Stall::Stance;
 using Block = transaction::Transaction::Block;
 
-constexpr int kLongestLockSeconds = 32;
+constexpr int kMostRetreats = 5;
+constexpr std::chrono::seconds kPatienceAfterRetreat{1};
 
 void send_rewritten(Context& context, const Portal& portal, Participant& member,
                     const planner::Broadcast& ddl) {
@@ -27,63 +29,57 @@ void send_rewritten(Context& context, const Portal& portal, Participant& member,
   send_request(*member.connection, portal.catalog(), request, context.client);
 }
 
-void prepare_shard(const Participant& member, const planner::Broadcast& ddl) {
-  if (!ddl.preparation_sql.empty()) member.connection->send_quietly(ddl.preparation_sql);
-}
-
-Task<std::optional<Error>> run_on_others(Context& context, const Portal& portal,
-                                         const planner::Broadcast& ddl, const Group& others,
-                                         std::optional<int> lock_seconds) {
-  for (Participant* member : others) {
-    member->connection->send_quietly("SET LOCAL shoal.broadcast = on");
-    if (lock_seconds)
-      member->connection->send_quietly(
-          fmt::format("SET LOCAL lock_timeout = '{}s'", *lock_seconds));
-    prepare_shard(*member, ddl);
-    send_rewritten(context, portal, *member, ddl);
-  }
-  auto failure = co_await await_answers(others);
-  if (failure) co_return failure;
-  for (const Participant* member : others) {
-    member->connection->send_quietly("SET LOCAL shoal.broadcast = off");
-    if (lock_seconds) member->connection->send_quietly("SET LOCAL lock_timeout = 0");
-  }
-  co_return std::nullopt;
-}
-
-// As opposed to NOWAIT's error, which has the same SQLSTATE.
-bool is_lock_timeout(const Error& error) {
-  return error.sqlstate() == "55P03" && error.get('R') == "ProcessInterrupts";
+Task<> run_on_others(Context& context, const Portal& portal, const planner::Broadcast& ddl,
+                     const Group& others) {
+  const auto queue = [&others](std::string_view sql) {
+    for (const Participant* member : others) member->connection->send_quietly(sql);
+  };
+  queue("SET LOCAL shoal.broadcast = on");
+  if (!ddl.preparation_sql.empty()) co_await run_on(others, ddl.preparation_sql);
+  for (Participant* member : others) send_rewritten(context, portal, *member, ddl);
+  if (auto failure = co_await await_answers(others)) throw std::move(*failure);
+  queue("SET LOCAL shoal.broadcast = off");
 }
 
 // The home shard goes first: its locks put concurrent DDL in one order everywhere, and its notices
-// and errors are the ones that the client sees. But a transaction that holds the table elsewhere
-// may come to need it on home, a deadlock that no shard can see. So unless the client limits its
-// own waits, the statement lets go of everything after a while, and begins again.
+// and errors are the ones that the client sees.
+Task<Outcome> run_home_first(Context& context, Portal& portal, const planner::Broadcast& ddl,
+                             const Group& all) {
+  Participant& home = *all.front();
+  if (!ddl.preparation_sql.empty()) co_await run_on(Group{&home}, ddl.preparation_sql);
+  send_rewritten(context, portal, home, ddl);
+  auto outcome = co_await relay_answer(context, portal, home);
+  co_await run_on_others(context, portal, ddl, Group(all.begin() + 1, all.end()));
+  co_return outcome;
+}
+
+// A transaction that holds the table on one shard may come to need it on another, where the
+// statement has it already. One server would have no deadlock here, so the statement lets go and
+// begins again, unless that did not free the wait that it was holding up. So that it cannot starve,
+// in the end it is the others that fail.
 Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadcast& ddl,
                          const Group& all) {
-  Participant& home = *all.front();
-  const Group others(all.begin() + 1, all.end());
-  const auto queue_on_all = [&all](std::string_view sql) {
-    for (const Participant* member : all) member->connection->send_quietly(sql);
-  };
-  std::optional<int> lock_seconds;
-  if (!others.empty() && context.transaction.profile()->get("lock_timeout") == "0")
-    lock_seconds = 1;
-  if (lock_seconds) queue_on_all("SAVEPOINT shoal_ddl");
-  for (;;) {
-    prepare_shard(home, ddl);
-    send_rewritten(context, portal, home, ddl);
-    auto outcome = co_await relay_answer(context, portal, home);
-    auto failure = co_await run_on_others(context, portal, ddl, others, lock_seconds);
-    if (!failure) {
-      if (lock_seconds) queue_on_all("RELEASE shoal_ddl");
+  if (all.size() == 1) co_return co_await run_home_first(context, portal, ddl, all);
+  auto& deadlocks = context.transaction.deadlocks();
+  for (const Participant* member : all) member->connection->send_quietly("SAVEPOINT shoal_ddl");
+  std::string blocked_wait;
+  for (int retreats = 0;; ++retreats) {
+    deadlocks.take_stance(retreats < kMostRetreats ? Stance::gives_way : Stance::insists);
+    try {
+      auto outcome = co_await run_home_first(context, portal, ddl, all);
+      deadlocks.take_stance(Stance::ordinary);
+      for (const Participant* member : all) member->connection->send_quietly("RELEASE shoal_ddl");
       co_return outcome;
+    } catch (const Error& error) {
+      deadlocks.take_stance(Stance::ordinary);
+      if (!deadlocks.caused(error) || deadlocks.verdict()->blocked_wait == blocked_wait) throw;
+      blocked_wait = deadlocks.verdict()->blocked_wait;
     }
-    if (!lock_seconds || !is_lock_timeout(*failure)) throw std::move(*failure);
+    co_await deadlocks.recover();
+    for (const Participant* member : all)
+      co_await member->connection->settle(kPatienceAfterRetreat);
     co_await run_on(all, "ROLLBACK TO shoal_ddl");
     context.borrower.throw_if_interrupted();
-    lock_seconds = std::min(2 * *lock_seconds, kLongestLockSeconds);
   }
 }
 

@@ -68,6 +68,12 @@ Task<> Session::serve() {
     } catch (Error& error) {
       failure = std::move(error);
     }
+    auto& deadlocks = context_.transaction.deadlocks();
+    deadlocks.restart();
+    if (deadlocks.verdict()) {
+      if (failure && deadlocks.caused(*failure)) failure = deadlocks.error();
+      co_await deadlocks.recover();
+    }
     if (failure) {
       co_await recover(std::move(*failure));
       skipping_to_sync_ = !ends_with_ready(type);
@@ -141,6 +147,10 @@ void Session::release_memory() {
   if (!idle_) return;
   client_.stream().release_memory();
   std::string().swap(context_.shared_answer);
+}
+
+void Session::sample_wait() {
+  if (!idle_) context_.transaction.deadlocks().sample();
 }
 
 void Session::send_parameters() {

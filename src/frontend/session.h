@@ -20,6 +20,8 @@ class Session {
   void cancel(const std::shared_ptr<void>& until_done);
   // Call now and then: an idle session gives up the buffers of its last answer.
   void release_memory();
+  // Call at DeadlockWatch's interval.
+  void sample_wait();
 
  private:
   Task<> serve();

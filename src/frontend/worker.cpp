@@ -28,10 +28,12 @@ Worker::Worker(Shared& shared, std::size_t index, std::size_t count)
                }),
       plans_(cluster_),
       shared_reads_(cluster_),
-      tidy_signal_(loop_) {}
+      tidy_signal_(loop_),
+      sample_signal_(loop_) {}
 
 void Worker::run() {
   loop_.spawn(tidy_up());
+  loop_.spawn(sample_waits());
   loop_.run();
   cluster_.close_all();
 }
@@ -46,6 +48,7 @@ void Worker::stop() {
   loop_.post([this] {
     loop_.stop();
     tidy_signal_.notify();
+    sample_signal_.notify();
     for (auto& [process, visitor] : visitors_) {
       visitor.borrower->evicted = true;
       visitor.borrower->signal.notify();
@@ -62,6 +65,16 @@ Task<> Worker::tidy_up() {
     plans_.trim();
     for (auto& [process, visitor] : visitors_) {
       if (visitor.session != nullptr) visitor.session->release_memory();
+    }
+  }
+}
+
+Task<> Worker::sample_waits() {
+  while (!loop_.stopping()) {
+    const net::Alarm alarm(sample_signal_, transaction::DeadlockWatch::kSampleInterval);
+    co_await sample_signal_.wait();
+    for (auto& [process, visitor] : visitors_) {
+      if (visitor.session != nullptr) visitor.session->sample_wait();
     }
   }
 }

@@ -59,6 +59,7 @@ class Worker {
 
   Task<> serve(net::Socket socket);
   Task<> tidy_up();
+  Task<> sample_waits();
   std::uint32_t new_process_id();
 
   Shared& shared_;
@@ -67,7 +68,7 @@ class Worker {
   backend::Cluster cluster_;
   executor::PlanCache plans_;
   executor::SharedReads shared_reads_;
-  net::Signal tidy_signal_;
+  net::Signal tidy_signal_, sample_signal_;
   std::map<std::uint32_t, Visitor> visitors_;
   std::uint32_t last_serial_ = 0;
 };

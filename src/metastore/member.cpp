@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "metastore/deadlocks.h"
 #include "metastore/logins.h"
 #include "metastore/metastore.h"
 #include "metastore/presence.h"
@@ -47,6 +48,7 @@ class Member final : public catalog::Control {
         loader_(std::move(first)),
         listener_(home_, kBriefTimeout) {
     refresh();
+    deadlocks_.emplace(registration_);
     follower_.emplace("follow the catalog", kRetryInterval,
                       [this](const std::stop_token& stop) { follow(stop); });
     cleaner_.emplace("clean up commit decisions", kCleanUpInterval,
@@ -57,6 +59,7 @@ class Member final : public catalog::Control {
     stopping_.request_stop();
     follower_.reset();
     cleaner_.reset();
+    deadlocks_.reset();
     std::vector<std::jthread> farewells;
     farewells.reserve(presences_.size());
     for (auto& presence : presences_) farewells.emplace_back([&presence] { presence.reset(); });
@@ -66,6 +69,11 @@ class Member final : public catalog::Control {
   const std::string& router_id() const override { return registration_.id; }
   const std::string& secret() const override { return identity_.secret; }
   catalog::Login find_login(const std::string& role) override { return logins_.find(role); }
+
+  std::shared_ptr<void> report_stall(catalog::Stall stall,
+                                     catalog::DeadlockHandler handler) override {
+    return deadlocks_->report(std::move(stall), std::move(handler));
+  }
 
   catalog::Snapshot snapshot() const override {
     const std::scoped_lock lock(snapshot_mutex_);
@@ -188,6 +196,7 @@ class Member final : public catalog::Control {
   Connection listener_;
   std::optional<Worker> follower_;
   std::optional<Worker> cleaner_;
+  std::optional<DeadlockDetector> deadlocks_;
 };
 
 }  // namespace

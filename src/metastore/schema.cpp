@@ -71,6 +71,12 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/views.sql.inc"
     ,
+#include "metastore/sql/deadlocks.sql.inc"
+    ,
+#include "metastore/sql/measures.sql.inc"
+    ,
+#include "metastore/sql/shown.sql.inc"
+    ,
 #include "metastore/sql/access.sql.inc"
 };
 

@@ -234,6 +234,7 @@ struct Plan {
   bool generic_plan_is_safe = false;
   // A Routed read that is quick by the same test, and free of side effects and locks.
   bool shareable = false;
+  bool may_introspect = false;  // See introspection.h.
   ClockUse clock;
   std::shared_ptr<const void> keep_alive;
 };

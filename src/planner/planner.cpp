@@ -1,6 +1,8 @@
 #include "planner/planner.h"
 
 #include "planner/clock.h"
+#include "planner/dump.h"
+#include "planner/introspection.h"
 #include "planner/statements.h"
 
 namespace shoal::planner {
@@ -23,6 +25,7 @@ struct Dispatch {
 
 Plan plan_parsed(const sql::Statement& statement, const Request& request) {
   if (statement.explain != sql::Statement::Explain::no) return plan_explain(statement, request);
+  if (auto skipped = plan_stand_in(request)) return std::move(*skipped);
   return std::visit(Dispatch{request}, statement.body);
 }
 
@@ -51,6 +54,8 @@ Plan plan_statement(std::string_view text, const Context& context) {
   const std::optional<sql::Statement> statement = sql::parse(text, request.names.dialect());
   Plan plan = statement ? plan_parsed(*statement, request) : Plan{.takes_snapshot = false};
   if (statement) plan.clock = find_clock_use(*statement, request);
+  plan.may_introspect = plan.effects.needs_home && may_introspect(text);
+  plan.shareable &= !plan.may_introspect;
   plan.keep_alive = context.catalog;
   return plan;
 }

@@ -106,7 +106,7 @@ class TwoPhaseCommit {
     return fmt::format("{{{}}}", fmt::join(peers, ","));
   }
 
-  void send_first_phase(const Participant& member) const {
+  void send_first_phase(Participant& member) const {
     backend::Connection& connection = *member.connection;
     std::string& writer = connection.tally_writer;
     if (writer.empty()) writer = std::to_string(random_number() | 1);
@@ -114,6 +114,7 @@ class TwoPhaseCommit {
       connection.queue_call(kDecide, {secret_, writer, peers_of(member), mark_, gid_});
     } else {
       connection.queue_call(kAddMark, {secret_, writer, peers_of(member), mark_});
+      member.prepared_as = gid_;
       connection.queue_call({fmt::format("PREPARE TRANSACTION '{}'", gid_)});
     }
     connection.sync();
@@ -121,7 +122,7 @@ class TwoPhaseCommit {
 
   // Notes each shard that did prepare, whatever happens to the rest.
   Task<> prepare() {
-    for (const Participant* member : writers_) send_first_phase(*member);
+    for (Participant* member : writers_) send_first_phase(*member);
     auto first = co_await await_answers({&decider_});
     if (first) first->erase('W');
     for (Participant* member : others_) {

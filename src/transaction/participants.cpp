@@ -103,11 +103,13 @@ void Participants::cancel(const std::shared_ptr<void>& until_done) {
 }
 
 void Participants::close_pinned() {
+  stall_report.reset();
   for (auto& [shard, member] : held_) member.connection.discard();
   held_.clear();
 }
 
 bool Participants::release() {
+  stall_report.reset();
   bool lost = false;
   for (auto at = held_.begin(); at != held_.end();) {
     Participant& member = at->second;

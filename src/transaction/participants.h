@@ -26,6 +26,7 @@ struct Participant {
   bool pin_may_change = false;
   bool must_decide = false;  // It may have done something that cannot be prepared.
   Wrote wrote = Wrote::no;
+  std::string prepared_as;  // From the moment that it is told to prepare.
 
   void may_have_written() { wrote = std::max(wrote, Wrote::perhaps); }
 };
@@ -80,8 +81,9 @@ class Participants {
   // home has it, so that one runs every SET itself and is never reset.
   bool has_unknown_settings = false;
   catalog::Snapshot own_catalog;
-  std::string begin_sql;             // Empty: statements commit by themselves.
-  std::vector<std::string> journal;  // SET, SAVEPOINT and the like, since BEGIN.
+  std::shared_ptr<void> stall_report;  // See deadlock_watch.h. It ends when connections go back.
+  std::string begin_sql;               // Empty: statements commit by themselves.
+  std::vector<std::string> journal;    // SET, SAVEPOINT and the like, since BEGIN.
   struct {
     std::optional<ShardId> keeper;  // The shard whose now() is the transaction's.
     std::string time;               // Empty until another shard needs it.

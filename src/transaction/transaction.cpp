@@ -212,7 +212,12 @@ Task<> Transaction::fail() {
   if (block_ != Block::opened) co_return co_await rollback();
   failed_ = true;
   // With no savepoint to go back to, PostgreSQL drops a failed transaction's locks at once.
-  co_await (savepoints_.empty() ? undo_work() : settle());
+  if (savepoints_.empty()) co_return co_await undo_work();
+  co_await settle();
+  // Otherwise it drops those taken since the last one, which only the shard that failed has done.
+  const Group begun = participants_.begun();
+  if (begun.size() < 2) co_return;
+  co_await failure_of(run_on(begun, "ROLLBACK TO " + quote_name(savepoints_.back().name)));
 }
 
 Task<> Transaction::release_connections() {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "transaction/catalog_change.h"
+#include "transaction/deadlock_watch.h"
 #include "transaction/participants.h"
 #include "transaction/session_settings.h"
 
@@ -25,6 +26,7 @@ class Transaction {
   Participants& participants() { return participants_; }
   SessionSettings& settings() { return settings_; }
   CatalogChange& catalog_change() { return catalog_change_; }
+  DeadlockWatch& deadlocks() { return deadlocks_; }
   const backend::ProfilePtr& profile() const { return settings_.state().current; }
 
   Block block() const { return block_; }
@@ -94,6 +96,7 @@ class Transaction {
   Participants participants_;
   SessionSettings settings_;
   CatalogChange catalog_change_;
+  DeadlockWatch deadlocks_{participants_, borrower_};
   Block block_ = Block::none;
   bool failed_ = false, lost_state_ = false, has_cut_ = false;
   std::string modes_;

@@ -8,6 +8,12 @@ DECLARE
   for_queries constant name[] := '{page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
                                    has_written_tables}';
+  for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
+                                           pg_get_viewdef, measure, add_measures, measured,
+                                           is_measured, measured_rows, add_counts, pg_relation_size,
+                                           pg_table_size, pg_indexes_size, pg_total_relation_size,
+                                           pg_database_size, stand_ins, dumped_namespaces,
+                                           dumped_functions}';
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
@@ -46,8 +52,8 @@ BEGIN
   FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
            WHERE pronamespace = 'shoal'::regnamespace
   LOOP
-    IF f.name = ANY (for_users || for_queries || for_new_relations || for_routers || for_guards)
-    THEN
+    IF f.name = ANY (for_users || for_queries || for_new_relations || for_routers || for_guards
+                     || for_catalog_queries) THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
     END IF;
     IF f.name = ANY (with_fixed_text) THEN

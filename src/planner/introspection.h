@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "planner/planner.h"
+
+// Rewrites queries on PostgreSQL's catalogs, so that the home shard describes the database as one
+// server would: without Shoal's own objects, and with the sizes and counts of whole tables.
+namespace shoal::planner {
+
+// Judges by words alone, and errs towards true.
+bool may_introspect(std::string_view sql);
+
+// What a statement needs to be told by the other shards, as arguments of shoal.measure.
+struct Measures {
+  std::set<std::string> sources;
+  std::optional<std::vector<std::string>> relations;  // Absent if it may be about any.
+};
+Measures find_measures(std::string_view text, Values parameters, const Context& context);
+
+// Nothing if the text needs no change. `measured` is the result of shoal.add_measures, or empty.
+std::optional<Piece> rewrite_introspection(std::string_view text, const Context& context,
+                                           std::string_view measured);
+
+}  // namespace shoal::planner

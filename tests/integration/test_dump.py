@@ -1,0 +1,177 @@
+"""pg_dump through a router, and its dumps restored on one server and on a cluster."""
+
+import subprocess
+import threading
+
+import pytest
+
+from harness.postgres import PROGRAMS
+from harness.process import run
+
+SCHEMA = """
+CREATE ROLE clerk LOGIN PASSWORD 'secret';
+CREATE SCHEMA "Sales" AUTHORIZATION clerk;
+CREATE TYPE mood AS ENUM ('calm', 'angry');
+CREATE TABLE countries (code text PRIMARY KEY, name text NOT NULL);
+CREATE TABLE settings (id serial PRIMARY KEY, value text);
+CREATE TABLE users (id bigserial PRIMARY KEY, email text UNIQUE, city text, mood mood,
+                    country text REFERENCES countries);
+CREATE TABLE "Sales".orders (id bigint GENERATED ALWAYS AS IDENTITY,
+                             user_id bigint REFERENCES users,
+                             total numeric, doubled numeric GENERATED ALWAYS AS (total * 2) STORED,
+                             PRIMARY KEY (user_id, id));
+ALTER TABLE "Sales".orders OWNER TO clerk;
+CREATE TABLE events (user_id bigint, day int) PARTITION BY RANGE (day);
+CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10);
+CREATE TABLE late PARTITION OF events DEFAULT;
+CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql
+AS $$ BEGIN NEW.city := upper(NEW.city); RETURN NEW; END $$;
+CREATE TRIGGER shout BEFORE INSERT ON users FOR EACH ROW EXECUTE FUNCTION shout();
+CREATE VIEW calm AS SELECT id FROM users WHERE mood = 'calm';
+GRANT SELECT ON ALL TABLES IN SCHEMA public TO clerk;
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO clerk;
+"""
+PLACEMENTS = """
+SELECT shoal.replicate('countries'), shoal.distribute('users', 'id'),
+       shoal.distribute('"Sales".orders', 'user_id'), shoal.distribute('events', 'user_id');
+SELECT shoal.create_index('users', 'city');
+"""
+ROWS = """
+INSERT INTO countries VALUES ('fr', 'France');
+INSERT INTO settings (value) VALUES ('a'), ('b');
+INSERT INTO users (email, city, mood, country) VALUES {users};
+INSERT INTO "Sales".orders (user_id, total) VALUES {pairs};
+INSERT INTO events VALUES {pairs};
+CREATE MATERIALIZED VIEW moods AS SELECT mood, count(*), E'a\\n           b' AS "odd one" FROM users
+GROUP BY mood;
+GRANT SELECT ON moods TO clerk;
+""".format(
+    users=", ".join(f"('{i}@x', 'town {i % 3}', 'calm', 'fr')" for i in range(20)),
+    pairs=", ".join(f"({i}, {i})" for i in range(1, 21)),
+)
+
+
+def pg_dump(endpoint, *options, **environment):
+    return run([PROGRAMS / "pg_dump", *options], endpoint.env | environment).stdout
+
+
+def psql(endpoint, script, *options):
+    command = [PROGRAMS / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", *options]
+    return run(command, endpoint.env, stdin=script).stdout
+
+
+def pg_restore(endpoint, archive, *options):
+    command = [PROGRAMS / "pg_restore", "--exit-on-error", "--dbname=postgres", *options, archive]
+    run(command, endpoint.env)
+
+
+def contents(dump):
+    """Rows come in any order, and psql's commands hold a random key."""
+    return sorted(line for line in dump.splitlines() if "restrict " not in line)
+
+
+def drop_objects(endpoint):
+    endpoint.sql(
+        'DROP SCHEMA IF EXISTS public, "Sales" CASCADE;'
+        "CREATE SCHEMA public AUTHORIZATION pg_database_owner;"
+        "GRANT USAGE ON SCHEMA public TO PUBLIC;"
+        "COMMENT ON SCHEMA public IS 'standard public schema'"
+    )
+
+
+@pytest.fixture
+def expected(cluster, plain):
+    """Fills the cluster, and gives one server's dump of the same statements."""
+    for endpoint in cluster.router, plain:
+        drop_objects(endpoint)
+    psql(cluster.router, SCHEMA + PLACEMENTS + ROWS)
+    psql(plain, SCHEMA + ROWS)
+    return contents(pg_dump(plain))
+
+
+def test_a_dump_is_one_servers(cluster, plain, expected):
+    dump = pg_dump(cluster.router)
+    assert contents(dump) == expected
+    assert "shoal" not in dump
+    as_clerk = pg_dump(cluster.router, PGUSER="clerk", PGPASSWORD="secret", PGAPPNAME="backup")
+    assert contents(as_clerk) == expected
+    options = "--inserts", "--quote-all-identifiers", "--clean"
+    assert contents(pg_dump(cluster.router, *options)) == contents(pg_dump(plain, *options))
+
+    drop_objects(plain)
+    psql(plain, dump)
+    assert contents(pg_dump(plain)) == expected
+
+
+def test_an_archive_restores_with_its_placements(cluster, expected, tmp_path):
+    router, archive = cluster.router, tmp_path / "archive"
+    pg_dump(router, "--format=custom", f"--file={archive}")
+    calls = psql(router, "TABLE shoal.placement_calls")
+    described = "SELECT * FROM shoal.tables ORDER BY 1, 2; SELECT count(*) FROM shoal.indexes"
+    placed = psql(router, described)
+
+    drop_objects(router)
+    pg_restore(router, archive)
+    assert contents(pg_dump(router)) == expected
+
+    drop_objects(router)
+    pg_restore(router, archive, "--section=pre-data")
+    psql(router, calls, "--single-transaction", "--file=-")
+    pg_restore(router, archive, "--section=data", "--section=post-data", "--jobs=3")
+    assert psql(router, described) == placed
+    assert contents(pg_dump(router)) == expected
+    assert all(shard.sql("SELECT id FROM users") for shard in cluster.shards)
+    assert router.value("INSERT INTO users (email) VALUES ('new') RETURNING id") == 21
+
+
+def test_a_materialized_view_keeps_its_column_names(cluster, plain, db, accounts):
+    db.execute("CREATE MATERIALIZED VIEW total (n) AS SELECT count(*) FROM accounts")
+    psql(plain, pg_dump(cluster.router))
+    assert plain.sql("SELECT n FROM total") == [(100,)]
+
+
+def test_a_dump_sees_whole_transfers(cluster, db, accounts):
+    stop = threading.Event()
+
+    def transfer():
+        while not stop.is_set():
+            with db.transaction():
+                db.execute("UPDATE accounts SET balance = balance - 1 WHERE id = %s", accounts[1:2])
+                db.execute("UPDATE accounts SET balance = balance + 1 WHERE id = %s", accounts[3:])
+
+    writer = threading.Thread(target=transfer)
+    writer.start()
+    try:
+        dumps = [pg_dump(cluster.router, "--data-only") for _ in range(3)]
+    finally:
+        stop.set()
+        writer.join()
+    for dump in dumps:
+        rows = [line.split("\t") for line in dump.splitlines() if "\t" in line]
+        assert (len(rows), sum(int(row[1]) for row in rows)) == (100, 10000)
+
+
+def test_a_parallel_dump_is_refused(cluster, accounts, tmp_path):
+    command = [PROGRAMS / "pg_dump", "--format=directory", "--jobs=2", f"--file={tmp_path}/d"]
+    result = subprocess.run(command, env=cluster.router.env, capture_output=True, check=False)
+    assert result.returncode != 0
+    assert b"as pg_dump does without --jobs" in result.stderr
+
+
+def test_introspection_shows_only_users_triggers(cluster, plain, expected):
+    script = r"""
+\d users
+\d countries
+\d "Sales".orders
+\d+ moods
+\d early
+SELECT tgname FROM pg_trigger WHERE NOT tgisinternal AND tgrelid = 'users'::regclass;
+SELECT t.tgname, t.tableoid::regclass FROM pg_catalog.pg_trigger AS t WHERE NOT tgisinternal
+GROUP BY t.oid;
+SELECT count(*) FROM (TABLE pg_trigger) t WHERE NOT tgisinternal;
+SELECT trigger_name FROM information_schema.triggers;
+SELECT conname FROM pg_constraint WHERE conrelid = 'users'::regclass ORDER BY 1;
+WITH pg_trigger AS (SELECT 1 AS oid) SELECT * FROM pg_trigger;
+"""
+    script = "\\t off" + script
+    assert psql(cluster.router, script) == psql(plain, script)
