@@ -15,6 +15,7 @@ namespace server = wire::from_server;
 constexpr std::size_t kMostPrepared = 512;
 constexpr std::size_t kLargeBind = 1 << 20;
 constexpr std::string_view kErrandsWaiting = "SH010";
+constexpr std::string_view kErrandsDeferred = "SH011";
 constexpr auto kCancelPatience = 5s;
 // A server ignores a cancel that comes while it is still reading the statement.
 constexpr auto kCancelInterval = 500ms;
@@ -198,9 +199,12 @@ bool Connection::absorb(const wire::Message& message) {
     case server::kNotification:
       notifications += message.whole;
       return true;
-    case server::kNotice:
-      if (wire::read_error(message.body()).sqlstate() != kErrandsWaiting) break;
-      return has_errands = true;
+    case server::kNotice: {
+      const Error notice = wire::read_error(message.body());
+      if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
+      if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
+      break;
+    }
     case server::kCloseComplete:
       return true;
     case server::kParseComplete:
@@ -219,7 +223,7 @@ bool Connection::absorb(const wire::Message& message) {
       parsing_.clear();
       parsed_ = 0;
       awaiting_ready_ = copying_in_ = edited_ = false;
-      has_errands = has_errands && status_ != 'I';
+      if (status_ == 'I') has_errands = defers_errands = false;
       if (afterwards_.empty()) break;
       if (status_ == 'T') send_quietly(afterwards_);
       afterwards_.clear();
@@ -235,6 +239,7 @@ void Connection::fail(Error error) {
   broken_ = error.is_fatal() || quiet_ > 0;
   if (broken_) awaiting_ready_ = false;
   copying_in_ = false;
+  broke_foreign_key = error.sqlstate() == "23503";
   if (error.sqlstate() == "26000") last_use_.clear();  // A function ran DEALLOCATE.
   if (editor && edited_) editor->restore(error);
   throw std::move(error.severity("ERROR"));

@@ -108,6 +108,8 @@ class Connection {
   std::uint64_t sequence_user = 0;           // Whose values currval would return.
   bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
   bool has_errands = false;                  // See transaction/errands.h.
+  bool defers_errands = false;               // Likewise.
+  bool broke_foreign_key = false;            // With its last error.
   std::string tally_writer;                  // See metastore/sql/visibility.sql.
   std::unique_ptr<Editor> editor;            // Usually null. It ends with the transaction.
   std::uint64_t epoch = 0;

@@ -151,7 +151,8 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& dd
   try {
     co_return co_await run_in_transaction(context, portal, ddl);
   } catch (const Error& error) {
-    if (error.sqlstate() == "23503" && ddl.unenforceable_key) throw Error(*ddl.unenforceable_key);
+    if (error.get('R') == "ri_ReportViolation" && ddl.unenforceable_key)
+      throw Error(*ddl.unenforceable_key);
     throw;
   }
 }

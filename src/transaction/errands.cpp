@@ -1,6 +1,7 @@
 #include "transaction/errands.h"
 
 #include <algorithm>
+#include <deque>
 
 namespace shoal::transaction {
 namespace {
@@ -38,7 +39,7 @@ bool has_errands(const Participants& participants) {
 
 // Depth first, so that few parcels wait in the router.
 Task<> carry_errands(Participants& participants, std::string* notices) {
-  std::vector<Parcel> stack;
+  std::deque<Parcel> stack;
   for (const Participant* member : participants.begun()) {
     if (member->connection->has_errands) stack.push_back({member->connection->shard()});
   }
@@ -47,10 +48,30 @@ Task<> carry_errands(Participants& participants, std::string* notices) {
     const Parcel parcel = std::move(stack.back());
     stack.pop_back();
     Rows outgoing = co_await exchange_parcel(participants, parcel, notices);
-    std::ranges::reverse(outgoing);
+    std::vector<Parcel> next;
     for (Row& row : outgoing) {
-      stack.push_back({static_cast<ShardId>(std::stoul(*row.at(0))), std::move(*row.at(1))});
+      const int shard = std::stoi(*row.at(0));
+      if (shard >= 0) {
+        next.push_back({static_cast<ShardId>(shard), std::move(*row.at(1))});
+      } else {  // See shoal.afterwards.
+        stack.push_front({static_cast<ShardId>(-1 - shard), std::move(*row.at(1))});
+      }
     }
+    stack.insert(stack.end(), std::move_iterator(next.rbegin()), std::move_iterator(next.rend()));
+  }
+}
+
+Task<> finish_deferred_errands(Participants& participants, std::string& notices) {
+  for (;;) {
+    Group deferring;
+    for (Participant* member : participants.begun()) {
+      if (!std::exchange(member->connection->defers_errands, false)) continue;
+      member->connection->send_query("SET CONSTRAINTS ALL IMMEDIATE");
+      deferring.push_back(member);
+    }
+    if (deferring.empty()) co_return;
+    if (auto failure = co_await await_answers(deferring, &notices)) throw std::move(*failure);
+    co_await carry_errands(participants, &notices);
   }
 }
 

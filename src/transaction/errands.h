@@ -14,4 +14,7 @@ bool has_errands(const Participants& participants);
 // Returns once no shard has any left. Notices of the triggers that they fire go to `notices`.
 Task<> carry_errands(Participants& participants, std::string* notices = nullptr);
 
+// Before a commit, fires the deferred triggers that may send errands, and carries those.
+Task<> finish_deferred_errands(Participants& participants, std::string& notices);
+
 }  // namespace shoal::transaction

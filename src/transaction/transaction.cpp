@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "transaction/barrier.h"
 #include "transaction/commit.h"
+#include "transaction/errands.h"
 #include "transaction/pins.h"
 #include "transaction/tally.h"
 
@@ -163,6 +164,7 @@ Task<> Transaction::rollback_to(const std::string& name) {
 }
 
 Task<> Transaction::commit_work() {
+  co_await finish_deferred_errands(participants_, notices);
   if (catalog_change_.pending()) co_await catalog_change_.before_commit();
   if (block_ == Block::none) co_return;
   co_await commit_everywhere(participants_, settings_.before_prepare(), notices);

@@ -40,6 +40,9 @@ BEGIN
   PERFORM set_config('shoal.last_errand', (last + cardinality(items))::text, true);
 END $$;
 
+-- As the shard of an errand, makes it wait until the router has no others to carry.
+CREATE FUNCTION shoal.afterwards(shard int) RETURNS int LANGUAGE sql IMMUTABLE RETURN -1 - shard;
+
 CREATE FUNCTION shoal.refuse_uncarried() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
 AS $$
