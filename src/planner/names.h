@@ -41,6 +41,7 @@ class Names {
   // The schema in which a new object of this name would be made.
   std::string creation_schema(const sql::Name& name) const;
   bool searches(std::string_view schema) const;
+  const std::vector<std::string>& path() const { return path_; }
 
  private:
   std::string client_bytes() const;

@@ -47,6 +47,12 @@ struct ForeignKey {
   std::vector<std::string> columns;
   Name parent;
   std::vector<std::string> parent_columns;  // Empty for its primary key.
+  std::size_t begin = 0;
+  // Where its column's next clause begins, if it has one.
+  std::size_t limit = std::string::npos;
+  bool of_column = false;
+  // The statement may skip it, or also adds a key that is to stay NOT VALID.
+  bool is_uncertain = false;
 };
 
 struct Definition {
@@ -73,6 +79,8 @@ struct Definition {
   // A SELECT of what ALTER TABLE computes for existing rows. A serial or an identity is nextval().
   Query fills;
   std::vector<ForeignKey> foreign_keys;  // That ALTER TABLE adds and validates.
+  std::vector<std::string> validated;    // By VALIDATE CONSTRAINT.
+  bool disables_all_triggers = false;
 };
 
 struct Do {
@@ -125,6 +133,8 @@ struct Command {
   } kind{};
   std::optional<std::string> name;  // Absent for ALL.
   Movement movement;
+  std::vector<Name> constraints;  // Of SET CONSTRAINTS; none for ALL.
+  bool defers = false;
 };
 
 struct Statement {

@@ -60,17 +60,37 @@ void add_constraint(const Constraint& constraint, std::vector<std::string> colum
                     Definition& to) {
   to.adds_unique |= constraint.contype == CONSTR_UNIQUE || constraint.contype == CONSTR_PRIMARY;
   if (constraint.contype != CONSTR_FOREIGN || constraint.skip_validation) return;
-  to.foreign_keys.push_back(
-      {std::move(columns), relation_name(*constraint.pktable), strings(constraint.pk_attrs)});
+  to.foreign_keys.push_back({std::move(columns), relation_name(*constraint.pktable),
+                             strings(constraint.pk_attrs),
+                             static_cast<std::size_t>(constraint.location)});
 }
 
-void add_new_column(const ColumnDef& column, Definition& to) {
+// Where the clause after a column's constraint begins. DEFERRABLE and the like are part of it.
+std::size_t next_clause(const ColumnDef& column, int location) {
+  std::size_t next = std::string::npos;
+  const auto consider = [&](int other) {
+    if (other > location) next = std::min(next, static_cast<std::size_t>(other));
+  };
+  if (column.collClause != nullptr) consider(column.collClause->location);
+  for (const auto* constraint : items<Constraint>(column.constraints)) {
+    if (constraint->contype < CONSTR_ATTR_DEFERRABLE) consider(constraint->location);
+  }
+  return next;
+}
+
+void add_new_column(const ColumnDef& column, bool if_missing, Definition& to) {
   const std::string type = qualified_name(strings(column.typeName->names)).name;
   bool sequence = type == "serial" || type == "bigserial" || type == "smallserial" ||
                   type == "serial2" || type == "serial4" || type == "serial8";
   for (const auto* constraint : items<Constraint>(column.constraints)) {
     sequence |= constraint->contype == CONSTR_IDENTITY;
     add_constraint(*constraint, {column.colname}, to);
+    if (constraint->contype == CONSTR_FOREIGN && !constraint->skip_validation) {
+      ForeignKey& key = to.foreign_keys.back();
+      key.limit = next_clause(column, constraint->location);
+      key.of_column = true;
+      key.is_uncertain = if_missing;
+    }
     if (constraint->contype == CONSTR_DEFAULT) {
       to.fills.outputs.push_back({"", Converter().expr(constraint->raw_expr)});
     }
@@ -83,13 +103,18 @@ void add_new_column(const ColumnDef& column, Definition& to) {
 
 void add_alter_table(const AlterTableStmt& node, Definition& to) {
   add_relation(node.relation, to);
+  bool adds_invalid_key = false;
   for (const auto* step : items<AlterTableCmd>(node.cmds)) {
-    if (step->subtype == AT_AddColumn) add_new_column(as<ColumnDef>(step->def), to);
+    if (step->subtype == AT_AddColumn)
+      add_new_column(as<ColumnDef>(step->def), step->missing_ok, to);
+    if (step->subtype == AT_ValidateConstraint) to.validated.emplace_back(step->name);
+    to.disables_all_triggers |= step->subtype == AT_DisableTrigAll;
     if (step->subtype == AT_AlterColumnType || step->subtype == AT_DropColumn)
       to.replaced_columns.emplace_back(step->name);
     if (step->subtype == AT_AddConstraint) {
       const auto& constraint = as<Constraint>(step->def);
       add_constraint(constraint, strings(constraint.fk_attrs), to);
+      adds_invalid_key |= constraint.contype == CONSTR_FOREIGN && constraint.skip_validation;
     }
     if (step->subtype == AT_AlterColumnType && as<ColumnDef>(step->def).raw_default != nullptr) {
       to.fills.outputs.push_back({"", Converter().expr(as<ColumnDef>(step->def).raw_default)});
@@ -98,6 +123,7 @@ void add_alter_table(const AlterTableStmt& node, Definition& to) {
       to.transactional = false;
     }
   }
+  for (ForeignKey& key : to.foreign_keys) key.is_uncertain |= adds_invalid_key;
 }
 
 void add_alter_sequence(const AlterSeqStmt& node, Definition& to) {

@@ -18,6 +18,14 @@ Command convert_fetch(const FetchStmt& node) {
   return fetch;
 }
 
+Command convert_set_constraints(const ConstraintsSetStmt& node) {
+  Command set = command(set_constraints);
+  for (const auto* name : items<RangeVar>(node.constraints))
+    set.constraints.push_back(relation_name(*name));
+  set.defers = node.deferred;
+  return set;
+}
+
 Command refused(const char* what) {
   return command(Command::Kind::unsupported, what);
 }
@@ -154,7 +162,7 @@ std::optional<Command> convert_command(const void* node) {
     case T_LoadStmt:
       return command(load);
     case T_ConstraintsSetStmt:
-      return command(set_constraints);
+      return convert_set_constraints(as<ConstraintsSetStmt>(node));
     case T_DiscardStmt:
       return convert_discard(as<DiscardStmt>(node));
     case T_CreatedbStmt:
