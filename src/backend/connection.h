@@ -23,7 +23,7 @@ struct Statement {
 };
 
 // The router's own prepared statements, whose ids lie above all of its clients'.
-enum class OwnStatement { read_tallies, add_mark, decide, find_xid };
+enum class OwnStatement { read_tallies, add_mark, decide, find_xid, ask_index };
 constexpr std::uint64_t own_id(OwnStatement statement) {
   return (std::uint64_t{1} << 60) + static_cast<std::uint64_t>(statement);
 }
@@ -107,6 +107,7 @@ class Connection {
   std::string notifications;                 // Whole messages that await the client.
   std::uint64_t sequence_user = 0;           // Whose values currval would return.
   bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
+  bool has_leaving_rows = false;             // See metastore/sql/moves.sql.
   bool has_errands = false;                  // See transaction/errands.h.
   bool defers_errands = false;               // Likewise.
   bool broke_foreign_key = false;            // With its last error.
