@@ -68,6 +68,18 @@ BEGIN
   END IF;
 END $$;
 
+-- A parcel is pure ASCII, which no client_encoding changes.
+CREATE FUNCTION shoal.wrap_parcel(handler name, subject text, items text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN encode(convert_to((ARRAY[handler, subject, shoal.this_shard()::text]::text[] || items)::text,
+                         getdatabaseencoding()), 'escape');
+
+CREATE FUNCTION shoal.open_parcel(parcel text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.run_errands(given[1], given[2], given[4:], given[3]::int)
+  FROM CAST(convert_from(decode(parcel, 'escape'), getdatabaseencoding()) AS text[]) AS given;
+END $$;
+
 -- The last of the next megabyte of errands; NULL if there are none.
 CREATE FUNCTION shoal.end_of_errands(after bigint) RETURNS bigint
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -116,8 +128,7 @@ BEGIN
   PERFORM shoal.require_router(secret);
   PERFORM set_config('shoal.client_path', client_path, true);
   IF parcel <> '' THEN
-    PERFORM shoal.run_errands(given[1], given[2], given[4:], given[3]::int)
-    FROM CAST(convert_from(decode(parcel, 'escape'), getdatabaseencoding()) AS text[]) AS given;
+    PERFORM shoal.open_parcel(parcel);
   END IF;
   WHILE taken < shoal.counter('shoal.last_errand') LOOP
     last := shoal.end_of_errands(taken);
@@ -135,8 +146,7 @@ BEGIN
         PERFORM shoal.run_errands(batch.name, batch.topic, batch.items, here);
       ELSE
         to_shard := batch.to_shard;
-        outgoing := encode(convert_to((ARRAY[batch.name, batch.topic, here::text]::text[]
-                                       || batch.items)::text, getdatabaseencoding()), 'escape');
+        outgoing := shoal.wrap_parcel(batch.name, batch.topic, batch.items);
         size := size + octet_length(outgoing);
         RETURN NEXT;
       END IF;
