@@ -18,12 +18,13 @@ end
 
 class Customer < ApplicationRecord
   belongs_to :tenant, touch: true
-  # Often a customer of another tenant.
   belongs_to :referrer, class_name: "Customer"
   belongs_to :favourite, class_name: "Product"
   has_many :referrals, class_name: "Customer", foreign_key: :referrer_id
   has_many :orders, dependent: :destroy
   has_many :reviews, foreign_key: :author_id
+  has_many :wishes
+  has_many :wanted, through: :wishes, source: :product
   validates :email, uniqueness: { case_sensitive: false }
 end
 
@@ -56,6 +57,12 @@ class Review < ApplicationRecord
   belongs_to :tenant
   belongs_to :product
   belongs_to :author, class_name: "Customer"
+end
+
+# Any customer may wish for any tenant's product.
+class Wish < ApplicationRecord
+  belongs_to :customer
+  belongs_to :product
 end
 
 # An advertisement on the front page, which all tenants share.

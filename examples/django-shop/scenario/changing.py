@@ -12,7 +12,7 @@ from shop.models import Customer, Job, Order, OrderLine, Product, Review, Tag, T
 
 def save() -> None:
     customer = Customer.objects.get(pk=5)
-    customer.email, customer.favourite_id = "ada@elm.example", 7
+    customer.email, customer.favourite_id = "ada@elm.example", 12
     customer.save()
     customer.points = F("points") + 5
     customer.save(update_fields=["points"])
@@ -73,7 +73,7 @@ def change_relations() -> None:
     product.tags.set(Tag.objects.exclude(name="handmade").order_by("id"))
     product.tags.remove(Tag.objects.get(name="new"))
     show("tags", product.tags.order_by("id"))
-    product.fans.add(*Customer.objects.filter(id__in=[10, 11, 12]))
+    product.fans.add(*Customer.objects.filter(id__in=[8, 14, 20]))
     show("fans", product.fans.order_by("id").values_list("id"))
     Customer.objects.get(pk=1).referrals.clear()
     show("not referred", Customer.objects.filter(referrer=None).count())
@@ -119,9 +119,12 @@ def change_tenant() -> None:
     show("by id", Customer.objects.get(pk=author.pk))
     show("by email", Customer.objects.get(email=author.email).tenant)
     show("reviews follow", author.reviews.order_by("id").values_list("id", "author__tenant"))
+    idle = Customer.objects.filter(tenant__gt=4, orders=None, referrer=None, referrals=None)
+    show("many customers", idle.update(tenant=F("tenant") - 3))
+    show("many jobs", Job.objects.filter(tenant__slug="elm").update(tenant=2))
     with transaction.atomic():
-        for rows in Customer.objects, Review.objects, Job.objects:
-            show(rows.model.__name__, rows.filter(tenant__slug="elm").update(tenant=2))
+        show("a product's reviews", Review.objects.filter(product=15).update(tenant=6))
+        show("and the product", Product.objects.filter(pk=15).update(tenant=6, sku="ladle"))
     show("customers", Tenant.objects.annotate(n=Count("customers")).order_by("id"))
 
 

@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.db import transaction
 
 from scenario.transcript import show
-from shop.models import Banner, Customer, Order, OrderLine, Plan, Product, Review, Tag, Tenant
+from shop.models import Banner, Customer, Order, OrderLine, Plan, Product, Review, Tag, Tenant, Wish
 
 OPENING_DAY = datetime(2024, 3, 20, 23, 30, tzinfo=UTC)
 NAMES = ["Ada", "Björn", "Chloé", "D'Arcy"]
@@ -31,16 +31,15 @@ def create_tenants() -> None:
 
 
 def sign_up() -> None:
-    referrer = None
     for name in NAMES:
         for tenant in Tenant.objects.order_by("id"):
-            referrer = tenant.customers.create(
+            customer = tenant.customers.create(
                 email=f"{name[0].lower()}@{tenant.slug}.example",
                 full_name=f"{name} {tenant.slug.title()}",
                 preferences={"news": tenant.id % 2 == 0, "size": len(name)},
-                referrer=referrer if tenant.id % 3 else None,
+                referrer=None if name == NAMES[-1] else tenant.customers.last(),
             )
-    show("the last customer", referrer)
+    show("the last customer", customer)
 
 
 def stock_the_shelves() -> None:
@@ -82,7 +81,7 @@ def place_orders() -> None:
     show("totals from the trigger", Order.objects.order_by("id").values_list("id", "total"))
 
 
-def write_reviews() -> None:
+def review_and_wish() -> None:
     authors = list(Customer.objects.order_by("-id"))
     reviews = Review.objects.bulk_create(
         Review(tenant_id=product.tenant_id, product=product, author=author, stars=1 + author.id % 5)
@@ -90,6 +89,9 @@ def write_reviews() -> None:
         for author in authors[n : n + 2]
     )
     show("the last review", reviews[-1])
+    for n, product in enumerate(Product.objects.order_by("-id")[:12]):
+        Wish.objects.create(customer=authors[2 * n], product=product)
+    show("the last wish", Wish.objects.last())
 
 
 STEPS = [
@@ -99,5 +101,5 @@ STEPS = [
     sign_up,
     stock_the_shelves,
     place_orders,
-    write_reviews,
+    review_and_wish,
 ]

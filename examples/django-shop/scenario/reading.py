@@ -37,6 +37,7 @@ from shop.models import (
     Spending,
     Tag,
     Tenant,
+    Wish,
 )
 
 
@@ -70,8 +71,10 @@ def follow_relations() -> None:
     show("select_related", [line.order.customer, line.product, line.tenant.plan])
     reviews = Review.objects.select_related("author__tenant", "tenant").order_by("-stars", "id")
     show("across tenants", [(r.stars, r.tenant.slug, r.author.tenant.slug) for r in reviews[:6]])
-    customers = Customer.objects.select_related("referrer__referrer").order_by("id")[:6]
+    customers = Customer.objects.select_related("referrer__referrer").order_by("id")[5:14:4]
     show("outer joins", [(c.id, c.referrer and c.referrer.referrer) for c in customers])
+    wishes = Wish.objects.select_related("customer", "product").order_by("-product__price", "id")
+    show("wishes", [(wish.customer.email, wish.product.sku) for wish in wishes[:4]])
     banners = Banner.objects.select_related("product__tenant").order_by("id")
     show("from a shared table", [(b.headline, b.product.tenant.slug) for b in banners])
 
@@ -179,7 +182,7 @@ def run_raw_sql() -> None:
           SELECT c.id, c.referrer_id, depth + 1
           FROM shop_customer c JOIN chain ON c.id = chain.referrer_id)
         SELECT * FROM chain ORDER BY depth"""
-    show("referrers", list(Customer.objects.raw(chain, ["b@birch.example"])))
+    show("referrers", list(Customer.objects.raw(chain, ["c@birch.example"])))
 
 
 STEPS = [

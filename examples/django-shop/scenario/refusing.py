@@ -3,7 +3,7 @@
 from django.db import connection, transaction
 
 from scenario.transcript import failing, show
-from shop.models import Banner, Customer, Order, Plan, Product, Review, Tenant
+from shop.models import Banner, Customer, Order, Plan, Product, Review, Tenant, Wish
 
 NOBODY = 9999
 
@@ -40,6 +40,8 @@ def refer_to_nothing() -> None:
         Order.objects.filter(pk=1).update(customer=NOBODY)
     with failing("no product"):
         Banner.objects.create(product_id=NOBODY)
+    with failing("no product to wish for"):
+        Wish.objects.create(customer_id=1, product_id=NOBODY)
     with failing("no author, at the commit"), transaction.atomic():
         show("so far", Review.objects.create(tenant_id=1, product_id=3, author_id=NOBODY, stars=1))
     with failing("no referrer, on demand"), transaction.atomic():

@@ -30,7 +30,6 @@ class Customer(models.Model):
     email = models.EmailField(max_length=320, unique=True)
     full_name = models.CharField(max_length=50)
     preferences = models.JSONField(default=dict)
-    # Often a customer of another tenant.
     referrer = models.ForeignKey("self", models.SET_NULL, null=True, related_name="referrals")
     points = models.IntegerField(default=0)
     card = models.UUIDField(null=True, unique=True)
@@ -88,6 +87,13 @@ class Review(models.Model):
     class Meta:
         unique_together = [("product", "author")]
         constraints = [models.CheckConstraint(check=Q(stars__range=(1, 5)), name="five_stars")]
+
+
+class Wish(models.Model):
+    """Any customer may wish for any tenant's product."""
+
+    customer = models.ForeignKey(Customer, models.CASCADE, related_name="wishes")
+    product = models.ForeignKey(Product, models.CASCADE, related_name="wishes")
 
 
 class Banner(models.Model):

@@ -2,7 +2,7 @@
 
 step "update one row" do
   customer = Customer.find(5)
-  customer.update!(email: "ada@elm.example", favourite: Product.find(8))
+  customer.update!(email: "ada@elm.example", favourite: Product.find(11))
   customer.increment!(:points, 5)
   customer.update_columns(full_name: "Ada E.")
   show "saved", customer.reload
@@ -25,7 +25,7 @@ step "find or create" do
 end
 
 step "upsert" do
-  rows = %w[eve@example.com fay@example.com b@fir.example].each.with_index(1).map do |email, n|
+  rows = %w[eve@example.com fay@example.com d@fir.example].each.with_index(1).map do |email, n|
     { tenant_id: n, email:, points: 10 * n, created_at: Time.current, updated_at: Time.current }
   end
   show "insert_all", Customer.insert_all(rows, returning: %w[id email]).rows
@@ -46,7 +46,7 @@ step "update many rows" do
   show "counters", Customer.update_counters([1, 2, 3], points: 2)
   show "touch_all", Tenant.touch_all
   show "the trigger", OrderLine.where(order: Order.open).update_all(quantity: 50)
-  Customer.find(1).referral_ids = [9, 10, 11]
+  Customer.find(1).referral_ids = [13, 25]
   show "sums", [Product.sum(:price), Customer.sum(:points), Order.sum(:total)]
 end
 
@@ -81,7 +81,7 @@ step "change tenant" do
 end
 
 step "delete" do
-  counts = -> { [Customer, Product, Order, OrderLine, Review, Banner].map(&:count) }
+  counts = -> { [Customer, Product, Order, OrderLine, Review, Wish, Banner].map(&:count) }
   show "before", counts.call
   Customer.find(4).destroy!
   show "by Active Record", counts.call

@@ -19,7 +19,7 @@ step "sign up" do
       email: "#{name[0].downcase}@#{tenant.slug}.example",
       full_name: "#{name} #{tenant.slug.capitalize}",
       preferences: { news: tenant.id.even?, size: name.size },
-      referrer: (last unless (tenant.id % 3).zero?)
+      referrer: (tenant.customers.last unless name == "D'Arcy")
     )
   end
   show "the last customer", last
@@ -48,7 +48,7 @@ step "place orders" do
   show "counter caches", Customer.order(:id).pluck(:orders_count)
 end
 
-step "write reviews" do
+step "review and wish" do
   authors = Customer.order(id: :desc).to_a
   Product.first(10).each_with_index do |product, n|
     authors[n, 2].each do |author|
@@ -56,4 +56,6 @@ step "write reviews" do
     end
   end
   show "the last review", Review.last
+  Product.last(12).each_with_index { |product, n| authors[2 * n].wanted << product }
+  show "the last wish", Wish.last
 end

@@ -2,7 +2,7 @@
 
 require "active_record/fixtures"
 
-MODELS = [Plan, Tenant, Customer, Product, Order, OrderLine, Review, Banner, Task, Sale].freeze
+MODELS = ApplicationRecord.descendants.sort_by(&:name)
 
 def dump_schema = ActiveRecord::SchemaDumper.dump(connection, $stdout)
 
@@ -36,7 +36,8 @@ step "migrate forward" do
   twin.save!(validate: false)
   failing("two tenants' rows break a new unique index") { migrations.migrate }
   twin.destroy!
-  connection.remove_index :customers, name: "one_email_in_any_case", algorithm: :concurrently
+  # One server leaves an invalid index behind, and Shoal none.
+  connection.remove_index :customers, name: "one_email_in_any_case", if_exists: true
   show "applied", migrations.migrate.map(&:name)
   failing("which then holds") { twin.dup.save!(validate: false) }
   show "tokens", Customer.distinct.count(:token)

@@ -32,6 +32,7 @@ step "load associations" do
   reviews = Review.includes(:tenant, author: :tenant).where(customers: { referrer_id: nil })
   show "references", reviews.order(:id).map { |r| [r.tenant.slug, r.author.tenant.slug] }
   show "through", Order.find(6).products.order(:sku).pluck(:sku)
+  show "through, across tenants", Customer.find(24).wanted
   show "through, from a home table", Plan.last.orders.paid.order(:id).ids
   banners = Banner.eager_load(product: :tenant).order(:id)
   show "eager, from a home table", banners.map { |banner| banner.product.tenant.slug }

@@ -20,6 +20,7 @@ step "refer to nothing" do
   failing("no plan") { Tenant.create!(slug: "ivy", plan_id: NOBODY) }
   failing("no customer") { Order.first.update_column(:customer_id, NOBODY) }
   failing("no author") { Review.create!(tenant_id: 1, product_id: 1, author_id: NOBODY, stars: 1) }
+  failing("no product to wish for") { Wish.create!(customer_id: 1, product_id: NOBODY) }
   failing("no product") { Banner.create!(product_id: NOBODY) }
 end
 

@@ -171,6 +171,20 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Wish",
+            fields=[
+                ("id", identifier()),
+                (
+                    "customer",
+                    models.ForeignKey("shop.customer", models.CASCADE, related_name="wishes"),
+                ),
+                (
+                    "product",
+                    models.ForeignKey("shop.product", models.CASCADE, related_name="wishes"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Banner",
             fields=[
                 ("id", identifier()),

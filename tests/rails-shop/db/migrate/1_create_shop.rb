@@ -64,6 +64,11 @@ class CreateShop < ActiveRecord::Migration[6.1]
       t.index %i[product_id author_id], unique: true
     end
 
+    create_table :wishes do |t|
+      t.references :customer, null: false, foreign_key: { on_delete: :cascade }
+      t.references :product, null: false, foreign_key: { on_delete: :cascade }
+    end
+
     create_table :banners do |t|
       t.references :product, null: false, foreign_key: { on_delete: :cascade }
       t.string :headline

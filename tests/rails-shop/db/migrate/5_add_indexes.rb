@@ -11,8 +11,8 @@ class AddIndexes < ActiveRecord::Migration[6.1]
     add_index :customers, :token, unique: true, algorithm: :concurrently
     add_index :tasks, :id, where: "worker IS NULL", name: "waiting_tasks", algorithm: :concurrently
     add_index :products, :colours, using: :gin
-    remove_foreign_key :reviews, :customers, column: :author_id, on_delete: :cascade
-    add_foreign_key :reviews, :customers, column: :author_id, on_delete: :cascade, validate: false
-    up_only { validate_foreign_key :reviews, column: :author_id }
+    remove_foreign_key :wishes, :products, on_delete: :cascade
+    add_foreign_key :wishes, :products, on_delete: :cascade, validate: false
+    up_only { validate_foreign_key :wishes, :products }
   end
 end
