@@ -17,8 +17,10 @@ void name_shard(Error& error, const catalog::Catalog& catalog, ShardId shard) {
   if (error.is_fatal()) return;  // The router's own, about the session.
   const std::string_view code = error.sqlstate();
   const std::string& name = catalog.shards[shard].name;
+  // NOWAIT's error has the same SQLSTATE, and is about the statement.
+  const bool is_lock_timeout = code == "55P03" && error.get('R') == "ProcessInterrupts";
   // Clients tell a cancel from a timeout by the message.
-  if (code == "57014" || code == "55P03") {
+  if (code == "57014" || is_lock_timeout) {
     if (error.get('D').empty())
       error.set('D', fmt::format("The statement was running on shard \"{}\".", name));
   } else if (code.starts_with("53") || code.starts_with("57") || code.starts_with("58") ||
