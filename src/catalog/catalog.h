@@ -9,6 +9,7 @@
 
 #include "base/string_map.h"
 #include "base/values.h"
+#include "catalog/code.h"
 #include "catalog/effects.h"
 #include "placement/keyspace.h"
 
@@ -94,6 +95,7 @@ struct Relation {
   // calls, rules, defaults, checks; also those of partitions and of tables that a cascade reaches).
   std::vector<std::string> read_code;
   std::vector<std::string> write_code;
+  TableCode code;
   Effects on_read;
   Effects on_write;
   Watch watch;
@@ -113,6 +115,7 @@ struct Function {
   char volatility = 'i';            // The worst of 'i', 's' and 'v'.
   std::vector<std::string> bodies;  // Of those not written in C.
   Effects effects;
+  std::vector<Routine> routines;  // Users' overloads.
 };
 using Functions = StringMap<Function>;
 
@@ -142,6 +145,7 @@ struct Catalog {
   StringMap<std::vector<std::string>> operators;  // Users' operators, and their functions' names.
   boost::unordered_flat_map<Oid, Type> types;
   bool has_sequences = false;
+  std::vector<std::string> transition_tables;  // The names that triggers give them.
 
   const Function* find_function(std::string_view name) const;
   ShardSet all_shards() const;

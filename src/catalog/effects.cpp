@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "catalog/catalog.h"
 #include "catalog/effects_usage.h"
+#include "catalog/locality.h"
 
 namespace shoal::catalog {
 namespace {
@@ -14,19 +15,9 @@ namespace {
 // Bounds how often a node of the graph below can change.
 constexpr std::size_t kMaxSettings = 16;
 
-// A keyspace, and the name of a column that holds its keys.
-using Key = std::pair<std::size_t, std::string>;
-
 // Some code, or a name that stands for several pieces of it.
 struct Node {
   Effects effects;
-  bool strays = false;  // May need rows of a sharded table that its own shard lacks.
-  // The fields of its own row by which it finds sharded rows. The table that runs it judges them.
-  std::set<Key> key_fields;
-  // The keyspaces whose rows it finds by a variable, and all the fields that one could hold.
-  std::set<std::size_t> variable_keys;
-  std::set<std::string> fields;
-  const Relation* table = nullptr;
   bool queued = false;
   std::vector<Node*> users;
 };
@@ -35,17 +26,8 @@ struct Node {
 struct Target {
   Node node;
   bool exists = false;
-  // Of those that are sharded.
-  std::set<Key> keys;
-  std::set<std::string> sequence_columns;
+  std::set<std::string> sequence_columns;  // Of those that are sharded.
 };
-
-// A field that the table lacks belongs to another, which a cascade reaches.
-bool leads_elsewhere(const Key& field, const Relation& table) {
-  const auto column = std::ranges::find(table.columns, field.second, &Column::name);
-  if (table.distribution != Distribution::sharded || column == table.columns.end()) return false;
-  return field != Key(table.keyspace, table.columns[table.key[0]].name);
-}
 
 // Effects flow along this graph from what is used to its users.
 class Graph {
@@ -61,7 +43,6 @@ class Graph {
 
   void add_usage(Node& node, const Usage& usage) {
     node.effects.add(usage.effects);
-    node.fields.insert(usage.trigger_fields.begin(), usage.trigger_fields.end());
     for (const TableUse& use : usage.tables) add_table(node, use);
     for (const QualifiedName& call : usage.calls) add_call(node, call);
     for (const std::string& symbol : usage.operators) add_operator(node, symbol);
@@ -77,12 +58,10 @@ class Graph {
   void add_table(Node& node, const TableUse& use) {
     Target& table = target(use.table, use.access != Access::read);
     if (!table.exists && use.guessed) return;
+    if (!table.exists && std::ranges::count(catalog_.transition_tables, use.table.name) > 0) return;
     if (!table.exists) node.effects.needs_home = true;  // Perhaps a temporary table.
     table.node.users.push_back(&node);
-    if (use.access != Access::insert) {
-      for (const Key& key : table.keys) add_lookup(node, use, key);
-      return;
-    }
+    if (use.access != Access::insert) return;
     for (const std::string& column : table.sequence_columns) {
       node.effects.needs_home |= !use.mentions->contains(column);
     }
@@ -107,7 +86,6 @@ class Graph {
       Node& used = *queue.front();
       Effects& effects = used.effects;
       used.queued = false;
-      if (used.table != nullptr) judge_fields(used);
       effects.unshareable |= effects.writes || effects.holds_state || effects.changes_settings;
       for (Node* user : used.users) {
         if (user != &used && absorb(*user, used)) enqueue(*user);
@@ -116,66 +94,10 @@ class Graph {
   }
 
  private:
-  void judge_fields(Node& node) {
-    for (const Key& field : node.key_fields) node.strays |= leads_elsewhere(field, *node.table);
-    for (const std::size_t keyspace : node.variable_keys) {
-      const auto holds_key = [&](const std::string& name) {
-        return all_keys().contains({keyspace, name}) &&
-               !leads_elsewhere({keyspace, name}, *node.table);
-      };
-      node.strays |= !node.fields.empty() && std::ranges::none_of(node.fields, holds_key);
-    }
-  }
-
   static bool absorb(Node& user, const Node& used) {
-    const auto state = [&user] {
-      return std::tuple(user.effects, user.strays,
-                        user.key_fields.size() + user.variable_keys.size() + user.fields.size());
-    };
-    const auto before = state();
+    const Effects before = user.effects;
     user.effects.add(used.effects);
-    user.strays |= used.strays;
-    if (used.table == nullptr) {
-      user.key_fields.insert(used.key_fields.begin(), used.key_fields.end());
-      user.variable_keys.insert(used.variable_keys.begin(), used.variable_keys.end());
-      user.fields.insert(used.fields.begin(), used.fields.end());
-    }
-    return before != state();
-  }
-
-  // Rows are on the code's own shard if their key equals the row's, or another table's key.
-  // A variable must be able to hold the row's key. A call is taken on trust.
-  void add_lookup(Node& node, const TableUse& use, const Key& key) {
-    if (!use.equalities) {
-      node.strays |= !use.mentions->contains(key.second);
-      return;
-    }
-    bool found = false;
-    for (auto [at, end] = use.equalities->equal_range(key.second); at != end; ++at) {
-      const auto& [qualifier, other] = at->second;
-      if (!qualifier.empty() && qualifier != use.alias && qualifier != use.table.name) continue;
-      if (other.qualifier.empty() && !other.name.empty()) node.variable_keys.insert(key.first);
-      const bool of_own_row = other.is_trigger_field() ||
-                              (node.table != nullptr && other.qualifier == node.table->name);
-      if (of_own_row) node.key_fields.insert({key.first, other.name});
-      found |= other.qualifier.empty()
-                   ? !other.literal
-                   : other.is_trigger_field() || all_keys().contains({key.first, other.name});
-    }
-    node.strays |= !found;
-  }
-
-  const std::set<Key>& all_keys() {
-    if (!all_keys_.empty()) return all_keys_;
-    for (const auto& [schema_name, schema] : catalog_.schemas) {
-      for (const auto& [name, relation] : schema.relations) add_keys(relation, all_keys_);
-    }
-    return all_keys_;
-  }
-
-  static void add_keys(const Relation& relation, std::set<Key>& to) {
-    for (const std::size_t key : relation.key)
-      to.emplace(relation.keyspace, relation.columns[key].name);
+    return before != user.effects;
   }
 
   void add_call(Node& node, const QualifiedName& call) {
@@ -229,7 +151,6 @@ class Graph {
     effects.sends_errands |= written && relation.watch.any();
     if (relation.distribution == Distribution::sharded) {
       effects.uses_sharded = true;
-      add_keys(relation, table.keys);
       for (const Column& column : relation.columns) {
         if (column.uses_sequence) table.sequence_columns.insert(column.name);
       }
@@ -249,7 +170,6 @@ class Graph {
   std::map<std::tuple<std::string, std::string, bool>, Target> targets_;
   StringMap<Node*> operators_;
   StringMap<std::vector<const Relation*>> by_name_;
-  std::set<Key> all_keys_;
 };
 
 void add_function(Graph& graph, const Catalog& catalog, const std::string& name,
@@ -277,7 +197,6 @@ void add_view_query(Graph& graph, const Relation& view) {
 }
 
 void add_relation_code(Graph& graph, const Relation& relation) {
-  graph.node_of(relation.on_read).table = graph.node_of(relation.on_write).table = &relation;
   for (const std::string& code : relation.read_code) {
     graph.add_usage(graph.node_of(relation.on_read), scan_sql(code));
   }
@@ -287,23 +206,15 @@ void add_relation_code(Graph& graph, const Relation& relation) {
   if (!relation.view_sql.empty()) add_view_query(graph, relation);
 }
 
-void store_result(Graph& graph, const Relation& relation, Effects& effects) {
-  const Node& node = graph.node_of(effects);
-  effects = node.effects;
-  if (relation.distribution != Distribution::sharded) return;
-  effects.uses_sharded = node.strays;
-  effects.sends_errands |= effects.dynamic_sql;
-  effects.dynamic_sql = false;
-}
-
 }  // namespace
 
 void Effects::add(const Effects& other) {
   for (const auto flag :
        {&Effects::unshareable, &Effects::writes, &Effects::uses_sharded, &Effects::writes_reference,
-        &Effects::sends_errands, &Effects::changes_schema, &Effects::dynamic_sql,
-        &Effects::needs_home, &Effects::holds_state, &Effects::reads_sequence_state,
-        &Effects::changes_settings, &Effects::unnamed_settings}) {
+        &Effects::sends_errands, &Effects::notifies, &Effects::calls_routed, &Effects::fires_once,
+        &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home,
+        &Effects::holds_state, &Effects::reads_sequence_state, &Effects::changes_settings,
+        &Effects::unnamed_settings}) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);
@@ -349,10 +260,11 @@ void derive_effects(Catalog& catalog) {
     function.effects = graph.node_of(function.effects).effects;
   for (auto& [schema_name, schema] : catalog.schemas) {
     for (auto& [name, relation] : schema.relations) {
-      store_result(graph, relation, relation.on_read);
-      store_result(graph, relation, relation.on_write);
+      relation.on_read = graph.node_of(relation.on_read).effects;
+      relation.on_write = graph.node_of(relation.on_write).effects;
     }
   }
+  derive_locality(catalog);
 }
 
 }  // namespace shoal::catalog

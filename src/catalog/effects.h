@@ -15,6 +15,9 @@ struct Effects {
   bool uses_sharded = false;      // Reads or writes a distributed table.
   bool writes_reference = false;  // Changes a reference table.
   bool sends_errands = false;     // May leave work for other shards, so needs a block.
+  bool notifies = false;          // NOTIFY or pg_notify.
+  bool calls_routed = false;      // A statement that calls a function routed by an argument.
+  bool fires_once = false;        // A statement whose triggers need it to be on one shard.
   bool changes_schema = false;    // Runs DDL on objects that are not temporary.
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
   bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, home tables.
@@ -45,9 +48,7 @@ Effects effects_of_code(std::string_view body, const Catalog& catalog);
 bool reads_uneven_rows(std::string_view body, const Catalog& catalog);
 
 // Fills in every function's and relation's effects. The last step of loading a catalog.
-// A sharded table's own code runs on the row's shard. So it has `uses_sharded` only for a statement
-// that reads, updates or deletes a sharded table without equating its key with the row's own, and
-// never `dynamic_sql`.
+// A table's own code has `uses_sharded` only if it needs other shards; see locality.h.
 void derive_effects(Catalog& catalog);
 
 }  // namespace shoal::catalog

@@ -75,6 +75,7 @@ void derive_builtin_effects(Functions& builtins) {
     if (function.volatility == 'i') continue;
     function.effects = {.unshareable = function.volatility == 'v' || shows_connection(name),
                         .writes = writes(name),
+                        .notifies = name == "pg_notify",
                         .dynamic_sql = runs_sql(name),
                         .needs_home = needs_home(name),
                         .holds_state = holds_state(name),

@@ -199,7 +199,6 @@ class ReferenceScanner {
   void read_name() {
     const bool is_alias = before().is("as");
     QualifiedName name = words_.take_name(at_);
-    if (name.schema == "new" || name.schema == "old") usage_.trigger_fields.insert(name.name);
     const std::optional<Access> access = std::exchange(expected_, std::nullopt);
     // After a command's own table, brackets hold columns.
     const bool is_call =
@@ -213,8 +212,6 @@ class ReferenceScanner {
                                .access = *access,
                                .outermost = levels_.size() == 1,
                                .mentions = mentions(),
-                               .equalities = equalities(),
-                               .alias = words_[words_.skip(at_, {"as"})].text,
                                .for_rows = for_rows_});
     }
   }
@@ -241,11 +238,6 @@ class ReferenceScanner {
     return mentions_;
   }
 
-  std::shared_ptr<const Equalities> equalities() {
-    if (!equalities_) equalities_ = std::make_shared<Equalities>(find_equalities(words_));
-    return equalities_;
-  }
-
   Phrase words_;
   Usage& usage_;
   std::size_t at_ = 0;
@@ -255,7 +247,6 @@ class ReferenceScanner {
   std::vector<Level> levels_{1};
   std::multiset<std::string> ctes_;
   std::shared_ptr<std::set<std::string>> mentions_;
-  std::shared_ptr<const Equalities> equalities_;
 };
 
 }  // namespace

@@ -123,6 +123,7 @@ void scan_command(Phrase words, int depth, Usage& usage) {
                           "reindex"}) ||
              (verb.is("copy") && !words.contains("to"))) {
     effects.writes = true;
+    effects.notifies |= verb.is("notify");
   } else if (verb.is_any({"commit", "rollback", "open", "declare", "fetch", "move", "close"})) {
     effects.unshareable = true;
   } else if (verb.is("do")) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -15,19 +14,6 @@ namespace shoal::catalog {
 
 enum class Access { read, insert, modify };
 
-// One side of `=` or IN: a column, a variable or a field, as far as its words show.
-struct Operand {
-  std::string qualifier;
-  std::string name;
-  bool literal = false;
-
-  bool is_trigger_field() const { return qualifier == "new" || qualifier == "old"; }
-};
-
-// For each name in a statement's equalities, its qualifier there and the other side.
-using Equalities = std::multimap<std::string, std::pair<std::string, Operand>>;
-Equalities find_equalities(Phrase words);
-
 struct TableUse {
   QualifiedName table;
   Access access = Access::read;
@@ -35,9 +21,7 @@ struct TableUse {
   bool guessed = false;    // The word may be no table at all.
   // The names in its statement, but for fields of a trigger's NEW and OLD.
   std::shared_ptr<const std::set<std::string>> mentions;
-  std::shared_ptr<const Equalities> equalities;  // Null in other languages than SQL.
-  std::string alias;                             // The word after the table, which may be one.
-  bool for_rows = true;                          // False where DDL or LOCK merely names it.
+  bool for_rows = true;  // False where DDL or LOCK merely names it.
 };
 
 struct Usage {
@@ -45,7 +29,6 @@ struct Usage {
   std::vector<TableUse> tables;
   std::vector<QualifiedName> calls;
   std::set<std::string> operators;
-  std::set<std::string> trigger_fields;  // Of NEW and OLD.
   // Targets of DDL that changes the schema unless they are temporary.
   std::vector<QualifiedName> altered;
 };

@@ -71,8 +71,9 @@ void add_symbols(std::string_view run, std::vector<Word>& words) {
   const bool standard = run.find_first_of("~!@#%^&|`?") == run.npos;
   const std::size_t size =
       standard ? std::max<std::size_t>(run.find_last_not_of("+-") + 1, 1) : run.size();
-  words.push_back({Kind::symbol, run == "!=" ? "<>" : std::string(run.substr(0, size))});
-  for (const char sign : run.substr(size)) words.push_back({Kind::symbol, {sign}});
+  words.push_back(
+      {Kind::symbol, run == "!=" ? "<>" : std::string(run.substr(0, size)), run.substr(0, size)});
+  for (const char& sign : run.substr(size)) words.push_back({Kind::symbol, {sign}, {&sign, 1}});
 }
 
 // Where the statement that begins at `start` ends.
@@ -126,7 +127,7 @@ std::vector<Word> split_words(std::string_view code) {
       }
       add_symbols(token.text, words);
     } else {
-      words.push_back(to_word(token));
+      words.emplace_back(to_word(token)).source = token.text;
     }
     token = next;
   }

@@ -15,6 +15,7 @@ struct Word {
   enum class Kind { bare, quoted, string, number, symbol, other };
   Kind kind = Kind::other;
   std::string text;  // Without quotes. Bare words are in lower case.
+  std::string_view source;
 
   bool is_name() const { return kind == Kind::bare || kind == Kind::quoted; }
   bool is_string() const { return kind == Kind::string; }

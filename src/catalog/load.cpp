@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "catalog/catalog.h"
+#include "catalog/load_code.h"
 
 // Reads what metastore/sql/catalog.sql writes.
 namespace shoal::catalog {
@@ -93,6 +94,7 @@ class Loader {
     read_clock_roles();
     read_watches();
     read_global_indexes();
+    read_triggers();
     inherit_from_reached();
     fill_schemas();
     read_functions();
@@ -278,6 +280,16 @@ class Loader {
     }
   }
 
+  void read_triggers() {
+    for (const Json& row : rows("triggers")) {
+      Draft* draft = find_draft(row[0]);
+      if (draft == nullptr) continue;
+      const Trigger& trigger = draft->relation.code.triggers.emplace_back(load_trigger(row));
+      for (const std::string& name : trigger.transition_tables)
+        catalog_.transition_tables.push_back(name);
+    }
+  }
+
   void read_watches() {
     for (const Json& row : rows("watches")) {
       Draft& draft = drafts_.at(row[0].get<Oid>());
@@ -338,6 +350,8 @@ class Loader {
     }
     std::vector<std::pair<Relation*, Reached>> results;
     for (auto& [oid, draft] : drafts_) {
+      draft.relation.code.on_write = draft.relation.write_code;
+      draft.relation.code.reaches = draft.reaches;
       if (draft.reaches.empty()) continue;
       results.emplace_back(&draft.relation, reached_from(oid));
     }
@@ -371,6 +385,7 @@ class Loader {
       add_overload(function, row);
       for (const Json& body : row[4]) function.bodies.push_back(body);
       function.effects.writes |= row[5].get<bool>();  // Volatile, and with no text to read.
+      function.routines.push_back(load_routine(row[6], row[4], catalog_));
     }
     for (const Json& row : rows("operators")) {
       catalog_.operators[row[0].get<std::string>()].push_back(row[1]);

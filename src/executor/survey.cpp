@@ -6,6 +6,7 @@
 
 #include "base/oids.h"
 #include "executor/enlist.h"
+#include "gather/code.h"
 
 namespace shoal::executor {
 namespace {
@@ -98,6 +99,7 @@ class Surveyor {
     planning.catalog = portal_.statement->catalog;
     const auto work = [&] {
       survey_->plan = gather::plan(portal_.statement->sql, planning, effort);
+      gather::check_code(survey_->plan, portal_.plan().effects, *planning.catalog);
     };
     if (portal_.statement->sql.size() > kLargestInlineCut) {
       co_await context_.participants().cluster().loop().offload(work);

@@ -69,6 +69,7 @@ void Analyzer::walk_call(const Expr& call, const Scope& scope) {
     references.push_back(level->references);
   }
   sql::for_each_operand(call, [&](const Expr& operand) { walk(operand, scope); });
+  if (function != nullptr) place_call(call, *function, scope);
   if (call.call->over) scope.level->windows.push_back(&*call.call->over);
   if (!aggregate) return;
 

@@ -109,7 +109,7 @@ Source Analyzer::relation(const From& from, const Resolved& resolved, Access acc
   }
   footprint().add_read(resolved, from.table.name);
   if (access.locked) footprint().add_lock(resolved);
-  if (access.written) footprint().add_write(resolved, *names_);
+  if (access.written) footprint().add_write(resolved, *names_, events_);
   return named(stored_table(resolved, false), from, name, std::move(schema));
 }
 
@@ -171,10 +171,11 @@ Rowset Analyzer::view(const catalog::Relation& view, Access access) {
 }
 
 Rowset Analyzer::functions(const From& from, const Scope& scope) {
-  const std::size_t volatile_calls = footprint().volatile_calls;
+  const std::size_t volatile_calls = footprint().volatile_calls - volatile_calls_by_row_;
   walk(from.expressions, scope);
   result_.scans_other_sources = true;
-  if (footprint().volatile_calls != volatile_calls) obstruct("a volatile function in FROM");
+  if (footprint().volatile_calls - volatile_calls_by_row_ != volatile_calls)
+    obstruct("a volatile function in FROM");
 
   Rowset rows{{.partial = true}};
   const sql::Expr& call = from.expressions[0];

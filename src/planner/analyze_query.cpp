@@ -38,6 +38,9 @@ void Analyzer::statement(const sql::Query& query) {
     obstruct("a query whose rows do not come from its sharded tables");
   }
   if (footprint().effects.changes_settings) obstruct("set_config");
+  // Only one server folds equal notifications into one.
+  if (footprint().effects.notifies && !query.writes() && !footprint().effects.calls_routed)
+    obstruct("pg_notify");
 }
 
 void Analyzer::obstruct(std::string_view what) {

@@ -42,11 +42,19 @@ bool is_watched(const sql::Query& query, const catalog::Watch& watch, const Name
   return is_seen(query) || std::ranges::any_of(query.branches, is_seen);
 }
 
+unsigned event_of(Verb verb) {
+  if (verb == Verb::insert) return catalog::kInsert;
+  if (verb == Verb::update) return catalog::kUpdate;
+  return verb == Verb::remove ? catalog::kDelete : 0U;
+}
+
 }  // namespace
 
 Rowset Analyzer::write(const sql::Query& query, const Scope& scope) {
   if (const catalog::Relation* table = names_->find(query.target->table).relation)
     footprint().effects.sends_errands |= is_watched(query, table->watch, *names_);
+  events_ = event_of(query.verb);
+  for (const sql::Branch& branch : query.branches) events_ |= event_of(branch.verb);
   if (query.verb == Verb::insert) return insert(query, scope);
   return query.verb == Verb::merge ? merge(query, scope) : change(query, scope);
 }
@@ -195,7 +203,7 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
     if (!query.inputs.empty()) forget_defaults(query.inputs[0], given);
     if (split) result_.split_target = &table;
     footprint().add_read(resolved, table.name);
-    footprint().add_write(resolved, *names_);
+    footprint().add_write(resolved, *names_, events_);
     const std::string& alias = query.target->alias;
     into = {named(store(table, given, rows, query.overriding, split), *query.target,
                   alias.empty() ? query.target->table.name : alias, table.schema),

@@ -101,6 +101,9 @@ class Analyzer {
   std::optional<std::vector<Constant>> elements(const sql::Expr& array) const;
   Var computed(const sql::Expr& expr);
 
+  // routed_call.cpp
+  void place_call(const sql::Expr& call, const catalog::Function& function, const Scope& scope);
+
   // analyze_write.cpp
   Rowset write(const sql::Query& query, const Scope& scope);
   Rowset change(const sql::Query& query, const Scope& scope);
@@ -134,6 +137,8 @@ class Analyzer {
   std::map<const catalog::Relation*, sql::Query> views_;
   std::size_t subqueries_ = 0;
   std::size_t views_open_ = 0;
+  std::size_t volatile_calls_by_row_ = 0;  // Routed by the key of the row that makes them.
+  unsigned events_ = 0;                    // Those of triggers, in the write that is being walked.
   int depth_ = 0;
 };
 

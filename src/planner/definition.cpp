@@ -112,6 +112,10 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
                                           calls_functions(definition.fills),
                    .unenforceable_key = find_unenforceable_key(definition, table, names)};
   const Plan fills = plan_of(analyze(definition.fills, request.text, names).footprint, request);
+  if (fills.effects.calls_routed && names.has_several_shards()) {
+    throw unsupported("cannot fill a column with a function that uses sharded tables",
+                      "Add the column first, and then fill it with UPDATE.");
+  }
   if (table.is(Distribution::sharded)) {
     if (names.has_several_shards()) check_fills(*table.relation, fills.effects);
     action.checks_rows = definition.adds_unique || !definition.replaced_columns.empty();
@@ -174,10 +178,23 @@ std::optional<std::string> with_hashed_password(const sql::Definition& role,
       .take_text();
 }
 
+// Every shard would fire it.
+void require_no_truncate_trigger(const catalog::Relation& table) {
+  if (table.distribution != Distribution::sharded && !table.on_write.uses_sharded) return;
+  for (const catalog::Trigger& trigger : table.code.triggers) {
+    if ((trigger.events & catalog::kTruncate) == 0) continue;
+    throw unsupported("cannot fire a TRUNCATE trigger of " + quoted(table.name) + " across shards",
+                      "Disable the trigger, or use DELETE.");
+  }
+}
+
 Plan plan_truncate(const sql::Definition& truncate, const Request& request) {
   Plan plan = broadcast({.changes_catalog = truncate.restarts_sequences});
   for (const sql::Name& name : truncate.relations) {
-    plan.effects.writes_reference |= request.names.find(name).is(Distribution::reference);
+    const Resolved table = request.names.find(name);
+    plan.effects.writes_reference |= table.is(Distribution::reference);
+    if (table.relation != nullptr && request.names.has_several_shards())
+      require_no_truncate_trigger(*table.relation);
   }
   return plan;
 }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "planner/refusal.h"
+#include "planner/routed_call.h"
 
 namespace shoal::planner {
 namespace {
@@ -64,7 +65,8 @@ bool note_administration(std::string_view name, Footprint& footprint) {
     throw unsupported("shoal." + std::string(name) + " is not available in this version",
                       "The cluster is managed with shoal.add_shard, distribute and replicate.");
   }
-  if (!is_one_of(name, {"distribute", "replicate", "add_shard", "create_index", "drop_index"}))
+  if (!is_one_of(name, {"distribute", "replicate", "add_shard", "route_function", "create_index",
+                        "drop_index"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= name == "add_shard";
@@ -110,13 +112,13 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
   } else if (call.text == "set_config" && call.may_be_builtin()) {
     add_set_config(call);
   } else {
-    add_function(call.text, *function, names);
+    add_function(call.text, *function, names, &call);
   }
   return function;
 }
 
 void Footprint::add_function(std::string_view name, const catalog::Function& function,
-                             const Names& names) {
+                             const Names& names, const sql::Expr* call) {
   if (function.volatility == 'v') {
     effects.unshareable = true;
     ++volatile_calls;
@@ -124,7 +126,7 @@ void Footprint::add_function(std::string_view name, const catalog::Function& fun
   returns_sets |= function.returns_set;
   runs_user_code |= !function.bodies.empty();
   runs_reading_code |= !function.bodies.empty() && function.volatility != 'i';
-  add_code("function " + std::string(name), function.effects, names);
+  add_code("function " + std::string(name), effects_of_call(name, function, call, *this), names);
 }
 
 void Footprint::add_operator(const std::string& symbol, const Names& names) {
@@ -172,13 +174,15 @@ void Footprint::add_set_config(const sql::Expr& call) {
   lasting_settings |= local.kind != ExprKind::boolean || local.text != "true";
 }
 
-void Footprint::add_table_code(const catalog::Relation& table, const Effects& code) {
+void Footprint::add_table_code(const catalog::Relation& table, const Effects& code,
+                               const std::string& stray) {
   add_effects(code);
   if (code.uses_sharded) {
     refuse(unsupported(
-        "a trigger, rule, policy or cascade of " + quoted(table.name) +
-            " needs rows of other shards",
-        "Shard the tables by the same key and name that key in the code, or drop the code."));
+               "a trigger, rule, policy or cascade of " + quoted(table.name) +
+                   " needs rows of other shards",
+               "Shard the tables by the same key and name that key in the code, or drop the code.")
+               .detail(stray));
   }
   if (code.needs_home || code.writes_reference) {
     needs_home("a trigger, rule or policy of " + quoted(table.name) +
@@ -191,7 +195,8 @@ void Footprint::add_read(const Resolved& table, const std::string& name) {
   uses_temporary |= table.temporary;
   uses_reference |= table.is(Distribution::reference);
   effects.uses_sharded |= table.is(Distribution::sharded);
-  if (table.relation != nullptr) add_table_code(*table.relation, table.relation->on_read);
+  if (table.relation != nullptr)
+    add_table_code(*table.relation, table.relation->on_read, table.relation->code.read_stray);
   if (table.is(Distribution::reference) || table.is(Distribution::sharded)) return;
   effects.unshareable |= table.relation == nullptr;
   needs_home("cannot use " + quoted(name) + ", which only the home shard has, with sharded tables",
@@ -208,7 +213,7 @@ void Footprint::add_lock(const Resolved& table) {
              "Use two statements, or name only the sharded tables in FOR UPDATE OF.");
 }
 
-void Footprint::add_write(const Resolved& table, const Names& names) {
+void Footprint::add_write(const Resolved& table, const Names& names, unsigned events) {
   add_lock(table);
   if (table.relation == nullptr) return;
   if (table.relation->kind == catalog::RelationKind::materialized_view) return;  // Home refuses.
@@ -220,7 +225,8 @@ void Footprint::add_write(const Resolved& table, const Names& names) {
   if (table.is(Distribution::sharded) && code.needs_home) {
     code.needs_home = writing_needs_home(*table.relation, names.catalog());
   }
-  add_table_code(*table.relation, code);
+  code.fires_once = (table.relation->code.fires_once & events) != 0;
+  add_table_code(*table.relation, code, table.relation->code.write_stray);
 }
 
 void Footprint::add_string(std::string_view text) {

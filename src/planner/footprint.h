@@ -32,12 +32,14 @@ struct Footprint {
 
   // Returns the function, if the catalog knows it.
   const catalog::Function* add_call(const sql::Expr& call, const Names& names);
-  void add_function(std::string_view name, const catalog::Function& function, const Names& names);
+  void add_function(std::string_view name, const catalog::Function& function, const Names& names,
+                    const sql::Expr* call = nullptr);
   void add_operator(const std::string& symbol, const Names& names);
   // `what` names the code in messages.
   void add_code(const std::string& what, const catalog::Effects& code, const Names& names);
   void add_read(const Resolved& table, const std::string& name);
-  void add_write(const Resolved& table, const Names& names);
+  // `events` are those of triggers.
+  void add_write(const Resolved& table, const Names& names, unsigned events = catalog::kInsert);
   void add_lock(const Resolved& table);
   void add_string(std::string_view text);
 
@@ -46,7 +48,8 @@ struct Footprint {
 
  private:
   void add_effects(const catalog::Effects& other);
-  void add_table_code(const catalog::Relation& table, const catalog::Effects& code);
+  void add_table_code(const catalog::Relation& table, const catalog::Effects& code,
+                      const std::string& stray);
   void add_set_config(const sql::Expr& call);
 };
 

@@ -65,7 +65,8 @@ enum class ExprKind {
   default_value,  // DEFAULT.
   current_of,     // The cursor `text`.
   grouping_set,   // ROLLUP, CUBE, GROUPING SETS or ().
-  other,          // Computed from `args`, by the operator `text` if there is one.
+  other,          // Computed from `args`, by the operator `text` if there is one. A named argument
+                  // has its name in `qualifier`.
 };
 
 struct Expr {
@@ -74,6 +75,7 @@ struct Expr {
   int number = 0;
   bool to_array = false;      // Casts only.
   bool has_modifier = false;  // Casts only; `number` is the first, or -1.
+  bool is_result = false;     // The CASE or COALESCE above it may return it.
   std::string text;
   std::string qualifier;
   std::string schema;  // Also of a type, a function or an operator.

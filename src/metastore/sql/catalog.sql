@@ -116,6 +116,7 @@ BEGIN
           UNION ALL
           SELECT relation, 'write', sql FROM shoal.trigger_call
         ) AS code (owner, use, sql) WHERE sql <> ''),
+      'triggers', shoal.describe_triggers(),
       'reaches', (
         SELECT json_agg(json_build_array(source::int8, target::int8)) FROM (
           SELECT inhparent, inhrelid FROM pg_inherits
@@ -132,7 +133,7 @@ BEGIN
              FROM pg_aggregate, unnest(ARRAY[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn,
                                              aggminvtransfn, aggmfinalfn]) support
              WHERE aggfnoid = p.oid)], NULL) END,
-          provolatile = 'v' AND lanname IN ('c', 'internal')))
+          provolatile = 'v' AND lanname IN ('c', 'internal'), shoal.describe_routine(p, lanname)))
         FROM pg_proc p
         JOIN pg_language l ON l.oid = p.prolang
         LEFT JOIN definition d ON d.class = 'pg_proc'::regclass AND d.object = p.oid

@@ -68,6 +68,14 @@ bool collect_child(Node* child, void* children) {
   return false;
 }
 
+bool is_result_of(const void* node, const void* child) {
+  if (!IsA(node, CaseExpr)) return false;
+  for (const auto* when : items<CaseWhen>(as<CaseExpr>(node).args)) {
+    if (when->result == child) return true;
+  }
+  return as<CaseExpr>(node).defresult == child;
+}
+
 }  // namespace
 
 std::vector<std::string> strings(const void* list) {
@@ -264,7 +272,14 @@ void Converter::fill_from_children(const void* node, Expr& to) {
   const auto walker = reinterpret_cast<bool (*)()>(reinterpret_cast<void*>(collect_child));
 #endif
   raw_expression_tree_walker(static_cast<Node*>(const_cast<void*>(node)), walker, &children);
-  for (const void* child : children) append(child, to.args);
+  for (const void* child : children) {
+    append(child, to.args);
+    if (child != nullptr && is_result_of(node, child)) to.args.back().is_result = true;
+  }
+  if (IsA(node, CoalesceExpr)) {
+    for (Expr& operand : to.args) operand.is_result = true;
+  }
+  if (IsA(node, NamedArgExpr)) to.qualifier = as<NamedArgExpr>(node).name;
 }
 
 }  // namespace shoal::sql::adapter

@@ -302,26 +302,6 @@ TEST_F(EffectsTest, JudgesFunctionsInCByVolatility) {
   EXPECT_EQ(describe(of("nextval")), "writes home");
 }
 
-TEST_F(EffectsTest, LetsAShardedTablesCodeWorkByKey) {
-  const Catalog empty = catalog;
-  for (const auto& [statement, expected] :
-       Cases{{"UPDATE \"Items\" SET n = 1 WHERE tenant = NEW.tenant", "writes"},
-             {"INSERT INTO \"Items\" VALUES (NEW.*)", "writes"},
-             {"EXECUTE format('SELECT %s', 1)", "writes"},
-             {"DELETE FROM \"Items\" WHERE id = OLD.tenant", "writes sharded"},
-             {"PERFORM tenant; PERFORM FROM \"Items\"", "sharded"},
-             {"EXECUTE 'SELECT ' || c || ' FROM \"Items\"'", "writes sharded"}}) {
-    catalog = empty;
-    function("inner", std::string("BEGIN ") + statement + "; END");
-    function("fire", "BEGIN PERFORM inner(); END");
-    relation("orders").write_code = relation("audit").write_code = {"public.fire()"};
-    derive_effects(catalog);
-    EXPECT_EQ(describe(relation("orders").on_write), expected) << statement;
-    EXPECT_EQ(relation("orders").on_read, Effects());
-    EXPECT_EQ(relation("audit").on_write, of("inner"));
-  }
-}
-
 TEST_F(EffectsTest, SeesWhichRowsOnlySomeShardsHave) {
   EXPECT_TRUE(reads_uneven_rows("BEGIN PERFORM FROM audit; END", catalog));
   EXPECT_TRUE(reads_uneven_rows("BEGIN CREATE TABLE t AS TABLE orders; END", catalog));

@@ -89,7 +89,8 @@ void add_tables(Builder& shop) {
   shop.sharded("Café", {k});
   shop.table("plans", {id, note}).distribution = Distribution::reference;
   shop.table("settings", {id, note});
-  shop.table("summed", {id}).write_code = {"public.order_count()"};
+  auto& summed = shop.table("summed", {id});
+  summed.write_code = summed.code.on_write = {"public.order_count()"};
   shop.table("orders", {k}, "alice");
   shop.table("orders", {k}, "private");
   shop.catalog.schemas["private"].users = {"bob"};

@@ -1,0 +1,43 @@
+#include "catalog/code.h"
+
+#include <algorithm>
+
+#include "catalog/catalog.h"
+#include "catalog/effects_usage.h"
+#include "sql/query.h"
+
+namespace shoal::catalog {
+
+std::optional<std::vector<const sql::Expr*>> Routine::arguments_in(const sql::Expr& call) const {
+  if (!call.schema.empty() && call.schema != schema) return std::nullopt;
+  const auto passed =
+      static_cast<std::size_t>(std::ranges::count(parameters, true, &Parameter::passed));
+  if (call.args.size() + defaults < passed || (call.args.size() > passed && !variadic)) {
+    return std::nullopt;
+  }
+  std::vector<const sql::Expr*> arguments(parameters.size());
+  std::size_t next = 0;
+  for (const sql::Expr& argument : call.args) {
+    if (argument.kind == sql::ExprKind::other && !argument.qualifier.empty()) {
+      const auto named = std::ranges::find(parameters, argument.qualifier, &Parameter::name);
+      if (named == parameters.end()) return std::nullopt;
+      arguments[static_cast<std::size_t>(named - parameters.begin())] = &argument.args[0];
+      continue;
+    }
+    while (next < parameters.size() && !parameters[next].passed) ++next;
+    if (next < parameters.size()) arguments[next++] = &argument;
+  }
+  return arguments;
+}
+
+bool calls_routed_function(std::string_view sql, const Catalog& catalog) {
+  return std::ranges::any_of(scan_sql(sql).calls, [&catalog](const QualifiedName& call) {
+    // The client's encoding may hide a name from the catalog.
+    const Function* function = catalog.find_function(call.name);
+    if (function == nullptr) return !types::is_plain_ascii(call.name);
+    return std::ranges::any_of(function->routines,
+                               [](const Routine& routine) { return routine.key_table != nullptr; });
+  });
+}
+
+}  // namespace shoal::catalog

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/values.h"
+
+namespace shoal::sql {
+struct Expr;
+}
+
+// Users' functions and triggers, one by one.
+namespace shoal::catalog {
+
+struct Catalog;
+struct Relation;
+
+// One overload of a function, or a procedure.
+struct Routine {
+  enum class Language { sql, plpgsql, other };
+  struct Parameter {
+    std::string name;
+    bool passed = true;  // A call gives it a value, as it does even a procedure's OUT.
+    bool input = true;
+    bool output = false;
+  };
+
+  std::string schema;
+  Language language = Language::other;
+  std::vector<std::string> code;  // In SQL and PL/pgSQL, the first is the body.
+  std::vector<Parameter> parameters;
+  std::size_t defaults = 0;
+  bool variadic = false;
+
+  // Set by shoal.route_function: a table whose only column, its key, stands for the parameter.
+  std::shared_ptr<const Relation> key_table;
+  std::size_t key_parameter = 0;
+  bool uses_sharded = false;
+  std::string stray;  // Why that key's shard may lack rows that it needs, as a sentence.
+
+  // Each parameter's argument, or null. Nothing if `call` cannot mean this routine.
+  std::optional<std::vector<const sql::Expr*>> arguments_in(const sql::Expr& call) const;
+};
+
+// As pg_trigger.tgtype has them.
+enum Event : unsigned { kInsert = 4, kDelete = 8, kUpdate = 16, kTruncate = 32 };
+
+struct Trigger {
+  std::string call;  // As `write_code` lists it.
+  std::string schema;
+  std::string function;
+  unsigned events = 0;  // None if it is disabled.
+  bool for_each_row = true;
+  std::vector<std::string> transition_tables;
+  Oid declared_on = 0;  // For a partition's copy of a trigger, the partitioned table.
+};
+
+// What runs on a table's own rows, apart from that of the tables that a write to it reaches.
+struct TableCode {
+  std::vector<std::string> on_write;
+  std::vector<Trigger> triggers;
+  std::vector<Oid> reaches;
+
+  // Why the row's shard may lack rows that the code needs, as sentences.
+  std::string read_stray;
+  std::string write_stray;
+  // The events whose statement triggers would go wrong if each shard fired them.
+  unsigned fires_once = 0;
+};
+
+// True if the text calls a function of which some overload is routed.
+bool calls_routed_function(std::string_view sql, const Catalog& catalog);
+
+}  // namespace shoal::catalog

@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "catalog/locality_prover.h"
+
+namespace shoal::catalog::locality {
+namespace {
+
+std::string column_family(const Relation& table, std::size_t column) {
+  return std::to_string(table.oid) + "." + std::to_string(column);
+}
+
+bool is_unique(const Relation& table, std::size_t column, bool as_primary_key) {
+  return std::ranges::any_of(table.indexes, [&](const Index& index) {
+    return index.unique && (index.primary || !as_primary_key) &&
+           index.columns == std::vector{column};
+  });
+}
+
+}  // namespace
+
+std::string keyspace_family(std::size_t keyspace) {
+  return std::to_string(keyspace);
+}
+
+Marks Marks::field(const std::string& name) const {
+  Marks result{.null = null};
+  for (const auto& [own, family] : marks) {
+    if (own == name) result.marks.emplace("", family);
+  }
+  return result;
+}
+
+void Marks::set_field(const std::string& name, const Marks& value) {
+  std::erase_if(marks, [&name](const auto& mark) { return mark.first == name; });
+  for (const auto& [inner, family] : value.marks) {
+    if (inner.empty()) marks.emplace(name, family);
+  }
+  null = false;
+}
+
+void Marks::meet(const Marks& other) {
+  if (null) {
+    *this = other;
+  } else if (!other.null) {
+    std::erase_if(marks, [&other](const auto& mark) { return !other.marks.contains(mark); });
+  }
+}
+
+void Marks::add(const Marks& other) {
+  null |= other.null;
+  marks.insert(other.marks.begin(), other.marks.end());
+}
+
+bool Marks::shares_family(const Marks& column) const {
+  return std::ranges::any_of(column.marks,
+                             [this](const auto& mark) { return null || marks.contains(mark); });
+}
+
+void Columns::add(std::string name, Marks value) {
+  names.push_back(std::move(name));
+  values.push_back(std::move(value));
+}
+
+Marks Columns::whole() const {
+  Marks row;
+  // Of two fields with one name, the first counts.
+  for (std::size_t i = names.size(); i-- > 0;) {
+    if (!names[i].empty()) row.set_field(names[i], values[i]);
+  }
+  return row;
+}
+
+void Verdict::add(const Verdict& other) {
+  if (stray.empty()) stray = other.stray;
+  guarded |= other.guarded;
+  tables.insert(other.tables.begin(), other.tables.end());
+}
+
+Prover::Prover(const Catalog& catalog) : catalog_(catalog) {
+  for (const auto& [schema_name, schema] : catalog.schemas) {
+    for (const auto& [name, relation] : schema.relations) {
+      by_oid_.emplace(relation.oid, &relation);
+      by_name_.emplace(name, &relation);
+    }
+  }
+}
+
+const Relation* Prover::find(Oid oid) const {
+  const auto found = by_oid_.find(oid);
+  return found == by_oid_.end() ? nullptr : found->second;
+}
+
+// The search_path is not known.
+std::vector<const Relation*> Prover::candidates(const sql::Name& name) const {
+  const bool any_schema = name.schema.empty() || name.schema.find(kAnyName) != std::string::npos;
+  std::vector<const Relation*> found;
+  for (auto [at, end] = by_name_.equal_range(name.name); at != end; ++at) {
+    if (any_schema || at->second->schema == name.schema) found.push_back(at->second);
+  }
+  return found;
+}
+
+// The marks of a row on this shard.
+const Columns& Prover::families(const Relation& table) {
+  const auto [found, added] = families_.try_emplace(&table);
+  Columns& row = found->second;
+  if (!added) return row;
+  for (const Column& column : table.columns) row.add(column.name, {});
+  row.partial = table.columns.empty();
+  if (table.distribution != Distribution::sharded) return row;
+  row.values[table.key[0]].marks.emplace("", keyspace_family(table.keyspace));
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    if (is_unique(table, i, true)) row.values[i].marks.emplace("", column_family(table, i));
+  }
+  return row;
+}
+
+void Prover::stray(std::string why) {
+  if (verdict_.stray.empty()) verdict_.stray = std::move(why);
+}
+
+bool Prover::exhausted() {
+  constexpr std::size_t kMostQueries = 50'000;
+  constexpr int kDeepest = 60;
+  if (++work_ <= kMostQueries && depth_ <= kDeepest) return false;
+  stray("The code is too involved to follow.");
+  return true;
+}
+
+}  // namespace shoal::catalog::locality

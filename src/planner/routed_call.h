@@ -1,0 +1,18 @@
+#pragma once
+
+#include "planner/footprint.h"
+
+// Calls of functions that use sharded tables.
+namespace shoal::planner {
+
+// The function's effects, without those that routing `call` takes care of. Notes in `footprint`
+// that the call is routed, or why it is refused. `call` is null for an operator.
+catalog::Effects effects_of_call(std::string_view name, const catalog::Function& function,
+                                 const sql::Expr* call, Footprint& footprint);
+
+inline Error cannot_fire_once() {
+  return unsupported("cannot fire a statement trigger for a statement that spans shards",
+                     "Restrict the statement to one shard key value, or use a row trigger.");
+}
+
+}  // namespace shoal::planner
