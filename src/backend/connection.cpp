@@ -16,6 +16,7 @@ constexpr std::size_t kMostPrepared = 512;
 constexpr std::size_t kLargeBind = 1 << 20;
 constexpr std::string_view kErrandsWaiting = "SH010";
 constexpr std::string_view kErrandsDeferred = "SH011";
+constexpr std::string_view kRowsLeaving = "SH015";
 constexpr auto kCancelPatience = 5s;
 // A server ignores a cancel that comes while it is still reading the statement.
 constexpr auto kCancelInterval = 500ms;
@@ -203,6 +204,7 @@ bool Connection::absorb(const wire::Message& message) {
       const Error notice = wire::read_error(message.body());
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
       if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
+      if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;
       break;
     }
     case server::kCloseComplete:
@@ -223,7 +225,7 @@ bool Connection::absorb(const wire::Message& message) {
       parsing_.clear();
       parsed_ = 0;
       awaiting_ready_ = copying_in_ = edited_ = false;
-      if (status_ == 'I') has_errands = defers_errands = false;
+      if (status_ == 'I') has_errands = defers_errands = has_leaving_rows = false;
       if (afterwards_.empty()) break;
       if (status_ == 'T') send_quietly(afterwards_);
       afterwards_.clear();
