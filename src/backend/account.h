@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/gate.h"
+#include "backend/id_batcher.h"
 #include "backend/pool.h"
 #include "base/string_map.h"
 
@@ -29,6 +30,7 @@ class Account {
   Cluster& cluster() const { return cluster_; }
   const std::string& role() const { return role_; }
   Gate& gate() { return gate_; }
+  IdBatcher& id_batcher() { return id_batcher_; }
 
   // A connection with the wished-for settings, opened if none is idle. The catalog may be
   // newer afterwards.
@@ -53,6 +55,7 @@ class Account {
   Cluster& cluster_;
   std::string role_;
   Gate gate_;
+  IdBatcher id_batcher_{*this};
   std::vector<std::shared_ptr<Pool>> pools_;  // By shard.
   std::map<Settings, std::weak_ptr<const Profile>> profiles_;
   std::map<Settings, std::shared_ptr<const Greeting>> greetings_;

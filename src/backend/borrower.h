@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "net/loop.h"
+#include "placement/keyspace.h"
 
 namespace shoal::backend {
 
@@ -37,6 +39,8 @@ struct Borrower {
   bool supervised = false;
   std::optional<net::Alarm> deadline;
   Trace* trace = nullptr;  // Under EXPLAIN ANALYZE.
+  // A shard waits for an id in the middle of a statement.
+  std::function<void(ShardId, std::string_view question)> on_id_wanted;
 };
 
 }  // namespace shoal::backend

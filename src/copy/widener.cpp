@@ -27,9 +27,9 @@ std::string field(const Layout& layout, const std::optional<std::string>& value)
 }  // namespace
 
 Widener::Widener(const Layout& layout, const std::vector<std::string>& names, const Fields& values)
-    : binary_(layout.format == Format::binary),
-      count_(values.size()),
-      max_row_bytes_(layout.max_row_bytes),
+    : layout_(layout),
+      binary_(layout.format == Format::binary),
+      count_(names.size()),
       framer_(binary_ ? make_binary_framer(layout) : make_line_framer(layout)) {
   for (const auto& value : values) row_prefix_ += field(layout, value);
   if (binary_) return;
@@ -37,33 +37,54 @@ Widener::Widener(const Layout& layout, const std::vector<std::string>& names, co
 }
 
 std::string_view Widener::feed(std::string_view bytes, bool last) {
-  output_.clear();
-  unfinished_ += bytes;
-  std::string_view rest = unfinished_;
-  while (!rest.empty() && !ended_) {
-    const std::optional<Frame> frame = framer_->next(rest, last);
-    if (!frame) break;
-    pass_on(*frame, rest.substr(0, frame->size));
-    rest.remove_prefix(frame->size);
-  }
-  if (ended_) output_ += std::exchange(rest, {});
-  if (rest.size() > max_row_bytes_) throw Error("54000", "row in COPY data is too long");
-  unfinished_.erase(0, unfinished_.size() - rest.size());
-  return output_;
+  take(bytes, last);
+  return give(nullptr);
 }
 
-void Widener::pass_on(const Frame& frame, std::string_view bytes) {
-  ended_ = frame.ends_rows;
-  if (frame.kind == Frame::Kind::common) output_ += header_prefix_;
-  // Bad framing in binary begins as a row does, and must not pass for one that is whole.
-  const bool counts_fields =
-      binary_ && frame.kind != Frame::Kind::common && bytes.size() >= sizeof(std::int16_t);
-  if (counts_fields) {
-    append_big(output_, static_cast<std::uint16_t>(load_big<std::uint16_t>(&bytes[0]) + count_));
-    bytes.remove_prefix(sizeof(std::int16_t));
+void Widener::take(std::string_view bytes, bool last) {
+  waiting_ += bytes;
+  while (cut_bytes_ < waiting_.size() && !ended_) {
+    const auto frame = framer_->next(std::string_view(waiting_).substr(cut_bytes_), last);
+    if (!frame) break;
+    if (gets_fields(cuts_.emplace_back(Cut{frame->kind, frame->size}))) ++waiting_rows_;
+    cut_bytes_ += frame->size;
+    ended_ = frame->ends_rows;
   }
-  if (counts_fields || frame.kind == Frame::Kind::row) output_ += row_prefix_;
-  output_ += bytes;
+  if (!ended_ && waiting_.size() - cut_bytes_ > layout_.max_row_bytes)
+    throw Error("54000", "row in COPY data is too long");
+}
+
+// Bad framing in binary begins as a row does, and must not pass for one that is whole.
+bool Widener::gets_fields(const Cut& cut) const {
+  if (!binary_) return cut.kind == Frame::Kind::row;
+  return cut.kind != Frame::Kind::common && cut.size >= sizeof(std::int16_t);
+}
+
+std::string_view Widener::give(const Source& source) {
+  output_.clear();
+  std::string_view rest = waiting_;
+  std::size_t row = 0;
+  for (const Cut& cut : cuts_) {
+    std::string_view bytes = rest.substr(0, cut.size);
+    rest.remove_prefix(cut.size);
+    if (cut.kind == Frame::Kind::common) output_ += header_prefix_;
+    if (gets_fields(cut)) {
+      if (binary_) {
+        append_big(output_,
+                   static_cast<std::uint16_t>(load_big<std::uint16_t>(&bytes[0]) + count_));
+        bytes.remove_prefix(sizeof(std::int16_t));
+      }
+      output_ += row_prefix_;
+      for (std::size_t i = 0; source && i < count_; ++i) output_ += field(layout_, source(row, i));
+      ++row;
+    }
+    output_ += bytes;
+  }
+  if (ended_) output_ += std::exchange(rest, {});
+  waiting_.erase(0, waiting_.size() - rest.size());
+  cuts_.clear();
+  cut_bytes_ = waiting_rows_ = 0;
+  return output_;
 }
 
 }  // namespace shoal::copy

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,13 +11,16 @@
 
 namespace shoal::copy {
 
-// Puts the same fields in front of every row of a COPY stream. In front, they leave a row with too
+// Puts fields in front of every row of a COPY stream. In front, they leave a row with too
 // few or too many fields the error that it had.
 class Widener {
  public:
   using Fields = std::vector<std::optional<std::string>>;
 
-  // `values` are in the stream's format, text or binary, and not yet escaped.
+  using Source = std::function<std::string(std::size_t row, std::size_t column)>;
+
+  // Values are in the stream's format, text or binary, and not yet escaped. `values` are those of
+  // every row, or none if `give` gets them.
   Widener(const Layout& layout, const std::vector<std::string>& names, const Fields& values);
 
   // Takes the stream in pieces cut anywhere. The result is valid until the next call.
@@ -24,16 +28,30 @@ class Widener {
   // What each row begins with, or in binary what follows its count.
   const std::string& prefix() const { return row_prefix_; }
 
- private:
-  void pass_on(const Frame& frame, std::string_view bytes);
+  // The same in two steps, for values that differ from row to row.
+  void take(std::string_view bytes, bool last);
+  std::size_t waiting_rows() const { return waiting_rows_; }
+  std::size_t waiting_bytes() const { return waiting_.size(); }
+  std::string_view give(const Source& source);
 
+ private:
+  struct Cut {
+    Frame::Kind kind;
+    std::size_t size;
+  };
+
+  bool gets_fields(const Cut& cut) const;
+
+  Layout layout_;
   bool binary_;
   std::size_t count_;
-  std::size_t max_row_bytes_;
   std::unique_ptr<Framer> framer_;
   std::string header_prefix_;
   std::string row_prefix_;
-  std::string unfinished_;  // The start of a frame.
+  std::string waiting_;  // The frames in `cuts_`, and then the start of another.
+  std::vector<Cut> cuts_;
+  std::size_t cut_bytes_ = 0;
+  std::size_t waiting_rows_ = 0;
   std::string output_;
   bool ended_ = false;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "executor/client.h"
+#include "executor/id_lender.h"
+#include "executor/ids.h"
 #include "executor/portal.h"
 #include "executor/shared_reads.h"
 #include "executor/statements.h"
@@ -47,6 +49,8 @@ struct Context {
   SharedReads& shared_reads;
   transaction::Transaction transaction;
   Statements statements;
+  DrawnIds drawn_ids;
+  IdLender id_lender{*this, borrower};
   std::map<std::string, Portal, std::less<>> portals;  // The named ones.
   std::string shared_answer;
 

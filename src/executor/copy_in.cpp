@@ -6,6 +6,7 @@
 
 #include "copy/splitter.h"
 #include "executor/actions.h"
+#include "executor/copy_numberer.h"
 #include "executor/enlist.h"
 
 namespace shoal::executor {
@@ -17,13 +18,18 @@ using transaction::Group;
 using transaction::Participant;
 
 constexpr std::size_t kBatchBytes = 32 * 1024;
+constexpr std::size_t kMostWaitingBytes = 1 << 30;
 
 // Waits for the message that starts the copy, and passes it on if `first`.
-Task<> await_start(Client& client, backend::Connection& connection, bool first) {
+Task<> await_start(Client& client, backend::Connection& connection, bool first,
+                   const std::optional<CopyNumberer>& numberer) {
   for (;;) {
     const auto message = co_await connection.next();
-    if (first && (message.type() == kCopyIn || message.type() == kNotice))
+    if (first && message.type() == kCopyIn && numberer) {
+      client.send(kCopyIn, numberer->without_ids(message.body()));
+    } else if (first && (message.type() == kCopyIn || message.type() == kNotice)) {
       client.forward(message.whole);
+    }
     if (message.type() == kCopyIn) co_return;
     if (!connection.busy()) throw Error("08P01", "a shard did not begin the COPY");
   }
@@ -31,17 +37,38 @@ Task<> await_start(Client& client, backend::Connection& connection, bool first) 
 
 class CopyReceiver {
  public:
-  CopyReceiver(Context& context, const Portal& portal, const planner::CopyIn& plan,
-               const Group& group)
-      : context_(context), client_(context.client), portal_(portal), group_(group) {
-    if (plan.keyspace != nullptr && group.size() > 1)
+  CopyReceiver(Context& context, const Portal& portal, const planner::CopyIn& plan, Group group)
+      : context_(context), client_(context.client), portal_(portal), group_(std::move(group)) {
+    if (plan.keyspace != nullptr && (group_.size() > 1 || plan.ids))
       splitter_.emplace(plan.layout, *plan.keyspace);
+    if (plan.ids) numberer_.emplace(context, portal, plan);
   }
 
   Task<Outcome> run() {
-    for (const Participant* member : group_) member->connection->send_query(portal_.text());
+    sql_ = numberer_ ? co_await numberer_->start() : portal_.text();
+    try {
+      co_return co_await receive();
+    } catch (Error& error) {
+      if (numberer_) numberer_->restore(error);
+      throw;
+    }
+  }
+
+ private:
+  Task<Outcome> receive() {
+    if (numberer_ && numberer_->draws_within() &&
+        group_.front()->connection->shard() == kHomeShard) {
+      if (group_.size() == 1) {
+        throw unsupported("cannot draw ids for this COPY in a transaction that changes the schema",
+                          "Commit first, or include the ids in the data.");
+      }
+      late_home_ = group_.front();
+      late_editor_ = std::move(late_home_->connection->editor);
+      group_.erase(group_.begin());
+    }
+    for (const Participant* member : group_) member->connection->send_query(sql_);
     for (const Participant* member : group_) {
-      co_await await_start(client_, *member->connection, member == group_.front());
+      co_await await_start(client_, *member->connection, member == group_.front(), numberer_);
     }
     client_.flush();
     std::optional<Error> failure;
@@ -54,7 +81,6 @@ class CopyReceiver {
     throw co_await earliest_failure(std::move(*failure));
   }
 
- private:
   // Reads the client only while every shard keeps up, and listens for their errors meanwhile.
   Task<> feed() {
     for (;;) {
@@ -64,6 +90,11 @@ class CopyReceiver {
       const auto message = congested ? std::nullopt : client_.peek();
       if (message) {
         client_.consume(*message);
+        const bool is_done = message->type() == from_client::kCopyDone;
+        if (numberer_ && (is_done || message->type() == from_client::kCopyData)) {
+          co_await number(is_done ? "" : message->body(), is_done);
+          if (!is_done) continue;
+        }
         if (!take(*message)) co_return;
         continue;
       }
@@ -75,6 +106,22 @@ class CopyReceiver {
       }
       context_.borrower.throw_if_interrupted();
     }
+  }
+
+  Task<> number(std::string_view data, bool last) {
+    if (!numberer_->take(data, last)) co_return;
+    splitter_->feed(co_await numberer_->number());
+    send_rows(kBatchBytes);
+    if (late_home_ == nullptr) co_return;
+    if (splitter_->output(kHomeShard).size() > kMostWaitingBytes) {
+      throw Error("54000", "cannot hold more than 1 GB of rows while their ids are drawn")
+          .hint("Commit changes to the schema before the COPY.");
+    }
+    if (!last) co_return;
+    late_home_->connection->editor = std::move(late_editor_);
+    late_home_->connection->send_query(sql_);
+    co_await await_start(client_, *late_home_->connection, false, numberer_);
+    group_.insert(group_.begin(), late_home_);
   }
 
   // Says whether more is to come.
@@ -182,7 +229,11 @@ class CopyReceiver {
   Context& context_;
   Client& client_;
   const Portal& portal_;
-  const Group& group_;
+  Group group_;                       // The shards that have begun the COPY.
+  Participant* late_home_ = nullptr;  // Draws the ids, and takes its own rows afterwards.
+  std::unique_ptr<backend::Editor> late_editor_;
+  std::string_view sql_;
+  std::optional<CopyNumberer> numberer_;
   std::optional<copy::Splitter> splitter_;
   ShardId speaking_ = kHomeShard;
 };

@@ -89,8 +89,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     if (effects.writes) member.may_have_written();
     member.has_snapshot |= plan.takes_snapshot;
     member.pin_may_change |= effects.holds_state;
-    member.pinned_for_good |= shard == kHomeShard && (effects.reads_sequence_state ||
-                                                      context.participants().has_unknown_settings);
+    member.pinned_for_good |= shard == kHomeShard && context.participants().has_unknown_settings;
     group.push_back(&member);
   }
   context.borrower.throw_if_interrupted();
@@ -100,6 +99,10 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   if (const auto use = clock_use(portal); needs_shared_clock(context, use, group)) {
     co_await share_clock(context, portal, use, group);
   }
+  if (group.front()->connection->shard() == kHomeShard &&
+      (effects.reads_sequence_state || uses_sequences))
+    co_await context.drawn_ids.before_statement(context, portal, *group.front(), effects,
+                                                portal.text());
   if (plan.may_introspect && shards.front() == kHomeShard) {
     co_await prepare_introspection(context, portal, *group.front()->connection);
   }
@@ -108,7 +111,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
 
 Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
                                       std::string_view sql) {
-  const auto effects = catalog::effects_of_code(without_draws(sql), portal.catalog());
+  const std::string rest = without_draws(sql);
+  auto effects = catalog::effects_of_code(rest, portal.catalog());
   if (effects.changes_settings || effects.writes_reference || effects.uses_sharded ||
       effects.changes_schema) {
     throw unsupported(
@@ -122,10 +126,11 @@ Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
       co_await context.participants().join(kHomeShard, portal.catalog().has_sequences);
   if (effects.writes) home->may_have_written();
   home->pin_may_change |= effects.holds_state;
-  home->pinned_for_good |= effects.reads_sequence_state;
   const planner::ClockUse use{.transaction = reads_clock, .literal = reads_clock};
   const transaction::Group group{home};
   if (needs_shared_clock(context, use, group)) co_await share_clock(context, portal, use, group);
+  effects.writes |= rest != sql;
+  co_await context.drawn_ids.before_statement(context, portal, *home, effects, sql);
   co_return home;
 }
 

@@ -35,7 +35,7 @@ void learn_from(const Error& error, Context& context, Planned& planned) {
     planned.survey = nullptr;
   }
   if (error.sqlstate() == "55000" && planned.plan.effects.reads_sequence_state &&
-      context.participants().forgot_currvals()) {
+      (context.participants().forgot_currvals() || context.drawn_ids.has_lost_values())) {
     throw unsupported("cannot recall a sequence value from an earlier transaction",
                       "Use RETURNING, or call currval in the transaction that drew the value.");
   }

@@ -140,14 +140,15 @@ class Explainer {
 
   Task<> explain_split(const planner::InsertRoute& route) {
     set_route(2, "rows split by the router");
-    if (const auto evaluation = route.evaluation(inner_.bind.values)) {
+    const auto evaluation = route.evaluation(inner_.bind.values);
+    if (evaluation || !route.draws().empty()) {
       // To learn the shards would be to draw from sequences.
       report_.reason = "the home shard computes values first, and the keys then decide the shards";
-      co_await add_plan("Values", {kHomeShard}, evaluation->sql);
+      if (evaluation) co_await add_plan("Values", {kHomeShard}, evaluation->sql);
       co_await add_plan("Statement, as if whole", {kHomeShard}, inner_.text());
       report_.figures.estimated_rows = total(report_.steps.back(), &Figures::estimated_rows);
     } else {
-      const auto split = route.split(inner_.bind.values, {});
+      const auto split = route.split(inner_.bind.values, {}, {});
       for (const auto& [shard, piece] : split.pieces) {
         co_await add_plan("Piece", {shard}, piece.sql);
         if (const auto rows = total(report_.steps.back(), &Figures::estimated_rows))

@@ -6,10 +6,12 @@
 #include "executor/actions.h"
 #include "executor/enlist.h"
 #include "executor/position.h"
+#include "transaction/errands.h"
 
 namespace shoal::executor {
 namespace {
 
+using Drawn = planner::InsertRoute::Drawn;
 using planner::Piece;
 using transaction::Participant;
 
@@ -76,7 +78,8 @@ Task<> resolve_types(Context& context, Portal& portal) {
   for (std::size_t i = 0; i < std::min(values.size(), types.size()); ++i) values[i].type = types[i];
 }
 
-Task<Outcome> run_split(Context& context, Portal& portal, const planner::InsertRoute& route) {
+Task<> run_split(Context& context, Portal& portal, const planner::InsertRoute& route,
+                 const Drawn& drawn) {
   PieceRunner runner(context, portal);
   Rows evaluated;
   if (route.evaluation(portal.bind.values)) co_await resolve_types(context, portal);
@@ -84,7 +87,7 @@ Task<Outcome> run_split(Context& context, Portal& portal, const planner::InsertR
     Participant& home = *co_await enlist_to_evaluate(context, portal, evaluation->sql);
     evaluated = co_await runner.evaluate(*evaluation, home);
   }
-  const auto split = route.split(portal.bind.values, evaluated);
+  const auto split = route.split(portal.bind.values, evaluated, drawn);
 
   ShardSet shards;
   for (const auto& [shard, piece] : split.pieces) shards.push_back(shard);
@@ -106,6 +109,115 @@ Task<Outcome> run_split(Context& context, Portal& portal, const planner::InsertR
     portal.held_rows = in_source_order({returned.begin(), returned.end()}, split.row_pieces);
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
   portal.tag = "INSERT 0 " + std::to_string(count);
+}
+
+const planner::InsertRoute& route_of(const Portal& portal) {
+  return *std::get<planner::Insert>(portal.plan().action).route;
+}
+
+// The shard, if all rows can go to it with their ids as parameters.
+std::optional<ShardId> numbered_shard(const Portal& portal, const Drawn& drawn) {
+  const planner::InsertRoute& route = route_of(portal);
+  const Piece* piece = route.with_id_parameters();
+  if (piece == nullptr || piece->uses_parameter.size() != portal.bind.values.size() ||
+      portal.statement->types.size() > portal.bind.values.size()) {
+    return std::nullopt;
+  }
+  for (std::size_t i = 0; i < drawn.size(); ++i) {
+    if (route.draws()[i].source.index != 0 && !std::ranges::all_of(drawn[i], &catalog::Id::fresh))
+      return std::nullopt;
+  }
+  return route.only_shard(portal.bind.values, drawn);
+}
+
+Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn& drawn) {
+  Participant& member = *(co_await enlist(context, portal, {shard})).front();
+  const Planned& planned = *portal.statement;
+  const Piece& piece = *route_of(portal).with_id_parameters();
+  std::vector<std::string> texts;
+  for (const auto& ids : drawn) {
+    for (const catalog::Id& id : ids) texts.push_back(std::to_string(id.value));
+  }
+  std::vector<Value> values = portal.bind.values;
+  for (const std::string& text : texts) values.push_back({text});
+
+  // The client's own text is never prepared, so its name is free.
+  Request request = request_for(portal, context.client);
+  const bool prepares = portal.simple ? !portal.lifted_from.empty() : request.statement.id != 0;
+  request.statement = {piece.sql, planned.types, prepares ? planned.id : 0};
+  request.values = values;
+  request.max_rows = 0;
+  send_request(*member.connection, portal.catalog(), request, context.client);
+  try {
+    portal.tag = (co_await relay_answer(context, portal, member, &portal.held_rows)).tag;
+  } catch (Error& error) {
+    restore_position(error, piece, planned.sql,
+                     context.transaction.profile()->get("client_encoding"));
+    throw;
+  }
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, member);
+}
+
+// Leaves the lifted text for the client's own.
+Task<> unlift(Context& context, Portal& portal) {
+  const auto lifted = portal.statement;
+  portal.statement = co_await context.statements.plan(portal.text());
+  portal.lifted_from = {};
+  portal.bind.values.clear();
+  if (!is_any<planner::Insert>(portal.plan()) ||
+      route_of(portal).draws() != std::get<planner::Insert>(lifted->plan.action).route->draws()) {
+    throw Error(kStalePlan, "the table has changed");
+  }
+}
+
+Task<> store_rows(Context& context, Portal& portal, const Drawn& drawn, bool may_run_again) {
+  auto shard = numbered_shard(portal, drawn);
+  if (!portal.lifted_from.empty() && !(shard && may_run_again)) {
+    co_await unlift(context, portal);
+    shard = numbered_shard(portal, drawn);
+  }
+  co_await (shard ? run_numbered(context, portal, *shard, drawn)
+                  : run_split(context, portal, route_of(portal), drawn));
+}
+
+// Whether the client's own text might have been given another error, or none.
+bool may_come_from_lifting(const Error& error) {
+  const std::string_view code = error.sqlstate();
+  return code.starts_with("22") || code.starts_with("42") || code.starts_with("0A") ||
+         !error.get('P').empty() || error.get('W').find('$') != std::string_view::npos;
+}
+
+// A lone statement that fails leaves nothing behind, so it can run again with the same ids.
+Task<> store_with_ids(Context& context, Portal& portal, const Drawn& drawn) {
+  auto& transaction = context.transaction;
+  const auto planned = portal.statement;
+  const bool may_run_again = transaction.block() == transaction::Transaction::Block::none;
+  bool needs_block = route_of(portal).checks(drawn) || planned->ids_are_in_doubt;
+  for (;;) {
+    if (needs_block) transaction.open_implicit();
+    auto failure = co_await failure_of(store_rows(context, portal, drawn, may_run_again));
+    if (!failure) break;
+    const bool left_errands = !needs_block && failure->sqlstate() == transaction::kUncarriedErrands;
+    const bool is_lifted = !portal.lifted_from.empty();
+    if (!may_run_again || !(left_errands || (is_lifted && may_come_from_lifting(*failure))))
+      throw std::move(*failure);
+    if (failure->get('R') == "RevalidateCachedQuery")
+      planned->id = context.participants().cluster().unique_number();
+    co_await transaction.rollback();
+    portal.transaction = transaction.serial();
+    portal.held_rows.clear();
+    needs_block |= left_errands;
+    if (is_lifted) co_await unlift(context, portal);
+  }
+  planned->ids_are_in_doubt = !drawn.empty() && transaction::has_errands(context.participants());
+}
+
+Task<Outcome> run_rewritten(Context& context, Portal& portal) {
+  const auto planned = portal.statement;
+  Drawn drawn;
+  for (const auto& [source, count] : route_of(portal).draws())
+    drawn.push_back((co_await draw_ids(context, portal, source, count)).list);
+  co_await store_with_ids(context, portal, drawn);
   co_return co_await send_held_rows(context, portal);
 }
 
@@ -125,7 +237,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Insert& inser
   if (const auto shard = insert.route->whole(portal.bind.values)) {
     return run_on_shards(context, portal, {*shard});
   }
-  return run_split(context, portal, *insert.route);
+  return run_rewritten(context, portal);
 }
 
 }  // namespace shoal::executor

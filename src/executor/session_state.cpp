@@ -57,6 +57,7 @@ Task<Outcome> run(Context& context, Portal&, const planner::DiscardAll&) {
     throw Error("25001", "DISCARD ALL cannot run inside a transaction block");
   }
   co_await context.transaction.discard_all();
+  context.drawn_ids.clear();
   context.statements.remove_named();
   context.statements.cursors.clear();
   co_return Outcome{"DISCARD ALL"};
@@ -71,7 +72,10 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Release&) {
   ShardSet shards;
   for (const auto& [shard, member] : context.participants().held()) shards.push_back(shard);
   auto outcome = co_await run_utility(context, portal, std::move(shards));
-  if (outcome.tag == "DISCARD SEQUENCES") context.participants().discard_sequences();
+  if (outcome.tag == "DISCARD SEQUENCES") {
+    context.participants().discard_sequences();
+    context.drawn_ids.clear();
+  }
   if (outcome.tag == "CLOSE CURSOR ALL") {
     context.statements.cursors.clear();
     context.drop_portals_since(0);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
+#include "planner/id_text.h"
 #include "planner/route.h"
 
 namespace shoal::executor {
@@ -42,6 +44,33 @@ std::map<ShardId, Fetched> split(const Fetched& rows, const ShippedColumns& colu
   return parts;
 }
 
+void add_bytes(Array& array, std::string_view bytes) {
+  std::string value;
+  append_big(value, static_cast<std::int32_t>(bytes.size()));
+  array.add(value.append(bytes));
+}
+
+Task<> number_rows(Context& context, const Portal& portal, const gather::Numbering& numbering,
+                   const ShippedColumns& columns, Fetched& rows) {
+  if (rows.back().size() == 0) co_return;
+  const backend::Ids ids = co_await draw_ids(context, portal, numbering.source, rows.back().size());
+  const auto fill = [&](std::size_t column, const auto& bytes_of) {
+    rows[column] = Array(columns[column]);
+    for (const catalog::Id& id : ids.list) add_bytes(rows[column], bytes_of(id));
+  };
+  const auto binary = [](auto number) {
+    std::string bytes;
+    append_big(bytes, number);
+    return bytes;
+  };
+  fill(numbering.column, [&](catalog::Id id) { return binary(id.value); });
+  if (numbering.fresh_column)
+    fill(*numbering.fresh_column,
+         [](catalog::Id id) { return id.fresh ? std::to_string(id.value) : ""; });
+  if (numbering.is_key)
+    fill(rows.size() - 1, [&](catalog::Id id) { return binary(planner::hash_id(id.value)); });
+}
+
 }  // namespace
 
 Task<> Steps::run_until(std::size_t end) {
@@ -69,6 +98,8 @@ Task<Fetched> Steps::run(std::size_t input) {
     auto fetched = co_await fetch(context_, portal_, survey_, readings, share.parameters);
     for (std::size_t i = 0; i < all.size(); ++i) all[i].append(std::move(fetched[0][i]));
   }
+  for (const gather::Numbering& numbering : step.numberings)
+    co_await number_rows(context_, portal_, numbering, columns, all);
   // A later step may refer to those rows on any shard.
   if (step.writes && portal_.plan().effects.writes_reference) {
     co_await context_.transaction.catalog_change().copy_reference_changes(

@@ -46,7 +46,11 @@ bool SimpleQuery::lift(std::string_view text) {
     values.push_back({shape_.literals[planned->literals[i]].value, false, planned->types[i]});
   }
   const auto* insert = std::get_if<planner::Insert>(&planned->plan.action);
-  if (insert != nullptr && !insert->route->whole(values)) return false;
+  if (insert != nullptr && !insert->route->whole(values) &&
+      !(insert->route->with_id_parameters() != nullptr && planned->is_exact_lift &&
+        planned->cached)) {
+    return false;
+  }
   portal_.statement = std::move(planned);
   portal_.lifted_from = text;
   return true;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "gather/cutter.h"
+#include "planner/id_text.h"
 #include "planner/insert_text.h"
 
 namespace shoal::gather {
@@ -52,12 +53,10 @@ class Cutter::InsertSource {
       for (std::size_t i = 0; i < width; ++i) given_.push_back(&table_.columns[i]);
     }
     add_given_columns();
-    for (const catalog::Column& column : table_.columns) {
-      const bool is_drawn = planner::evaluates_default(table_, column, statement.names());
-      if (is_drawn && std::ranges::count(given_, &column) == 0)
-        add(column, statement.quoted(column.name), default_of(column));
-    }
+    add_omitted_columns();
   }
+
+  const std::vector<Numbering>& numberings() const { return numberings_; }
 
   // The rows of VALUES have no common types until they are stored.
   void give_types(Edits& edits) const {
@@ -89,9 +88,17 @@ class Cutter::InsertSource {
 
   Template insert(std::size_t rows) const {
     const std::string columns = column_list(values_.size());
+    std::vector<std::string> stored;
+    for (std::size_t i = 0; i < names_.size(); ++i) stored.push_back(fmt::format("c{}", i));
+    for (const Numbering& id : numberings_) {
+      if (!id.fresh_column) continue;
+      stored[id.column] = fmt::format(
+          "CASE WHEN {} IS NOT NULL THEN c{} END",
+          planner::declare_fresh(id.source, fmt::format("c{}", *id.fresh_column)), id.column);
+    }
     return Template(fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM (",
                                 statement_[write_.outline.target], fmt::join(names_, ", "),
-                                columns))
+                                fmt::join(stored, ", ")))
         .add_input(rows)
         .add(") AS shoal_rows (" + columns + ") ");
   }
@@ -124,6 +131,35 @@ class Cutter::InsertSource {
     }
   }
 
+  // The router draws ids after the home shard has computed the rest, unless that could show.
+  void add_omitted_columns() {
+    const planner::Names& names = statement_.names();
+    bool router_draws = !planner::mentions_sequences(statement_.text());
+    for (const catalog::Column& column : table_.columns) {
+      if (!planner::evaluates_default(table_, column, names) ||
+          std::ranges::count(given_, &column) > 0)
+        continue;
+      if (const auto source = planner::id_source(table_, column, names)) {
+        router_draws &= std::ranges::none_of(numberings_, [&](const Numbering& earlier) {
+          return planner::is_same_sequence(earlier.source, *source);
+        });
+        numberings_.push_back({.source = *source,
+                               .column = values_.size(),
+                               .is_key = &column == &table_.columns[table_.key[0]]});
+      } else {
+        router_draws &= !column.uses_sequence;
+      }
+      add(column, statement_.quoted(column.name), default_of(column));
+    }
+    if (!router_draws) numberings_.clear();
+    for (Numbering& id : numberings_) {
+      values_[id.column] = "NULL::pg_catalog.int8";
+      if (id.source.index == 0) continue;
+      id.fresh_column = values_.size();
+      values_.emplace_back("NULL::pg_catalog.text");
+    }
+  }
+
   // As in a[1] or a.b.
   bool is_part(std::size_t column) const {
     const sql::Range list = write_.outline.columns;
@@ -149,6 +185,7 @@ class Cutter::InsertSource {
   std::vector<std::string> names_;
   std::vector<std::string> values_;
   std::string key_;
+  std::vector<Numbering> numberings_;
 };
 
 Step Cutter::cut_insert(const Write& write) {
@@ -162,7 +199,8 @@ Step Cutter::cut_insert(const Write& write) {
   const InsertSource source(write, statement_);
   source.give_types(edits_);
   const std::size_t rows =
-      add_step({staged_with(outline.source).append(source.rows(edited(outline.source)))});
+      add_step({.sql = staged_with(outline.source).append(source.rows(edited(outline.source))),
+                .numberings = source.numberings()});
   return {.sql = staged_with(outline.tail).append(source.insert(rows)).append(edited(outline.tail)),
           .split = rows,
           .keeps_order = true};

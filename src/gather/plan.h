@@ -13,6 +13,14 @@
 // finishes the query over their rows. All SQL here keeps the client's parameter numbers.
 namespace shoal::gather {
 
+// A column of bigint that the router fills with ids, once the rows are known.
+struct Numbering {
+  catalog::IdSource source;
+  std::size_t column = 0;
+  std::optional<std::size_t> fresh_column;  // Gets each id as text if it is fresh.
+  bool is_key = false;                      // Its hash goes in the last column.
+};
+
 // A statement over the rows of earlier inputs.
 struct Step {
   Template sql;
@@ -24,6 +32,7 @@ struct Step {
   const placement::Keyspace* keyspace = nullptr;
   bool writes = false;
   bool keeps_order = false;  // Each of those rows returns at most one, in their order.
+  std::vector<Numbering> numberings;
 };
 
 // LIMIT and OFFSET.

@@ -204,6 +204,8 @@ class Provisioner {
       server.run("DROP SCHEMA IF EXISTS public");
     }
     if (dump_.empty()) dump_ = dump_schema(home_options_, major_version(home_));
+    server.run(fmt::format("SET ROLE {}; {}; RESET ROLE", quote_name(owner),
+                           home_.value("SELECT shoal.creation_of_marks()")));
     server.run(dump_);
   }
 

@@ -17,6 +17,12 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/keys.sql.inc"
     ,
+#include "metastore/sql/ids.sql.inc"
+    ,
+#include "metastore/sql/lent_ids.sql.inc"
+    ,
+#include "metastore/sql/time_ids.sql.inc"
+    ,
 #include "metastore/sql/gather.sql.inc"
     ,
 #include "metastore/sql/any_value.sql.inc"

@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include "base/oids.h"
 #include "base/text.h"
+#include "planner/copy_ids.h"
 #include "planner/copy_layout.h"
+#include "planner/id_text.h"
 #include "planner/refusal.h"
 #include "planner/statements.h"
 #include "sql/tokens.h"
@@ -59,7 +62,8 @@ copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, co
 }
 
 CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
-                         const Names& names) {
+                         const Request& request) {
+  const Names& names = request.names;
   std::vector<std::string> fields;
   for (const std::string& name : copy.columns) {
     fields.push_back(names.spelling(name));
@@ -70,9 +74,15 @@ CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
     if (copy.columns.empty() && !column.generated) fields.push_back(column.name);
   }
   const catalog::Column& key = table.columns[table.key[0]];
+  std::vector<CopyIds::Column> ids;
   for (const catalog::Column& column : table.columns) {
     if (std::ranges::count(fields, column.name) > 0) continue;
-    if (&column == &key || default_needs_home(column, names.catalog())) {
+    const auto source = id_source(table, column, names);
+    if (source && family_of(column.type) == types::KeyFamily::integer &&
+        column.type != oid::kNumeric) {
+      fields.insert(fields.begin() + std::ssize(ids), column.name);
+      ids.push_back({*source, names.client_text(column.name), column.type});
+    } else if (&column == &key || default_needs_home(column, names.catalog())) {
       throw unsupported("cannot copy into sharded table " + quoted(table.name) +
                             " without column " + quoted(column.name),
                         "Include the column in the data, or use INSERT ... VALUES.");
@@ -81,6 +91,7 @@ CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
   CopyIn result{&names.catalog().keyspaces[table.keyspace], layout_of(copy, table, names)};
   result.layout.key_field =
       static_cast<std::size_t>(std::ranges::find(fields, key.name) - fields.begin());
+  if (!ids.empty()) result.ids = std::make_shared<CopyIds>(copy, request, std::move(ids));
   return result;
 }
 
@@ -202,7 +213,7 @@ Plan plan_copy(const sql::Copy& copy, const Request& request) {
   } else if (!copy.is_from) {
     plan.action = copy_out(copy, analysis, request);
   } else if (table.is(Distribution::sharded) && names.has_several_shards()) {
-    plan.action = copy_into_sharded(copy, *table.relation, names);
+    plan.action = copy_into_sharded(copy, *table.relation, request);
   } else {
     plan.action = CopyIn{};
   }

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
+#include "planner/id_text.h"
 #include "planner/insert_route.h"
 #include "planner/refusal.h"
 
@@ -44,6 +46,7 @@ class InsertPlanner {
     parts.keys.assign(rows_.size(), Constant{});
     for (std::size_t slot = 0; slot < columns_.size(); ++slot) fill_slot(slot, parts);
     const bool evaluates = std::ranges::any_of(parts.slots, &SplitInsert::Slot::evaluated);
+    choose_draws(parts);
     if (evaluates && std::ranges::any_of(analysis_.items, &ItemTraits::returns_set)) {
       throw unsupported("cannot generate keys or ids for a set-returning function in VALUES",
                         "List the rows one by one.");
@@ -111,6 +114,62 @@ class InsertPlanner {
     }
   }
 
+  // The one sequence behind all that the home shard would compute for the slot.
+  std::optional<catalog::IdSource> source_of(std::size_t slot, const Parts& parts) const {
+    std::optional<catalog::IdSource> common;
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      const Cell cell = parts.cells[row * columns_.size() + slot];
+      if (cell == Cell::copied) continue;
+      const auto source = cell == Cell::defaulted
+                              ? id_source(table_, *columns_[slot], names_)
+                              : id_source(table_, *columns_[slot], rows_[row][slot], names_);
+      if (!source || (common && common != source)) return std::nullopt;
+      common = source;
+    }
+    return common;
+  }
+
+  // The router draws column by column, and before the home shard computes the rest. That must not
+  // show, in the values or in lastval.
+  void choose_draws(Parts& parts) const {
+    if (analysis_.footprint.effects.reads_sequence_state) return;
+    std::vector<std::size_t> slots(columns_.size());
+    std::iota(slots.begin(), slots.end(), 0);
+    std::ranges::sort(slots, {}, [this](std::size_t slot) { return columns_[slot]; });
+    std::vector<std::pair<std::size_t, catalog::IdSource>> chosen;
+    for (const std::size_t slot : slots) {
+      if (const auto source = source_of(slot, parts)) {
+        for (const auto& [other, earlier] : chosen) {
+          if (is_same_sequence(earlier, *source)) return;
+        }
+        chosen.emplace_back(slot, *source);
+      } else if (uses_sequences(slot, parts)) {
+        if (chosen.empty() || rows_.size() > 1) return;
+        break;
+      }
+    }
+    for (auto& [slot, source] : chosen) {
+      parts.slots[slot].evaluated = false;
+      parts.slots[slot].draw = parts.draws.size();
+      parts.draws.push_back({std::move(source)});
+      for (std::size_t i = slot; i < parts.cells.size(); i += columns_.size()) {
+        if (parts.cells[i] != Cell::copied) parts.cells[i] = Cell::drawn;
+      }
+    }
+  }
+
+  bool uses_sequences(std::size_t slot, const Parts& parts) const {
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      const Cell cell = parts.cells[row * columns_.size() + slot];
+      if (cell == Cell::defaulted && columns_[slot]->uses_sequence) return true;
+      if (cell != Cell::computed) continue;
+      const sql::Span item = parts.source.items[row * parts.width + slot];
+      if (mentions_sequences(parts.source.text.substr(item.begin, item.end - item.begin)))
+        return true;
+    }
+    return false;
+  }
+
   const sql::Query& query_;
   const Analysis& analysis_;
   const Names& names_;
@@ -133,6 +192,16 @@ bool may_skip_rows(const sql::Query& query, const catalog::Relation& table) {
          std::ranges::any_of(table.write_code, is_trigger);
 }
 
+// True if all that could leave errands is the check of the rows' ids.
+bool watches_only_ids(const sql::Query& query, const Analysis& analysis) {
+  const catalog::Relation& table = *analysis.split_target;
+  const auto ids = std::ranges::count(table.global_indexes, catalog::GlobalIndex::Kind::id,
+                                      &catalog::GlobalIndex::kind);
+  return ids > 0 && ids == std::ssize(table.global_indexes) && !table.on_write.sends_errands &&
+         !analysis.footprint.runs_user_code &&
+         std::ranges::count(query.branches, sql::Verb::update, &sql::Branch::verb) == 0;
+}
+
 }  // namespace
 
 bool needs_other_rows(const Analysis& insert) {
@@ -151,6 +220,8 @@ Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& r
   Parts parts{locate_insert(query, request), &table,
               &request.names.catalog().keyspaces[table.keyspace], request.names.encodings()};
   planner.fill(parts);
+  parts.checks_ids = !parts.draws.empty() && watches_only_ids(query, analysis);
+  if (parts.checks_ids) analysis.footprint.effects.sends_errands = false;
   if (!query.outputs.empty()) {
     parts.order = may_skip_rows(query, table) ? Parts::Order::in_runs : Parts::Order::by_row;
   }

@@ -4,11 +4,15 @@
 
 #include <algorithm>
 #include <charconv>
+#include <numeric>
 
 #include "base/text.h"
+#include "planner/id_text.h"
 
 namespace shoal::planner {
 namespace {
+
+constexpr std::size_t kMostPreparedRows = 100;
 
 // Dollar quotes keep a backslash as it is, also where it is a part of another character.
 std::string literal(const std::optional<std::string>& value) {
@@ -29,9 +33,40 @@ std::uint64_t parse_hash(const std::optional<std::string>& text) {
 
 SplitInsert::SplitInsert(Parts parts) : parts_(std::move(parts)) {
   for (std::size_t slot = 0; slot < parts_.slots.size(); ++slot) {
-    rewrites_ |= parts_.slots[slot].evaluated;
+    evaluates_ |= parts_.slots[slot].evaluated;
     if (parts_.slots[slot].evaluated || slot == parts_.key_slot) evaluated_slots_.push_back(slot);
   }
+  if (parts_.draws.empty()) return;
+  for (std::size_t i = 0; i < parts_.cells.size(); ++i) {
+    const bool is_drawn = parts_.cells[i] == Cell::drawn;
+    id_numbers_.push_back(
+        is_drawn ? parts_.draws[parts_.slots[i % parts_.slots.size()].draw].count++ : 0);
+  }
+  if (evaluates_ || rows() > kMostPreparedRows ||
+      parts_.source.parameter_count + rows() * parts_.draws.size() > kMaxParameters) {
+    return;
+  }
+  std::vector<std::size_t> all(rows());
+  std::iota(all.begin(), all.end(), 0);
+  numbered_ = piece(all, {}, nullptr);
+}
+
+bool SplitInsert::checks(const Drawn& drawn) const {
+  if (!parts_.checks_ids) return false;
+  auto unchecked = std::ranges::count(parts_.table->global_indexes, catalog::GlobalIndex::Kind::id,
+                                      &catalog::GlobalIndex::kind);
+  for (const auto& ids : drawn) {
+    if (ids.size() == rows() && std::ranges::all_of(ids, &catalog::Id::fresh)) --unchecked;
+  }
+  return unchecked > 0;
+}
+
+std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters,
+                                                const Drawn& drawn) const {
+  if (!draws_key(row)) return known_shard(row, parameters);
+  const std::size_t slot = *parts_.key_slot;
+  return parts_.keyspace->shard_of(
+      hash_id(drawn[parts_.slots[slot].draw][id_number(row, slot)].value));
 }
 
 std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters) const {
@@ -43,18 +78,23 @@ std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values paramete
 
 std::optional<ShardId> SplitInsert::whole(Values parameters) const {
   if (parts_.assignments) parts_.assignments->check_assignments(parameters);
-  if (rewrites_) return std::nullopt;
-  const std::optional<ShardId> shard = known_shard(0, parameters);
+  if (evaluates_ || !parts_.draws.empty()) return std::nullopt;
+  return only_shard(parameters, {});
+}
+
+std::optional<ShardId> SplitInsert::only_shard(Values parameters, const Drawn& drawn) const {
+  const std::optional<ShardId> shard = known_shard(0, parameters, drawn);
   for (std::size_t row = 1; row < rows(); ++row) {
-    if (known_shard(row, parameters) != shard) return std::nullopt;
+    if (known_shard(row, parameters, drawn) != shard) return std::nullopt;
   }
   return shard;
 }
 
 // One row of VALUES for each row of the INSERT, which PostgreSQL evaluates in order and once.
 std::optional<Piece> SplitInsert::evaluation(Values parameters) const {
-  bool needed = rewrites_;
-  for (std::size_t row = 0; row < rows() && !needed; ++row) needed = !known_shard(row, parameters);
+  bool needed = evaluates_;
+  for (std::size_t row = 0; row < rows() && !needed; ++row)
+    needed = !draws_key(row) && !known_shard(row, parameters);
   if (!needed) return std::nullopt;
 
   PieceBuilder query(parts_.source);
@@ -80,7 +120,8 @@ void SplitInsert::add_evaluated_row(std::size_t row, Values parameters, PieceBui
     query.add(slot == evaluated_slots_[0] ? "(" : ", (");
     if (cell(row, slot) == Cell::defaulted) {
       query.add(parts_.slots[slot].default_sql);
-    } else if (cell(row, slot) == Cell::computed || (is_key && !known_shard(row, parameters))) {
+    } else if (cell(row, slot) == Cell::computed ||
+               (is_key && !draws_key(row) && !known_shard(row, parameters))) {
       query.copy(item(row, slot));
     } else {
       query.add("NULL");
@@ -89,11 +130,12 @@ void SplitInsert::add_evaluated_row(std::size_t row, Values parameters, PieceBui
   }
 }
 
-InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated) const {
+InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated,
+                                      const Drawn& drawn) const {
   std::vector<ShardId> owners(rows());
   ShardSet shards;
   for (std::size_t row = 0; row < rows(); ++row) {
-    const std::optional<ShardId> known = known_shard(row, parameters);
+    const std::optional<ShardId> known = known_shard(row, parameters, drawn);
     owners[row] = known ? *known : parts_.keyspace->shard_of(parse_hash(evaluated.at(row).back()));
     add_shard(shards, owners[row]);
   }
@@ -112,12 +154,13 @@ InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated) 
       result.row_pieces.push_back(index);
   }
   for (const std::vector<std::size_t>& rows_of_piece : members) {
-    result.pieces.emplace_back(owners[rows_of_piece[0]], piece(rows_of_piece, evaluated));
+    result.pieces.emplace_back(owners[rows_of_piece[0]], piece(rows_of_piece, evaluated, &drawn));
   }
   return result;
 }
 
-Piece SplitInsert::piece(const std::vector<std::size_t>& members, const Rows& evaluated) const {
+Piece SplitInsert::piece(const std::vector<std::size_t>& members, const Rows& evaluated,
+                         const Drawn* drawn) const {
   const InsertText& source = parts_.source;
   PieceBuilder builder(source);
   const std::size_t list_end = source.columns_end.value_or(source.overriding.begin);
@@ -133,18 +176,40 @@ Piece SplitInsert::piece(const std::vector<std::size_t>& members, const Rows& ev
   builder.add("VALUES ");
   for (const std::size_t row : members) {
     builder.add(row == members[0] ? "(" : ", (");
-    add_row(row, evaluated, builder);
+    add_row(row, evaluated, drawn, builder);
     builder.add(")");
   }
   return builder.copy({source.values.end, source.text.size()}).finish();
 }
 
-void SplitInsert::add_row(std::size_t row, const Rows& evaluated, PieceBuilder& builder) const {
+std::string SplitInsert::id_sql(std::size_t row, std::size_t slot, const Drawn* drawn) const {
+  const std::size_t draw = parts_.slots[slot].draw;
+  const catalog::IdSource& source = parts_.draws[draw].source;
+  std::string text;
+  bool fresh = source.index != 0;
+  if (drawn != nullptr) {
+    const catalog::Id& id = (*drawn)[draw][id_number(row, slot)];
+    text = fmt::format("'{}'", id.value);
+    fresh = id.fresh;
+  } else {
+    std::size_t number = parts_.source.parameter_count + id_number(row, slot) + 1;
+    for (std::size_t before = 0; before < draw; ++before) number += parts_.draws[before].count;
+    text = fmt::format("${}", number);
+  }
+  return (fresh ? declare_fresh(source, text) : text) + "::pg_catalog.int8";
+}
+
+void SplitInsert::add_row(std::size_t row, const Rows& evaluated, const Drawn* drawn,
+                          PieceBuilder& builder) const {
   std::size_t column = 0;
   for (std::size_t slot = 0; slot < parts_.slots.size(); ++slot) {
     if (slot > 0) builder.add(", ");
     if (cell(row, slot) == Cell::copied) {
       slot < parts_.width ? builder.copy(item(row, slot)) : builder.add("DEFAULT");
+      continue;
+    }
+    if (cell(row, slot) == Cell::drawn) {
+      builder.add(id_sql(row, slot, drawn));
       continue;
     }
     while (evaluated_slots_[column] != slot) ++column;

@@ -17,6 +17,7 @@ class SplitInsert final : public InsertRoute {
     copied,
     computed,   // The home shard evaluates the client's expression.
     defaulted,  // The home shard evaluates the column's default.
+    drawn,      // The router draws an id.
   };
 
   // A place in each row. Those after the client's items are for columns that it left out.
@@ -24,6 +25,7 @@ class SplitInsert final : public InsertRoute {
     std::string name_sql;     // Only for a column that is added to the client's list.
     std::string default_sql;  // Only where a cell is defaulted.
     bool evaluated = false;   // In some row.
+    std::size_t draw = 0;     // Only where a cell is drawn.
   };
 
   struct Parts {
@@ -36,6 +38,8 @@ class SplitInsert final : public InsertRoute {
     std::vector<Cell> cells;                    // Row by row, one for each slot.
     std::optional<std::size_t> key_slot;        // Absent if the key is always NULL.
     std::vector<std::optional<Constant>> keys;  // By row; absent where its cell is not copied.
+    std::vector<Draw> draws;
+    bool checks_ids = false;  // Only ids that are not fresh can leave errands.
     bool overrides_identity = false;
     enum class Order {
       any,      // Nothing is returned.
@@ -49,7 +53,11 @@ class SplitInsert final : public InsertRoute {
 
   std::optional<ShardId> whole(Values parameters) const override;
   std::optional<Piece> evaluation(Values parameters) const override;
-  Split split(Values parameters, const Rows& evaluated) const override;
+  Split split(Values parameters, const Rows& evaluated, const Drawn& drawn) const override;
+  const std::vector<Draw>& draws() const override { return parts_.draws; }
+  bool checks(const Drawn& drawn) const override;
+  const Piece* with_id_parameters() const override { return numbered_ ? &*numbered_ : nullptr; }
+  std::optional<ShardId> only_shard(Values parameters, const Drawn& drawn) const override;
 
  private:
   std::size_t rows() const { return parts_.keys.size(); }
@@ -60,13 +68,26 @@ class SplitInsert final : public InsertRoute {
     return parts_.source.items[row * parts_.width + slot];
   }
   std::optional<ShardId> known_shard(std::size_t row, Values parameters) const;
+  std::optional<ShardId> known_shard(std::size_t row, Values parameters, const Drawn& drawn) const;
+  bool draws_key(std::size_t row) const {
+    return parts_.key_slot && cell(row, *parts_.key_slot) == Cell::drawn;
+  }
+  std::size_t id_number(std::size_t row, std::size_t slot) const {
+    return id_numbers_[row * parts_.slots.size() + slot];
+  }
+  std::string id_sql(std::size_t row, std::size_t slot, const Drawn* drawn) const;
   void add_evaluated_row(std::size_t row, Values parameters, PieceBuilder& query) const;
-  Piece piece(const std::vector<std::size_t>& members, const Rows& evaluated) const;
-  void add_row(std::size_t row, const Rows& evaluated, PieceBuilder& builder) const;
+  // Without `drawn`, ids are parameters.
+  Piece piece(const std::vector<std::size_t>& members, const Rows& evaluated,
+              const Drawn* drawn) const;
+  void add_row(std::size_t row, const Rows& evaluated, const Drawn* drawn,
+               PieceBuilder& builder) const;
 
   Parts parts_;
   std::vector<std::size_t> evaluated_slots_;  // The evaluation's columns; the hash follows them.
-  bool rewrites_ = false;
+  std::vector<std::size_t> id_numbers_;       // By cell, its place in its draw.
+  std::optional<Piece> numbered_;
+  bool evaluates_ = false;
 };
 
 }  // namespace shoal::planner

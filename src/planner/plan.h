@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/values.h"
 #include "catalog/effects.h"
+#include "catalog/id_source.h"
 #include "copy/splitter.h"
 #include "placement/keyspace.h"
 #include "sql/movement.h"
@@ -43,14 +44,30 @@ class InsertRoute {
     std::vector<std::size_t> row_pieces;
   };
 
+  struct Draw {
+    catalog::IdSource source;
+    std::size_t count = 0;
+
+    bool operator==(const Draw&) const = default;
+  };
+  using Drawn = std::vector<std::vector<catalog::Id>>;  // By draw.
+
   virtual ~InsertRoute() = default;
   // The shard, if the statement can go to one unchanged. Allocates nothing for a single row.
   virtual std::optional<ShardId> whole(Values parameters) const = 0;
-  // A query that the home shard must answer first: sequence values, and keys that the router
-  // cannot evaluate.
+  // The ids that the router must draw first.
+  virtual const std::vector<Draw>& draws() const = 0;
+  // True if these leave errands that the plan's effects do not foretell.
+  virtual bool checks(const Drawn& drawn) const = 0;
+  // The whole statement, with those ids as parameters after the client's, and declared fresh where
+  // they have an index. Null if it needs an evaluation, or is too long to be worth preparing.
+  virtual const Piece* with_id_parameters() const = 0;
+  virtual std::optional<ShardId> only_shard(Values parameters, const Drawn& drawn) const = 0;
+  // A query that the home shard must answer next, for values and keys that the router cannot
+  // compute.
   virtual std::optional<Piece> evaluation(Values parameters) const = 0;
   // `evaluated` is that query's result, as text.
-  virtual Split split(Values parameters, const Rows& evaluated) const = 0;
+  virtual Split split(Values parameters, const Rows& evaluated, const Drawn& drawn) const = 0;
 };
 
 struct Empty {};
@@ -77,10 +94,13 @@ struct Insert {
   std::shared_ptr<const InsertRoute> route;
 };
 
+class CopyIds;
+
 // COPY FROM STDIN. Without a keyspace, all of it goes to the home shard.
 struct CopyIn {
   const placement::Keyspace* keyspace = nullptr;
-  copy::Layout layout;
+  copy::Layout layout;                 // With the ids.
+  std::shared_ptr<const CopyIds> ids;  // Null if the data lacks none.
 };
 
 // COPY TO STDOUT.

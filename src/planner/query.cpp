@@ -78,6 +78,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
     plan.action = plan_current_of(*analysis.cursor, request);
   } else if (analysis.split_target != nullptr) {
     plan.action = plan_insert(query, analysis, request);
+    plan.effects.sends_errands = footprint.effects.sends_errands;
   } else {
     plan.action = Routed{reach_of(analysis, request), analysis.adds_up};
     plan.effects.unshareable |= footprint.returns_sets || analysis.scans_other_sources;

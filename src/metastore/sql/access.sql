@@ -3,9 +3,11 @@
 DO $$
 DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
-                                 next_identity, create_index, drop_index}';
+                                 next_identity, snowflake, uuidv7,
+                                 create_index, drop_index}';
   -- Routers write these into clients' statements.
-  for_queries constant name[] := '{page_end, require_unchanged, any_value,
+  for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
+                                   page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
                                    has_written_tables}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
@@ -17,12 +19,13 @@ DECLARE
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
-  for_routers constant name[] := '{attach, decide, begin_change, export_map, install_map,
+  for_routers constant name[] := '{draw_ids, answer_with_id,
+                                   attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
                                    exchange, index_shards, add_mark, raise_barrier}';
   -- Guards, views and tables' owners call these as the session's role.
-  for_guards constant name[] := '{announce_change, guard_shell_read, is_silent, change_copy,
+  for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
                                   key_condition, sees_latest_commits, drop_column_guards,
                                   run_on_path, end_trial}';

@@ -100,6 +100,15 @@ RETURN ARRAY(
                WHERE used[1]::int IN (0, attnum)))
   ORDER BY attnum);
 
+CREATE FUNCTION shoal.id_name(g shoal.global_index) RETURNS name LANGUAGE sql STABLE
+RETURN (shoal.column_names(g.relation, ARRAY[g.column_number]))[1];
+
+-- When an inserted row must be checked; see unique_ids.sql.
+CREATE FUNCTION shoal.doubtful_id_condition(g shoal.global_index) RETURNS text LANGUAGE sql STABLE
+RETURN format('(new.%1$I::text = current_setting(%2$L, true) '
+              'AND new.%1$I > pg_sequence_last_value(%3$L)) IS NOT TRUE',
+              shoal.id_name(g), 'shoal.fresh_' || g.id, 'shoal.mark_' || g.id);
+
 CREATE VIEW shoal.index_trigger (relation, name, argument, definition, condition) AS
 SELECT g.relation, format('B_shoal_index_%s_%s', g.id, event.name), g.id::text,
        format('AFTER %s EXECUTE FUNCTION shoal.%s', event.definition, event.function), NULL
@@ -108,7 +117,10 @@ LATERAL (SELECT string_agg('old.' || quoted, ', '), string_agg('new.' || quoted,
          FROM unnest(shoal.watched_columns(g)) AS watched,
               replace(quote_ident(watched), '%', '%%') AS quoted) AS compared (before, after),
 LATERAL (VALUES
-  ('insert', 'INSERT ON %s FOR EACH ROW', 'watch_index'),
+  ('insert', concat('INSERT ON %s FOR EACH ROW',
+                    CASE g.kind WHEN 'id' THEN
+                      format(' WHEN (%s)', replace(shoal.doubtful_id_condition(g), '%', '%%')) END),
+   'watch_index'),
   ('update', format('UPDATE ON %%s FOR EACH ROW WHEN (record_image_ne(ROW(%s), ROW(%s)))',
                     before, after), 'watch_index'),
   ('delete', 'DELETE ON %s FOR EACH ROW', 'watch_index'),

@@ -88,21 +88,3 @@ DECLARE
 BEGIN
   RETURN (SELECT name FROM shoal.shard WHERE id = owner);
 END $$;
-
-CREATE FUNCTION shoal.next_identity("table" regclass, "column" name) RETURNS bigint
-LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  root regclass := coalesce(pg_partition_root("table"), "table");
-BEGIN
-  IF NOT has_column_privilege(shoal.caller(), "table", "column", 'INSERT') THEN
-    RAISE insufficient_privilege USING MESSAGE =
-      format('permission denied for table %s', (SELECT relname FROM pg_class WHERE oid = "table"));
-  END IF;
-  PERFORM FROM pg_attribute WHERE attrelid = "table" AND attname = "column" AND attidentity <> '';
-  IF NOT FOUND THEN
-    RAISE object_not_in_prerequisite_state USING MESSAGE =
-      format('column %I of %s is not an identity column', "column", "table");
-  END IF;
-  RETURN nextval(coalesce(pg_get_serial_sequence("table"::text, "column"),
-                          pg_get_serial_sequence(root::text, "column")));
-END $$;

@@ -37,13 +37,15 @@ FROM shoal.reference_table,
      (VALUES ('INSERT', 'new'), ('UPDATE', 'old'), ('DELETE', 'old')) AS event (kind, version)
 WHERE shoal.this_shard() = 0
 UNION ALL
+TABLE shoal.placeholder_trigger
+UNION ALL
 TABLE shoal.index_trigger;
 
 CREATE VIEW shoal.present_trigger AS
 SELECT t.oid, t.tgrelid::regclass AS relation, t.tgname::text AS name, t.tgargs, t.tgenabled
 FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
 WHERE f.pronamespace = 'shoal'::regnamespace
-  AND t.tgrelid NOT IN ('shoal.change'::regclass, 'shoal.errand'::regclass);
+  AND t.tgrelid NOT IN (SELECT oid FROM pg_class WHERE relnamespace = 'shoal'::regnamespace);
 
 -- Runs as the client, before DDL that retypes or drops columns which Shoal's triggers may name.
 CREATE FUNCTION shoal.drop_column_guards(target regclass, columns name[]) RETURNS void
@@ -150,7 +152,8 @@ BEGIN
     FROM pg_sequence JOIN shoal.user_relation ON relation = seqrelid,
     LATERAL (SELECT CASE WHEN seqincrement > 0 THEN 9223372036854775807
                          ELSE -9223372036854775808 END) AS largest (step)
-    WHERE seqincrement <> step OR seqcycle
+    WHERE seqincrement <> step
+       OR seqcycle AND seqrelid NOT IN (SELECT sequence FROM shoal.placeholder_column)
        OR seqrelid IN (SELECT relation FROM shoal.own_lock
                        WHERE mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))
   LOOP
@@ -176,6 +179,7 @@ DECLARE
   repair text;
 BEGIN
   PERFORM set_config('shoal.broadcast', 'on', true);
+  PERFORM shoal.reconcile_marks();
   PERFORM shoal.reconcile_triggers();
   PERFORM shoal.reconcile_owners();
   IF shoal.this_shard() <> 0 THEN
@@ -194,6 +198,7 @@ BEGIN
       EXECUTE repair;
     END LOOP;
     PERFORM shoal.reconcile_sequences();
+    PERFORM shoal.reconcile_borrowers();
   END IF;
   PERFORM set_config('shoal.broadcast', broadcast, true);
 END $$;

@@ -1,8 +1,68 @@
 -- Unique indexes of a column that a sequence fills. They have no entries: a writer stores its row
 -- and then looks on every other shard, so of two that race, at least one sees the other.
+--
+-- A fresh id (see shoal.draw_ids) is spared that, unless it is at or below its shard's mark. Every
+-- other id raises each shard's mark before looking there, and a fresh one reads the mark after its
+-- row is in the index. Marks are sequences, which show a change at once and to any snapshot.
 
-CREATE FUNCTION shoal.id_name(g shoal.global_index) RETURNS name LANGUAGE sql STABLE
-RETURN (shoal.column_names(g.relation, ARRAY[g.column_number]))[1];
+CREATE FUNCTION shoal.creation_of_counter(name text) RETURNS text LANGUAGE sql STABLE
+RETURN format('CREATE SEQUENCE shoal.%1$I MINVALUE 0; SELECT setval(%2$L, 0); '
+              'GRANT SELECT ON shoal.%1$I TO PUBLIC;', name, 'shoal.' || name);
+
+-- For a new shard, whose triggers come before its map.
+CREATE FUNCTION shoal.creation_of_marks() RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT concat(string_agg(shoal.creation_of_counter('mark_' || id), ''), 'SELECT')
+        FROM shoal.global_index WHERE kind = 'id');
+
+CREATE FUNCTION shoal.reconcile_marks() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  repair text;
+BEGIN
+  FOR repair IN
+    SELECT CASE WHEN wanted.name IS NULL THEN format('DROP SEQUENCE shoal.%I CASCADE', name)
+                ELSE shoal.creation_of_counter(name) END
+    FROM (SELECT prefix || id FROM shoal.global_index, unnest('{mark_, drawn_}'::text[]) AS prefix
+          WHERE kind = 'id' AND (prefix = 'mark_' OR shoal.this_shard() = 0)) AS wanted (name)
+    FULL JOIN (SELECT relname::text FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid
+               WHERE relnamespace = 'shoal'::regnamespace AND relname ~ '^(mark|drawn)_[0-9]+$')
+              AS present (name) USING (name)
+    WHERE wanted.name IS NULL OR present.name IS NULL
+  LOOP
+    EXECUTE repair;
+  END LOOP;
+END $$;
+
+CREATE FUNCTION shoal.raise_mark(subject text, ids text[], sender int) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  mark regclass := to_regclass('shoal.mark_' || split_part(subject, ' ', 1));
+  highest bigint := (SELECT max(id::bigint) FROM unnest(ids) AS id);
+BEGIN
+  IF highest > pg_sequence_last_value(mark) THEN
+    PERFORM pg_advisory_xact_lock(hashtext('shoal.raise_mark'), mark::oid::int);
+    PERFORM setval(mark, greatest(highest, pg_sequence_last_value(mark)));
+    RAISE SQLSTATE 'SH003';  -- Lets go of the lock. No rollback undoes setval.
+  END IF;
+EXCEPTION WHEN SQLSTATE 'SH003' THEN
+  RETURN;
+END $$;
+
+-- Home may have drawn ids by itself, as for a trigger. Says whether they are as good as fresh.
+CREATE FUNCTION shoal.adopt_ids(index bigint, ids bigint[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  tally regclass := to_regclass('shoal.drawn_' || index);
+BEGIN
+  IF tally IS NULL THEN
+    RETURN false;
+  END IF;
+  PERFORM pg_advisory_xact_lock(hashtext('shoal.draw_ids'), tally::oid::int);
+  PERFORM setval(tally, max(id)) FROM unnest(ids) AS id
+  HAVING min(id) > greatest(pg_sequence_last_value(tally),
+                            pg_sequence_last_value(to_regclass('shoal.mark_' || index)));
+  RAISE SQLSTATE 'SH003';  -- Lets go of the lock.
+EXCEPTION WHEN SQLSTATE 'SH003' THEN
+  RETURN FOUND;
+END $$;
 
 -- On the rows' shard; the items are those of shoal.watch_index. An updated row may be on its way
 -- to another shard, where it would meet itself, and is not here to be asked for later.
@@ -13,7 +73,16 @@ DECLARE
   known text[] := shoal.evaluate(g.relation, quote_ident(shoal.id_name(g)), items);
   ids text[] := ARRAY(SELECT known[n][1] FROM generate_subscripts(items, 1) n
                       WHERE starts_with(items[n], '+'));
+  updated text := (SELECT max(known[n][1]::bigint) FROM generate_subscripts(items, 1) n
+                   WHERE starts_with(items[n], '~'));
 BEGIN
+  -- The rows of a new index have raised no marks yet.
+  IF subject = g.id::text AND shoal.adopt_ids(g.id, ids::bigint[]) THEN
+    ids := '{}';
+  END IF;
+  PERFORM shoal.raise_mark(subject, ids, here);
+  PERFORM shoal.send(s.id, 'raise_mark', subject, ARRAY[updated])
+  FROM shoal.shard s WHERE updated IS NOT NULL;
   PERFORM shoal.send(s.id, 'find_ids', subject, ids) FROM shoal.shard s WHERE s.id <> here;
   PERFORM shoal.send(s.id, 'try_rows', subject, array_agg(substr(items[n], 2)))
   FROM generate_subscripts(items, 1) n, shoal.shard s
@@ -37,6 +106,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
   g shoal.global_index := shoal.index_named(subject);
 BEGIN
+  PERFORM shoal.raise_mark(subject, ids, sender);
   IF shoal.sees_latest_commits() AND NOT EXISTS (
        SELECT FROM pg_locks WHERE relation = g.relation AND mode = 'RowExclusiveLock'
                               AND pid IS DISTINCT FROM pg_backend_pid()) THEN

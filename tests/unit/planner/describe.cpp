@@ -20,8 +20,9 @@ struct Describer {
   }
   std::string operator()(const Insert& insert) const {
     if (const auto shard = insert.route->whole(parameters)) return fmt::format("whole {}", *shard);
+    if (const Piece* piece = insert.route->with_id_parameters()) return "draw " + piece->sql;
     if (const auto query = insert.route->evaluation(parameters)) return "evaluate " + query->sql;
-    const InsertRoute::Split split = insert.route->split(parameters, {});
+    const InsertRoute::Split split = insert.route->split(parameters, {}, {});
     std::string text = fmt::format("split {}", split.row_pieces);
     for (const auto& [shard, piece] : split.pieces)
       text += fmt::format(" <{}> {}", shard, piece.sql);

@@ -73,7 +73,7 @@ TEST(Limits, LongListsArePlanned) {
 
   const Plan plan = plan_statement(
       "insert into items values " + repeat("(1, 0), (2, 0),", 50'000) + "(3, 0)", shop());
-  EXPECT_EQ(std::get<Insert>(plan.action).route->split({}, {}).pieces.size(), 3);
+  EXPECT_EQ(std::get<Insert>(plan.action).route->split({}, {}, {}).pieces.size(), 3);
 }
 
 TEST(Limits, NestingIsBounded) {
@@ -98,7 +98,7 @@ TEST(Limits, NestingIsBounded) {
 InsertRoute::Split split(std::string_view text, const Rows& evaluated,
                          const std::vector<Value>& parameters = {}) {
   const Plan plan = plan_statement(text, shop());
-  return std::get<Insert>(plan.action).route->split(parameters, evaluated);
+  return std::get<Insert>(plan.action).route->split(parameters, evaluated, {});
 }
 
 std::string hash_of(std::string_view key) {
