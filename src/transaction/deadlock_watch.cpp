@@ -48,7 +48,10 @@ void DeadlockWatch::become_victim(catalog::Deadlock deadlock) {
   verdict_ = std::move(deadlock);
   const auto until_done = std::make_shared<bool>();
   cancels_ = until_done;
-  participants_.cancel(until_done);
+  // Not only the busy ones: a Bind that was merely flushed may wait too.
+  for (auto& [shard, member] : participants_.held()) {
+    if (!member.prepared && !member.connection->broken()) member.connection->cancel(until_done);
+  }
 }
 
 Error DeadlockWatch::error() const {

@@ -51,12 +51,13 @@ def outcomes(futures):
 
 def test_each_kind_of_cycle_has_one_victim(cluster, db, accounts, routers, pool):
     a, b, c, d = accounts
-    for table in "ring", "fresh", "locked", "advised":
+    for table in "ring", "fresh", "locked", "advised", "one", "two":
         db.execute(f"CREATE TABLE {table} (id bigint PRIMARY KEY, n int)")
         db.execute(f"SELECT shoal.distribute('{table}', 'id')")
     for table in "ring", "advised":
         db.execute(f"INSERT INTO {table} SELECT id, 0 FROM accounts")
-    db.execute("CREATE TABLE at_home (id int)")
+    db.execute("CREATE TABLE at_home (id int); CREATE TABLE users (id bigint, email text UNIQUE)")
+    db.execute("SELECT shoal.distribute('users', 'id')")
     ring = [f"UPDATE ring SET n = n + 1 WHERE id = {key}" for key in (b, c, d)]
     cycles = [
         [UPDATE.format(a), UPDATE.format(b)],
@@ -65,11 +66,12 @@ def test_each_kind_of_cycle_has_one_victim(cluster, db, accounts, routers, pool)
         ["SELECT pg_advisory_xact_lock(1)", f"UPDATE advised SET n = 1 WHERE id = {c}"],
         ["LOCK at_home", f"INSERT INTO locked VALUES ({d})"],
     ]
+    wants = [cycle[1:] + cycle[:1] for cycle in cycles]
+    sign_up = "INSERT INTO users VALUES ({}, '{}')".format
+    cycles += [[sign_up(a, "p"), sign_up(b, "q")], ["LOCK one", "LOCK two"]]
+    wants += [[sign_up(c, "q"), sign_up(d, "p")], ["TABLE two", "TABLE one"]]
     held = [hold(routers, cycle) for cycle in cycles]
-    races = [
-        race(pool, connections, cycle[1:] + cycle[:1])
-        for connections, cycle in zip(held, cycles, strict=True)
-    ]
+    races = [race(pool, *pair) for pair in zip(held, wants, strict=True)]
     results = [outcomes(futures) for futures in races]
     assert results == [[""] * (len(cycle) - 1) + ["40P01"] for cycle in cycles]
     assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (10002,)
@@ -122,7 +124,8 @@ def test_a_cycle_within_one_shard_is_left_to_it(cluster, db, accounts, routers, 
     writes = [UPDATE.format(key) for (key,) in db.execute(local)]
     connections = hold(routers, [f"SELECT count(*) FROM accounts; {write}" for write in writes])
     assert outcomes(race(pool, connections, writes[::-1])) == ["", "40P01"]
-    assert not any("deadlock" in router.log.read_text()[-200:] for router in routers[1:])
+    assert "deadlock detected" in cluster.shards[1].log.read_text()
+    assert "deadlock" not in routers[1].log.read_text()
 
 
 def test_long_waits_in_order_have_no_victim(cluster, db, accounts, routers, pool):

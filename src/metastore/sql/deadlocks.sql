@@ -67,7 +67,10 @@ BEGIN
              WHEN 'advisory' THEN format('advisory lock [%s,%s]', l.classid, l.objid)
              WHEN 'relation' THEN 'relation ' || l.relation
              ELSE l.locktype END) AS description
-    FROM lock l JOIN backend b USING (pid) WHERE l.waitstart IS NOT NULL
+    FROM lock l JOIN backend b USING (pid)
+    -- A wait that the server is just checking is left out, or each of us might choose a victim.
+    WHERE now() - l.waitstart - current_setting('deadlock_timeout')::interval
+          NOT BETWEEN '-60 ms' AND '20 ms'
   )
   SELECT w.leader, w.session, w.waitstart, w.description, b.pid, b.held_by, b.xact_start
   FROM waiting w, unnest(w.pids) AS blocking (pid) JOIN backend b USING (pid)
