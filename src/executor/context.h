@@ -59,6 +59,7 @@ struct Context {
     int depth = 0;
     bool spans_shards = false;
     bool warned = false;
+    bool looks_up = false;  // By a global index, which shoal.cross_shard lets pass.
     std::size_t bytes_from_steps = 0;
   };
   Running running;
