@@ -11,6 +11,7 @@
 #include "base/values.h"
 #include "catalog/code.h"
 #include "catalog/effects.h"
+#include "catalog/foreign_key.h"
 #include "placement/keyspace.h"
 
 // An immutable picture of the cluster and its schema, shared between threads.
@@ -82,7 +83,9 @@ struct Relation {
   std::vector<Index> indexes;
   std::string view_sql;  // A view's or materialized view's query, schema-qualified.
   std::string acts_as;   // A view's owner, unless it reads with its invoker's rights.
+  std::vector<ForeignKey> foreign_keys;
   bool row_security = false;
+  bool partitioned = false;
   Oid oid = 0;  // On the home shard.
 
   // Sharded tables and their partitions only.

@@ -93,6 +93,7 @@ class Loader {
     read_placements();
     read_clock_roles();
     read_watches();
+    read_foreign_keys();
     read_global_indexes();
     read_triggers();
     inherit_from_reached();
@@ -184,6 +185,7 @@ class Loader {
       draft.relation.oid = row[0];
       draft.relation.name = row[2];
       draft.relation.kind = kind_of(letter_of(row[3]));
+      draft.relation.partitioned = letter_of(row[3]) == 'p';
       draft.relation.row_security = row[4];
       draft.relation.acts_as = text_of(row[5]);
       catalog_.has_sequences |= draft.relation.kind == RelationKind::sequence;
@@ -298,6 +300,21 @@ class Loader {
       watch.deletes |= row[2].get<bool>();
       for (const Json& number : row[3])
         watch.columns.push_back(draft.relation.columns.at(draft.position_of(number)).name);
+    }
+  }
+
+  void read_foreign_keys() {
+    for (const Json& row : rows("foreign_keys")) {
+      ForeignKey key{.name = row[1],
+                     .parent = row[3],
+                     .crosses_shards = row[5],
+                     .same_key = row[6],
+                     .deferrable_triggers = text_of(row[7])};
+      Draft& child = drafts_.at(row[0].get<Oid>());
+      for (const Json& number : row[2]) key.columns.push_back(child.position_of(number));
+      for (const Json& number : row[4])
+        key.parent_columns.push_back(drafts_.at(key.parent).position_of(number));
+      child.relation.foreign_keys.push_back(std::move(key));
     }
   }
 

@@ -38,6 +38,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set) {
   origin.connection->send_query(portal.text());
   auto outcome = co_await relay_answer(context, portal, origin);
   co_await participants.run_everywhere(std::string(portal.text()), &origin);
+  if (!set.further_sql.empty()) co_await participants.run_everywhere(set.further_sql);
 
   const auto is_mode = [](const std::string& name) { return name.starts_with("transaction_"); };
   if (origin.begun && std::ranges::any_of(set.names, is_mode))

@@ -20,7 +20,9 @@ bool ignores_catalog(const Planned& planned) {
   if (const auto* ddl = std::get_if<planner::Broadcast>(&planned.plan.action)) {
     return ddl->changes_catalog && !ddl->needs_fresh_catalog;
   }
-  return is_any<planner::Empty, planner::TransactionControl, planner::Set>(planned.plan);
+  if (const auto* set = std::get_if<planner::Set>(&planned.plan.action))
+    return !set->names_constraints;
+  return is_any<planner::Empty, planner::TransactionControl>(planned.plan);
 }
 
 bool same_columns(std::string_view before, std::string_view after) {

@@ -66,7 +66,7 @@ void forget_decisions(const std::vector<Address>& shards, const std::stop_token&
   std::vector<std::string> snapshots;
   for (const Address& address : shards) {
     servers.emplace_back(address, kTimeout, stop);
-    servers.back().query("SELECT shoal.fold_tallies()");
+    servers.back().query("SELECT shoal.fold_tallies(), shoal.forget_links()");
     snapshots.push_back(servers.back().value("SELECT pg_current_snapshot()"));
   }
 

@@ -43,6 +43,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/indexes.sql.inc"
     ,
+#include "metastore/sql/foreign_keys.sql.inc"
+    ,
 #include "metastore/sql/checks.sql.inc"
     ,
 #include "metastore/sql/capture.sql.inc"
@@ -60,6 +62,16 @@ constexpr const char* kScripts[] = {
 #include "metastore/sql/uniqueness.sql.inc"
     ,
 #include "metastore/sql/unique_ids.sql.inc"
+    ,
+#include "metastore/sql/foreign_key_queries.sql.inc"
+    ,
+#include "metastore/sql/foreign_key_links.sql.inc"
+    ,
+#include "metastore/sql/foreign_key_checks.sql.inc"
+    ,
+#include "metastore/sql/foreign_key_validation.sql.inc"
+    ,
+#include "metastore/sql/foreign_key_triggers.sql.inc"
     ,
 #include "metastore/sql/reconcile.sql.inc"
     ,

@@ -4,6 +4,7 @@
 
 #include "auth/scram.h"
 #include "base/text.h"
+#include "planner/foreign_keys.h"
 #include "planner/refusal.h"
 
 namespace shoal::planner {
@@ -43,61 +44,12 @@ bool calls_functions(const sql::Query& fills) {
       fills.outputs, [](const sql::Target& fill) { return !to_constant(fill.value, true); });
 }
 
-bool is_key(const catalog::Relation& table, const std::string& column, const Names& names) {
-  return names.spelling(column) == table.columns[table.key[0]].name;
-}
-
 void check_fills(const catalog::Relation& table, const catalog::Effects& fills) {
   if (fills.needs_home) {
     throw unsupported("cannot fill the rows of sharded table " + quoted(table.name) +
                           " with values that only the home shard can compute",
                       "Add the column without a default, then set its default.");
   }
-}
-
-bool pairs_shard_keys(const sql::ForeignKey& key, const catalog::Relation& child,
-                      const catalog::Relation& parent, const Names& names) {
-  std::size_t at = 0;
-  while (at < key.columns.size() && !is_key(child, key.columns[at], names)) ++at;
-  if (at == key.columns.size() || child.keyspace != parent.keyspace) return false;
-  if (at < key.parent_columns.size()) return is_key(parent, key.parent_columns[at], names);
-  return std::ranges::any_of(parent.indexes, [&](const catalog::Index& index) {
-    return index.unique && index.columns.size() == key.columns.size() &&
-           index.columns[at] == parent.key[0];
-  });
-}
-
-// Foreign keys are judged at commit, when all tables are placed. Validation cannot wait so long.
-std::optional<Error> find_unenforceable_key(const sql::Definition& definition, Resolved child,
-                                            const Names& names) {
-  if (child.relation == nullptr || !names.has_several_shards()) return std::nullopt;
-  for (const sql::ForeignKey& key : definition.foreign_keys) {
-    const Resolved parent = names.find(key.parent);
-    if (parent.relation == nullptr || parent.is(Distribution::reference) ||
-        (parent.is(Distribution::home) && child.is(Distribution::home)) ||
-        (parent.is(Distribution::sharded) && child.is(Distribution::sharded) &&
-         pairs_shard_keys(key, *child.relation, *parent.relation, names))) {
-      continue;
-    }
-    return unsupported("cannot enforce a foreign key from " + quoted(child.relation->name) +
-                           " to " + quoted(parent.relation->name) + " across shards",
-                       "Replicate the referenced table first, or distribute both tables in one "
-                       "keyspace, by columns that the foreign key pairs.");
-  }
-  return std::nullopt;
-}
-
-// The conditions of Shoal's triggers name columns, and so would stop them from changing. Installing
-// the map brings the triggers back, and checks the new types and the rows.
-std::string drop_column_guards(const sql::Definition& definition, const catalog::Relation& table,
-                               const Names& names) {
-  std::string columns;
-  for (const std::string& column : definition.replaced_columns)
-    columns += (columns.empty() ? "" : ", ") + quote_literal(names.spelling(column));
-  if (columns.empty()) return "";
-  const std::string name = quote_name(table.schema) + "." + quote_name(table.name);
-  return names.client_text("SELECT shoal.drop_column_guards(" + quote_literal(name) + ", ARRAY[" +
-                           columns + "]::pg_catalog.name[])");
 }
 
 Broadcast plan_change(const sql::Definition& definition, const Request& request) {
@@ -107,10 +59,9 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
   Broadcast action{.changes_catalog = definition.kind != sql::Definition::Kind::lock &&
                                       definition.kind != sql::Definition::Kind::maintenance,
                    .transactional = definition.transactional,
-                   .needs_fresh_catalog = !definition.foreign_keys.empty() ||
-                                          !definition.replaced_columns.empty() ||
-                                          calls_functions(definition.fills),
-                   .unenforceable_key = find_unenforceable_key(definition, table, names)};
+                   .needs_fresh_catalog =
+                       !definition.foreign_keys.empty() || !definition.replaced_columns.empty() ||
+                       !definition.validated.empty() || calls_functions(definition.fills)};
   const Plan fills = plan_of(analyze(definition.fills, request.text, names).footprint, request);
   if (fills.effects.calls_routed && names.has_several_shards()) {
     throw unsupported("cannot fill a column with a function that uses sharded tables",
@@ -120,8 +71,14 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
     if (names.has_several_shards()) check_fills(*table.relation, fills.effects);
     action.checks_rows = definition.adds_unique || !definition.replaced_columns.empty();
   }
-  if (table.relation != nullptr && (table.is(Distribution::sharded) || table.relation->watch.any()))
-    action.preparation_sql = drop_column_guards(definition, *table.relation, names);
+  // The conditions of Shoal's triggers name columns, and so would stop them from changing.
+  // Installing the map brings the triggers back, and checks the new types and the rows.
+  if (table.relation != nullptr && !definition.replaced_columns.empty() &&
+      (table.is(Distribution::sharded) || table.relation->watch.any())) {
+    action.preparation_sql =
+        call_on_table("drop_column_guards", *table.relation, {definition.replaced_columns}, names);
+  }
+  plan_foreign_keys(definition, table, request, action);
   // The other shards' idle copies may stand outside the new bounds.
   if (definition.bounds_sequence)
     action.shard_sql = std::string(request.text.substr(0, request.end())) + " RESTART";
@@ -217,6 +174,20 @@ Plan broadcast(Broadcast action, Plan plan) {
   plan.effects.changes_schema = action.changes_catalog;
   plan.action = std::move(action);
   return plan;
+}
+
+std::string call_on_table(std::string_view function, const catalog::Relation& table,
+                          std::initializer_list<std::vector<std::string>> lists,
+                          const Names& names) {
+  std::string sql = "SELECT shoal." + std::string(function) + "(" +
+                    quote_literal(quote_name(table.schema) + "." + quote_name(table.name));
+  for (const auto& list : lists) {
+    std::string items;
+    for (const std::string& name : list)
+      items += (items.empty() ? "" : ", ") + quote_literal(names.spelling(name));
+    sql += ", ARRAY[" + items + "]::pg_catalog.name[]";
+  }
+  return names.client_text(sql + ");");
 }
 
 void protect_own_schema(std::string_view schema) {

@@ -10,6 +10,11 @@ Plan on_home(Plan plan = {});
 Plan temporary(Plan plan = {});
 Plan broadcast(Broadcast action, Plan plan = {});
 
+// A statement that calls one of Shoal's functions with a table, and lists of the client's names.
+std::string call_on_table(std::string_view function, const catalog::Relation& table,
+                          std::initializer_list<std::vector<std::string>> lists,
+                          const Names& names);
+
 // Throws 0A000 for schema shoal.
 void protect_own_schema(std::string_view schema);
 

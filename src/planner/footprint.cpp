@@ -66,7 +66,7 @@ bool note_administration(std::string_view name, Footprint& footprint) {
                       "The cluster is managed with shoal.add_shard, distribute and replicate.");
   }
   if (!is_one_of(name, {"distribute", "replicate", "add_shard", "route_function", "create_index",
-                        "drop_index"}))
+                        "drop_index", "scope_foreign_key"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= name == "add_shard";

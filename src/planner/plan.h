@@ -158,6 +158,8 @@ struct Set {
   std::vector<std::string> names;  // Lower case. Empty for RESET ALL and SET CONSTRAINTS.
   bool local = false;              // Ends with the transaction.
   bool to_default = false;         // RESET, or SET ... TO DEFAULT.
+  bool names_constraints = false;
+  std::string further_sql;  // For each shard to run next, if not empty.
 };
 
 struct TransactionControl {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "planner/foreign_keys.h"
 #include "planner/statements.h"
 
 namespace shoal::planner {
@@ -141,7 +142,9 @@ Plan plan_command(const sql::Command& command, const Request& request) {
     case Kind::show:
       return returning_rows(without_snapshot(Routed{{any_shard_route()}}));
     case Kind::set_constraints:
-      return without_snapshot(Set{.local = true});
+      return without_snapshot(Set{.local = true,
+                                  .names_constraints = !command.constraints.empty(),
+                                  .further_sql = key_deferral_sql(command, request.names)});
     case Kind::load:
       throw unsupported("LOAD is not supported",
                         "List the library in session_preload_libraries on every shard.");

@@ -108,8 +108,6 @@ def test_partitions_are_sharded_whenever_they_come_and_after_they_go(cluster, db
         ["CREATE TABLE t (k int, id int PRIMARY KEY DEFERRABLE)"],
         ["CREATE TABLE t (k int, flags bit(8), UNIQUE (flags) INCLUDE (k))"],
         ["CREATE TABLE t (k int, span int4range, EXCLUDE USING gist (span WITH &&))"],
-        ["CREATE TABLE p (id int PRIMARY KEY)", "CREATE TABLE t (k int REFERENCES p)"],
-        ["CREATE TABLE t (k int PRIMARY KEY)", "CREATE TABLE c (k int REFERENCES t)"],
         [
             "CREATE TABLE t (k int)",
             "CREATE VIEW v AS TABLE t",
@@ -138,7 +136,6 @@ def test_related_tables_are_judged_together_at_commit(cluster, db):
     db.execute("SELECT shoal.wait(shoal.distribute('p', 'k'))")
     db.execute("COMMIT")
     assert cluster.home.sql("SELECT keyspace FROM shoal.tables") == [("integer",)] * 2
-    refused(db.execute, "ALTER TABLE c ADD FOREIGN KEY (other) REFERENCES p")
     refused(db.execute, "ALTER TABLE c ADD UNIQUE (other) DEFERRABLE")
     refused(db.execute, "ALTER TABLE c DROP k CASCADE")
     refused(db.execute, "SELECT shoal.distribute('c', 'other')", "already distributed")

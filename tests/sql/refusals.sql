@@ -4,11 +4,7 @@
 -- @refused
 ALTER TABLE customers ADD UNIQUE (name) DEFERRABLE;
 -- @refused
-ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES customers;
--- @refused
-ALTER TABLE notes ADD FOREIGN KEY (id) REFERENCES customers;
--- @refused
-ALTER TABLE orders ADD COLUMN note int DEFAULT 1 REFERENCES notes;
+ALTER TABLE countries ADD customer bigint REFERENCES customers;
 -- @refused
 UPDATE customers SET id = id + 1000;
 -- @refused

@@ -4,7 +4,7 @@ DO $$
 DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
                                  next_identity, snowflake, uuidv7,
-                                 create_index, drop_index}';
+                                 create_index, drop_index, scope_foreign_key}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
@@ -23,19 +23,23 @@ DECLARE
                                    attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
-                                   exchange, index_shards, add_mark, raise_barrier}';
+                                   exchange, index_shards, add_mark, raise_barrier,
+                                   explain_violation}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,
                                   key_condition, sees_latest_commits, drop_column_guards,
-                                  run_on_path, end_trial}';
+                                  run_on_path, end_trial, announce_deferral, pause_keys,
+                                  begin_validation}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,
-                                       convert_materialized_view, exchange, watch_index}';
+                                       convert_materialized_view, exchange, watch_index,
+                                       watch_key, require_same_key}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
                                                       admit_shards, joining_shards,
+                                                      begin_validation, scope_foreign_key,
                                                       drain_changes, refuse_undrained}';
   grantee text;
   f record;

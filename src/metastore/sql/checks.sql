@@ -45,25 +45,6 @@ SELECT format('cannot enforce %s across the shards of %s: %s', index, relation, 
               key_name)
 FROM shoal.keyless_index WHERE obstacle IS NOT NULL;
 
-CREATE VIEW shoal.foreign_key_problem (message, hint) AS
-SELECT format('cannot enforce foreign key %I from %s to %s across shards',
-              c.conname, c.conrelid::regclass, c.confrelid::regclass),
-       CASE WHEN parent.relation IS NULL AND child.keyspace IS NULL
-            THEN format('Replicate %s too, in the same transaction.', c.confrelid::regclass)
-            WHEN parent.relation IS NULL
-            THEN format('Replicate %s, or distribute it by the matching column, in the same '
-                        'transaction.', c.confrelid::regclass)
-            ELSE 'Distribute both tables in one keyspace and one transaction, by columns that the '
-                 'foreign key pairs, or drop the foreign key.' END
-FROM pg_constraint c
-LEFT JOIN shoal.placed_table child ON child.relation = c.conrelid
-LEFT JOIN shoal.placed_table parent ON parent.relation = c.confrelid
-WHERE c.contype = 'f' AND CASE
-  WHEN parent.relation IS NULL THEN child.relation IS NOT NULL
-  WHEN parent.keyspace IS NULL THEN false
-  ELSE (child.keyspace = parent.keyspace
-        AND c.conkey[array_position(c.confkey, parent.key[1])] = child.key[1]) IS NOT TRUE END;
-
 CREATE VIEW shoal.materialized_view_problem (message, hint) AS
 SELECT format('materialized view %s cannot begin to read the distributed table %s', view, source),
        'Drop the materialized view first, and create it again afterwards, through a router.'

@@ -10,6 +10,7 @@ RETURN json_build_object(
   'shards', (SELECT json_agg(s) FROM shoal.shard s),
   'keyspaces', (SELECT coalesce(json_agg(k), '[]') FROM shoal.keyspace k),
   'slots', (SELECT coalesce(json_agg(p), '[]') FROM shoal.placement p),
+  'scopes', shoal.describe_scopes(),
   'tables', (SELECT coalesce(json_agg(t), '[]')
              FROM (SELECT relation, keyspace, shoal.column_names(relation, key) AS key
                    FROM shoal.placed_table JOIN pg_class ON oid = relation) AS t));
@@ -30,6 +31,7 @@ BEGIN
   FROM jsonb_to_recordset(placements -> 'tables')
        AS t (relation regclass, keyspace text, key name[])
   WHERE relation NOT IN (SELECT p.relation FROM shoal.placed_table p);
+  PERFORM shoal.store_scopes(placements -> 'scopes');
 
   PERFORM FROM shoal.shard s JOIN shoal.cluster c ON c.shard = s.id AND c.instance = s.instance;
   IF NOT FOUND THEN

@@ -182,6 +182,7 @@ BEGIN
   PERFORM shoal.reconcile_marks();
   PERFORM shoal.reconcile_triggers();
   PERFORM shoal.reconcile_owners();
+  PERFORM shoal.reconcile_foreign_keys();
   IF shoal.this_shard() <> 0 THEN
     FOR repair IN
       SELECT statement FROM shoal.read_guard_repair

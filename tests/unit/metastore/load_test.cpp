@@ -27,6 +27,7 @@ constexpr std::string_view kDocument = R"json({
   "triggers": null,
   "clock_roles": null,
   "watches": null,
+  "foreign_keys": null,
   "global_indexes": null,
   "operators": null})json";
 
