@@ -100,6 +100,17 @@ bool reaches_by_index(const Analysis& analysis) {
   return analysis.tables.size() <= kMaxQuickTables && IndexReach(analysis).reaches_all();
 }
 
+std::shared_ptr<const Route> destination_of(const Analysis& analysis, const Names& names) {
+  if (analysis.key_assignments.empty() || !names.has_several_shards()) return nullptr;
+  KeyRoute::Parts parts{names.context().catalog, names.encodings()};
+  for (const Analysis::Assignment& assignment : analysis.key_assignments) {
+    parts.tables.push_back(
+        {assignment.table, types::KeyUse::store, static_cast<TermId>(parts.terms.size())});
+    parts.terms.push_back({.values = {assignment.value}});
+  }
+  return std::make_shared<KeyRoute>(std::move(parts));
+}
+
 KeyRoute::Parts route_parts(Analysis& analysis, const Names& names) {
   KeyRoute::Parts parts{names.context().catalog, names.encodings()};
   const auto own_rows =
@@ -110,11 +121,6 @@ KeyRoute::Parts route_parts(Analysis& analysis, const Names& names) {
     parts.tables.push_back({table.relation,
                             table.inserted ? types::KeyUse::store : types::KeyUse::compare,
                             analysis.facts.resolve(table.key())});
-  }
-  for (Analysis::Assignment& assignment : analysis.key_assignments) {
-    parts.assignments.push_back(
-        {{assignment.table, types::KeyUse::compare, analysis.facts.resolve(assignment.key)},
-         std::move(assignment.value)});
   }
   parts.terms = analysis.facts.take_terms();
   parts.includes_home = analysis.footprint.home_only.has_value();

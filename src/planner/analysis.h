@@ -7,6 +7,7 @@
 #include "planner/bindings.h"
 #include "planner/facts.h"
 #include "planner/footprint.h"
+#include "planner/lookup.h"
 #include "planner/route.h"
 
 namespace shoal::planner {
@@ -16,6 +17,7 @@ struct TableUse {
   const catalog::Relation* relation = nullptr;  // Null if the catalog does not have it.
   Var first_column = 0;                         // The others follow in order.
   bool inserted = false;
+  bool locked = false;  // Or changed.
 
   Var key() const { return first_column + static_cast<Var>(relation->key[0]); }
 };
@@ -33,10 +35,10 @@ struct Analysis {
   std::vector<TableUse> tables;
   struct Assignment {
     const catalog::Relation* table;
-    Var key;
     Constant value;
   };
-  std::vector<Assignment> key_assignments;
+  std::vector<Assignment> key_assignments;  // Those of constants.
+  std::optional<Lookup> lookup;
   // The first thing that keeps the shards' results from simply being put one after another.
   std::string obstacle;
   bool adds_up = false;               // They are to be added instead.
@@ -58,7 +60,8 @@ struct AnalysisOptions {
   bool may_split = false;
   // Another step repeats the outermost query's grouping, DISTINCT, ORDER BY and LIMIT.
   bool is_part = false;
-  bool binds = false;  // Fill in `bindings`.
+  bool binds = false;     // Fill in `bindings`.
+  bool looks_up = false;  // Fill in `lookup`.
 };
 
 // False if escapes or masking may have changed the bytes of non-ASCII strings in the tree.
@@ -69,6 +72,9 @@ Analysis analyze(const sql::Query& query, std::string_view text, const Names& na
 
 // True if every table is reached through an index by equality or a short IN.
 bool reaches_by_index(const Analysis& analysis);
+
+// Null if the statement assigns no constant to a shard key.
+std::shared_ptr<const Route> destination_of(const Analysis& analysis, const Names& names);
 
 // Consumes the facts. The rows of a split INSERT ... VALUES are left out.
 KeyRoute::Parts route_parts(Analysis& analysis, const Names& names);

@@ -110,7 +110,9 @@ Source Analyzer::relation(const From& from, const Resolved& resolved, Access acc
   footprint().add_read(resolved, from.table.name);
   if (access.locked) footprint().add_lock(resolved);
   if (access.written) footprint().add_write(resolved, *names_, events_);
-  return named(stored_table(resolved, false), from, name, std::move(schema));
+  Rowset rows = stored_table(resolved, false);
+  result_.tables.back().locked = access.locked || access.written;
+  return named(std::move(rows), from, name, std::move(schema));
 }
 
 Rowset Analyzer::stored_table(const Resolved& resolved, bool inserted) {

@@ -101,6 +101,7 @@ Rowset Analyzer::select(const sql::Query& query, const Scope& scope, Access acce
   const Mark end = mark();
   const Scope inside = scope.with(source);
   if (query.where) filter(condition(*query.where, inside), begin, end);
+  find_lookup(query, source);
 
   const bool returned_sets = std::exchange(footprint().returns_sets, false);
   Rowset rows{outputs(query, inside), single_group(source, begin)};

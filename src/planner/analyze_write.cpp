@@ -2,6 +2,7 @@
 
 #include "planner/analyzer.h"
 #include "planner/refusal.h"
+#include "planner/row_triggers.h"
 
 namespace shoal::planner {
 namespace {
@@ -30,13 +31,17 @@ void name_by_position(const catalog::Relation& table, Fields& given) {
   }
 }
 
-bool is_watched(const sql::Query& query, const catalog::Watch& watch, const Names& names) {
+// The shard key is judged by the value that it is given.
+bool is_watched(const sql::Query& query, const catalog::Relation& table, const Names& names) {
+  const catalog::Watch& watch = table.watch;
   const auto is_seen = [&](const auto& change) {
     if (change.verb != Verb::update)
       return change.verb == Verb::insert ? watch.inserts
                                          : change.verb == Verb::remove && watch.deletes;
     return std::ranges::any_of(change.assignments, [&](const sql::Target& assignment) {
-      return std::ranges::count(watch.columns, names.spelling(assignment.name)) > 0;
+      const std::string name = names.spelling(assignment.name);
+      return std::ranges::count(watch.columns, name) > 0 &&
+             (table.key.empty() || name != table.columns[table.key[0]].name);
     });
   };
   return is_seen(query) || std::ranges::any_of(query.branches, is_seen);
@@ -52,7 +57,7 @@ unsigned event_of(Verb verb) {
 
 Rowset Analyzer::write(const sql::Query& query, const Scope& scope) {
   if (const catalog::Relation* table = names_->find(query.target->table).relation)
-    footprint().effects.sends_errands |= is_watched(query, table->watch, *names_);
+    footprint().effects.sends_errands |= is_watched(query, *table, *names_);
   events_ = event_of(query.verb);
   for (const sql::Branch& branch : query.branches) events_ |= event_of(branch.verb);
   if (query.verb == Verb::insert) return insert(query, scope);
@@ -89,12 +94,16 @@ Rowset Analyzer::change(const sql::Query& query, const Scope& scope) {
   const Mark end = mark();
   const Scope inside = scope.with(source);
   if (query.where) filter(condition(*query.where, inside), begin, end);
-  assign(query.assignments, changed, inside);
+  find_lookup(query, source);
+  if (assign(query.assignments, changed, inside)) forget_key(changed, source);
   return returning(query, inside, single_group(source, begin));
 }
 
-void Analyzer::assign(const std::vector<sql::Target>& assignments, const Target& target,
+bool Analyzer::assign(const std::vector<sql::Target>& assignments, const Target& target,
                       const Scope& scope) {
+  bool changes_key = !assignments.empty() && target.sharded != nullptr &&
+                     triggers_assign_key(*target.sharded, names_->catalog());
+  footprint().effects.sends_errands |= changes_key;
   for (const sql::Target& assignment : assignments) {
     walk(assignment.value, scope);
     const std::string name = names_->spelling(assignment.name);
@@ -113,12 +122,32 @@ void Analyzer::assign(const std::vector<sql::Target>& assignments, const Target&
     if (value != nullptr && std::ranges::count(facts_.sources(assigned->var), value->var) > 0) {
       continue;
     }
-    if (auto fixed = constant(assignment.value)) {
-      result_.key_assignments.push_back({target.sharded, assigned->var, std::move(*fixed)});
-    } else {
-      footprint().refuse(changes_key(*target.sharded));
-    }
+    assign_key(*target.sharded, assignment.value);
+    changes_key = true;
   }
+  return changes_key;
+}
+
+// A constant is mostly the key that the row has, so it opens no block unless the row must leave its
+// shard. Other errands then make the statement start over, which it cannot once it has sent rows.
+void Analyzer::assign_key(const catalog::Relation& table, const sql::Expr& value) {
+  std::optional<Constant> fixed = constant(value);
+  const bool is_key_watched =
+      std::ranges::count(table.watch.columns, table.columns[table.key[0]].name) > 0;
+  footprint().effects.sends_errands |= !fixed || (is_key_watched && !top_->outputs.empty());
+  if (fixed) result_.key_assignments.push_back({&table, std::move(*fixed)});
+}
+
+// RETURNING shows the new key, which says nothing of the shard where it runs.
+void Analyzer::forget_key(const Target& target, Source& rows) {
+  const auto forget = [&](Fields& fields) {
+    for (Field& field : fields.list) {
+      const bool is_own = std::ranges::count(target.source.fields.list, field.var, &Field::var) > 0;
+      if (is_own && facts_.group_of(field.var)) field.var = unknown_variable();
+    }
+  };
+  forget(rows.fields);
+  for (Source::Table& table : rows.tables) forget(table.fields);
 }
 
 void Analyzer::use_default(const catalog::Relation& table, const catalog::Column& column) {
@@ -218,6 +247,7 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
     }
   }
 
+  Source returned = into.source;
   for (const sql::Branch& branch : query.branches) {
     Source both = into.source;
     both.tables.push_back({"", "excluded", into.source.fields});
@@ -225,9 +255,9 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
     const Scope inside = scope.with(both);
     walk(branch.arbiter, inside);
     if (branch.condition) walk(*branch.condition, inside);
-    assign(branch.assignments, into, inside);
+    if (assign(branch.assignments, into, inside)) forget_key(into, returned);
   }
-  return returning(query, scope.with(into.source), rows.groups);
+  return returning(query, scope.with(returned), rows.groups);
 }
 
 Rowset Analyzer::merge(const sql::Query& query, const Scope& scope) {
@@ -249,7 +279,7 @@ Rowset Analyzer::merge(const sql::Query& query, const Scope& scope) {
   for (const sql::Branch& branch : query.branches) {
     if (branch.condition) walk(*branch.condition, branch.matched ? matched : unmatched);
     if (branch.verb != Verb::insert) {
-      assign(branch.assignments, into, matched);
+      if (assign(branch.assignments, into, matched)) forget_key(into, both);
       continue;
     }
     Fields given;

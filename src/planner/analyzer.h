@@ -104,6 +104,9 @@ class Analyzer {
   // routed_call.cpp
   void place_call(const sql::Expr& call, const catalog::Function& function, const Scope& scope);
 
+  // analyze_lookup.cpp
+  void find_lookup(const sql::Query& query, const Source& source);
+
   // analyze_write.cpp
   Rowset write(const sql::Query& query, const Scope& scope);
   Rowset change(const sql::Query& query, const Scope& scope);
@@ -114,8 +117,11 @@ class Analyzer {
   Target target(const sql::From& from);
   Rowset store(const catalog::Relation& table, const Fields& given, const Rowset& rows,
                sql::Overriding overriding, bool fills_defaults);
-  void assign(const std::vector<sql::Target>& assignments, const Target& target,
+  // Says whether the shard key may change.
+  bool assign(const std::vector<sql::Target>& assignments, const Target& target,
               const Scope& scope);
+  void assign_key(const catalog::Relation& table, const sql::Expr& value);
+  void forget_key(const Target& target, Source& rows);
   void use_default(const catalog::Relation& table, const catalog::Column& column);
 
   Mark mark() const { return {facts_.next_variable(), facts_.next_group()}; }

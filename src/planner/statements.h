@@ -45,6 +45,11 @@ Reach reach_of(Analysis& analysis, const Request& request);
 // explain.cpp
 Plan plan_explain(const sql::Statement& statement, const Request& request);
 
+// analyze_lookup.cpp
+// `whole` is the query's analysis. Null if it is no look-up.
+std::shared_ptr<const Lookup> plan_lookup(const sql::Query& query, const Analysis& whole,
+                                          const Request& request);
+
 // page.cpp
 bool reads_page_by_index(const sql::Query& query, const Analysis& analysis, const Names& names);
 
