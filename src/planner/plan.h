@@ -19,6 +19,8 @@
 // Parameter types given to a plan are built-in OIDs, the home shard's, or 0.
 namespace shoal::planner {
 
+struct Lookup;
+
 // Picks a statement's shards from its parameters.
 class Route {
  public:
@@ -88,6 +90,9 @@ struct Reach {
 struct Routed : Reach {
   // Each shard returns one row of counts and sums instead, to be added up column by column.
   bool adds_up = false;
+  std::shared_ptr<const Lookup> lookup;  // A way to fewer shards, if there is one.
+  std::vector<Oid> locked_tables;        // The sharded ones whose rows it changes or locks.
+  bool counts_its_work = false;          // It has changed nothing if its count is 0.
 };
 
 struct Insert {
@@ -257,6 +262,8 @@ struct Plan {
   // A Routed read that is quick by the same test, and free of side effects and locks.
   bool shareable = false;
   bool may_introspect = false;  // See introspection.h.
+  // The shards of the constants that it assigns to shard keys; null for none.
+  std::shared_ptr<const Route> destination;
   ClockUse clock;
   std::shared_ptr<const void> keep_alive;
 };
