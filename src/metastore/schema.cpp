@@ -55,6 +55,14 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/errands.sql.inc"
     ,
+#include "metastore/sql/passages.sql.inc"
+    ,
+#include "metastore/sql/moves.sql.inc"
+    ,
+#include "metastore/sql/arrivals.sql.inc"
+    ,
+#include "metastore/sql/ask_index.sql.inc"
+    ,
 #include "metastore/sql/guards.sql.inc"
     ,
 #include "metastore/sql/index_entries.sql.inc"

@@ -9,7 +9,7 @@ DECLARE
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
-                                   has_written_tables}';
+                                   has_written_tables, note_arrivals, passages}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
                                            pg_get_viewdef, measure, add_measures, measured,
                                            is_measured, measured_rows, add_counts, pg_relation_size,
@@ -23,7 +23,7 @@ DECLARE
                                    attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
-                                   exchange, index_shards, add_mark, raise_barrier,
+                                   exchange, exchange_rows, ask_index, add_mark, raise_barrier,
                                    explain_violation}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
@@ -35,12 +35,12 @@ DECLARE
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,
                                        convert_materialized_view, exchange, watch_index,
-                                       watch_key, require_same_key}';
+                                       watch_key, require_same_key, send_away, exchange_rows}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
                                                       admit_shards, joining_shards,
                                                       begin_validation, scope_foreign_key,
-                                                      drain_changes, refuse_undrained}';
+                                                      drain_changes, refuse_undrained, ask_index}';
   grantee text;
   f record;
 BEGIN

@@ -1,0 +1,233 @@
+-- A row whose new shard key belongs elsewhere. Its UPDATE has run here, with all its triggers, so
+-- it leaves and arrives without any. The router carries it once the statement has run on every
+-- shard, so that it is not updated twice.
+
+-- Rows on their way. None outlives its statement.
+CREATE UNLOGGED TABLE shoal.leaving_row (
+  xid xid8 DEFAULT pg_current_xact_id(),
+  serial bigint,
+  relation regclass NOT NULL,
+  tuple tid NOT NULL,
+  shard int NOT NULL,
+  image text NOT NULL,
+  PRIMARY KEY (xid, serial),
+  UNIQUE (tuple, relation, xid)
+);
+
+-- Deletes or inserts rows without firing triggers.
+CREATE FUNCTION shoal.change_silently(target regclass, statement text, items text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  replication_role text := current_setting('session_replication_role');
+  answer text[];
+BEGIN
+  PERFORM set_config('session_replication_role', 'replica', true),
+          set_config('shoal.moving', 'on', true);
+  answer := shoal.as_mover(target, statement, items);
+  PERFORM set_config('session_replication_role', replication_role, true),
+          set_config('shoal.moving', '', true);
+  RETURN answer;
+END $$;
+
+-- A superuser's own UPDATE has run the owner's code, and passed by policies that bind the owner.
+CREATE FUNCTION shoal.as_mover(target regclass, statement text, items text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+  IF (SELECT rolsuper FROM pg_roles WHERE rolname = shoal.caller()) THEN
+    RETURN shoal.run_on_path(statement, items, shoal.path_of(target));
+  END IF;
+  RETURN shoal.as_owner(target, statement, items);
+END $$;
+
+CREATE FUNCTION shoal.with_ancestors(target regclass) RETURNS SETOF regclass LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT target UNION SELECT relid FROM pg_partition_ancestors(target);
+END;
+
+-- The names in `code`, but for those of tables that it inserts into, which have their guards.
+CREATE FUNCTION shoal.names_read_by(code text) RETURNS SETOF name LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+  SELECT DISTINCT coalesce(replace(word[2], '""', '"'), lower(word[3]))::name
+  FROM regexp_matches(
+    CASE WHEN code ~* E'\\mexecute\\M' THEN code
+         ELSE regexp_replace(code, E'--[^\\n]*|''[^'']*''', ' ', 'g') END,
+    E'(insert\\s+into\\s+(?:[^\\s.(]+\\.)?)?(?:"((?:[^"]|"")+)"|(\\w+))', 'gi') AS word
+  WHERE word[1] IS NULL;
+END;
+
+-- A sharded table that an update's triggers or policies may read. They run on the row's old shard,
+-- where the new key has no rows.
+CREATE FUNCTION shoal.table_read_by_update(target regclass) RETURNS regclass
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    WITH RECURSIVE named (name) AS (
+      SELECT proname FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid
+      WHERE tgrelid IN (SELECT shoal.with_ancestors(target)) AND tgtype & 16 <> 0
+        AND tgenabled <> 'D' AND NOT tgisinternal
+      UNION
+      SELECT shoal.names_read_by(pg_get_expr(coalesce(polwithcheck, polqual), polrelid))
+      FROM pg_policy JOIN pg_class c ON c.oid = polrelid AND c.relrowsecurity
+      WHERE polrelid IN (SELECT shoal.with_ancestors(target)) AND polcmd IN ('r', 'w', '*')
+      UNION
+      SELECT shoal.names_read_by(code) FROM named, LATERAL (
+        SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
+        WHERE proname = name AND pronamespace IN (SELECT oid FROM shoal.user_schema)
+        UNION ALL
+        SELECT pg_get_viewdef(oid) FROM pg_class WHERE relname = name AND relkind = 'v') AS used (code)
+    )
+    SELECT relation FROM shoal.sharded_table JOIN pg_class c ON c.oid = relation
+    WHERE c.relname IN (SELECT name FROM named) LIMIT 1);
+END $$;
+
+CREATE FUNCTION shoal.refuse_move(target regclass, reason text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE 'cannot move a row of % to another shard: %', target, reason USING ERRCODE = '0A000',
+    HINT = 'Delete the row and insert it with the new key, in one transaction, through a router.';
+END $$;
+
+CREATE FUNCTION shoal.require_movable(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.refuse_move(target, reason) FROM (
+    SELECT 'the connection is not a router''s'
+    WHERE NOT EXISTS (SELECT FROM shoal.live_backend WHERE pid = pg_backend_pid())
+    UNION ALL
+    SELECT format('trigger %I would fire even for a replica', tgname)
+    FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid
+    WHERE tgrelid = target AND tgtype & 12 <> 0 AND tgenabled IN ('A', 'R')
+      AND pronamespace <> 'shoal'::regnamespace
+    UNION ALL
+    SELECT format('constraint %s is deferrable', indexrelid::regclass)
+    FROM pg_index WHERE indrelid = target AND NOT indimmediate
+    UNION ALL
+    SELECT format('its triggers or policies read %s, and would do so on the wrong shard', other)
+    FROM shoal.table_read_by_update(target) AS other WHERE other IS NOT NULL) AS obstacle (reason);
+END $$;
+
+-- Row security that binds the table's owner may hide a row from it.
+CREATE FUNCTION shoal.refuse_hidden_row(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.refuse_move(target, 'row security is forced on its owner')
+  FROM pg_class WHERE oid = target AND relrowsecurity AND relforcerowsecurity
+    AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = shoal.caller());
+END $$;
+
+-- Deletes the row, and returns {tuple, image, key} for it. Each silent change costs the session its
+-- cached plans, so once that has cost as much as a scan, the update's other rows go with it.
+CREATE FUNCTION shoal.take_rows(target regclass, tuple tid, slots int8multirange, taken bigint)
+RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+  placed shoal.sharded_table := (SELECT t FROM shoal.sharded_table t WHERE relation = target);
+  pages_worth_one_change constant int := 40;
+  others text := '';
+BEGIN
+  IF taken * pages_worth_one_change > pg_relation_size(target) / 8192 THEN
+    others := format('|| ARRAY(SELECT ctid FROM ONLY %s new WHERE age(xmin) <= 0 AND %s LIMIT 10000)',
+                     target, shoal.unowned_condition(placed.family, placed.key_name, slots));
+  END IF;
+  RETURN shoal.change_silently(target, format(
+    'WITH gone AS (DELETE FROM ONLY %s t WHERE t.ctid = ANY ($1::tid[] %s) '
+    'RETURNING ARRAY[t.ctid::text, concat(t.*), t.%I::text] AS line) SELECT array_agg(line) FROM gone',
+    target, others, placed.key_name), ARRAY[tuple::text]);
+END $$;
+
+CREATE FUNCTION shoal.is_leaving(target regclass, place tid) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+  RETURN pg_current_xact_id() IN (SELECT xid FROM shoal.leaving_row
+                                  WHERE tuple = place AND relation = target);
+END $$;
+
+-- The row goes at once, which keeps its foreign keys from being checked here. `slots` are this
+-- shard's.
+CREATE FUNCTION shoal.send_away(target regclass, place tid, slots text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  own xid8 := pg_current_xact_id();
+  last bigint := shoal.counter('shoal.last_leaving');
+  waiting bigint := last - shoal.counter('shoal.taken_leaving');
+  checked oid[];
+  gone text[];
+BEGIN
+  IF shoal.is_leaving(target, place) THEN
+    RETURN;
+  END IF;
+  checked := CASE waiting WHEN 0 THEN '{}' ELSE current_setting('shoal.movable') END;
+  IF target <> ALL (checked) THEN
+    PERFORM shoal.require_movable(target);
+    PERFORM set_config('shoal.movable', (checked || target::oid)::text, true);
+  END IF;
+  gone := shoal.take_rows(target, place, slots::int8multirange, waiting);
+  IF gone IS NULL THEN  -- It has changed again, and the newer version has a turn of its own.
+    PERFORM shoal.refuse_hidden_row(target);
+    RETURN;
+  END IF;
+  IF waiting = 0 THEN
+    PERFORM shoal.send(NULL, NULL, NULL, '{""}');  -- No commit until the router has come.
+    RAISE INFO USING ERRCODE = 'SH015', MESSAGE = 'this statement has rows for other shards';
+  END IF;
+  INSERT INTO shoal.leaving_row
+  SELECT own, last + n, target, gone[n][1]::tid, shoal.owner_of(target, gone[n][3]), gone[n][2]
+  FROM generate_subscripts(gone, 1) n;
+  PERFORM set_config('shoal.last_leaving', (last + array_length(gone, 1))::text, true);
+END $$;
+
+-- items[1] is the passage's token, and the rest are rows.
+CREATE FUNCTION shoal.receive_rows(subject text, items text[], sender int) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  target regclass := subject::regclass;
+BEGIN
+  PERFORM shoal.change_silently(target, format(
+    'WITH stored AS (INSERT INTO %1$s (%2$s) OVERRIDING SYSTEM VALUE '
+    'SELECT %2$s FROM unnest($1::%1$s[])) SELECT NULL::text[]',
+    target, shoal.stored_columns(target, '')), items[2:]);
+  PERFORM shoal.record_passage(target, sender, true, items[1]::bigint);
+  PERFORM shoal.send(NULL, 'check_arrivals', subject, items[2:])
+  WHERE EXISTS (SELECT FROM pg_constraint WHERE conrelid = target AND contype = 'f');
+END $$;
+
+-- As shoal.exchange, but only for rows: stores those in `parcel`, or hands over the next megabyte.
+CREATE FUNCTION shoal.exchange_rows(secret text, parcel text)
+RETURNS TABLE (to_shard int, outgoing text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+  own xid8 := pg_current_xact_id_if_assigned();
+  here int := shoal.this_shard();
+  taken bigint := shoal.counter('shoal.taken_leaving');
+  last bigint;
+  size bigint;
+  total bigint := 0;
+  batch record;
+  token bigint;
+BEGIN
+  PERFORM shoal.require_router(secret);
+  IF parcel <> '' THEN
+    PERFORM shoal.open_parcel(parcel);
+    RETURN;
+  END IF;
+  FOR last, size IN
+    SELECT serial, octet_length(image) FROM shoal.leaving_row
+    WHERE xid = own AND serial > taken ORDER BY serial
+  LOOP
+    total := total + size;
+    EXIT WHEN total >= 1000000;
+  END LOOP;
+  PERFORM set_config('shoal.taken_leaving', coalesce(last, taken)::text, true);
+  FOR batch IN
+    WITH gone AS (
+      DELETE FROM shoal.leaving_row WHERE xid = own AND serial > taken AND serial <= last
+      RETURNING *
+    )
+    SELECT shard, relation, array_agg(image) AS images FROM gone
+    GROUP BY shard, relation ORDER BY shard, min(serial)
+  LOOP
+    token := uuid_hash_extended(gen_random_uuid(), 0);
+    PERFORM shoal.record_passage(batch.relation, batch.shard, false, token);
+    RETURN QUERY SELECT batch.shard, shoal.wrap_parcel('receive_rows', batch.relation::text,
+                                                       token::text || batch.images);
+  END LOOP;
+  RETURN QUERY SELECT here, '' WHERE total >= 1000000;
+END $$;
