@@ -202,6 +202,7 @@ bool Connection::absorb(const wire::Message& message) {
       return true;
     case server::kNotice: {
       const Error notice = wire::read_error(message.body());
+      if (notify_trace.absorb(notice)) return true;
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
       if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
       if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;

@@ -10,6 +10,7 @@
 #include "backend/borrower.h"
 #include "backend/dial.h"
 #include "backend/editor.h"
+#include "backend/notify_trace.h"
 #include "backend/profile.h"
 #include "backend/trace.h"
 #include "wire/protocol.h"
@@ -105,14 +106,16 @@ class Connection {
   ProfilePtr profile;                        // Null when the settings are not known.
   std::vector<std::string> custom_settings;  // All that were ever defined here, sorted.
   std::string notifications;                 // Whole messages that await the client.
-  std::uint64_t sequence_user = 0;           // Whose values currval would return.
-  bool used_temporary_tables = false;        // Perhaps; temp_buffers is then fixed.
-  bool has_leaving_rows = false;             // See metastore/sql/moves.sql.
-  bool has_errands = false;                  // See transaction/errands.h.
-  bool defers_errands = false;               // Likewise.
-  bool broke_foreign_key = false;            // With its last error.
-  std::string tally_writer;                  // See metastore/sql/visibility.sql.
-  std::unique_ptr<Editor> editor;            // Usually null. It ends with the transaction.
+  std::string channels;                      // That it listens to, as held_state.sql gives them.
+  NotifyTrace notify_trace;
+  std::uint64_t sequence_user = 0;     // Whose values currval would return.
+  bool used_temporary_tables = false;  // Perhaps; temp_buffers is then fixed.
+  bool has_leaving_rows = false;       // See metastore/sql/moves.sql.
+  bool has_errands = false;            // See transaction/errands.h.
+  bool defers_errands = false;         // Likewise.
+  bool broke_foreign_key = false;      // With its last error.
+  std::string tally_writer;            // See metastore/sql/visibility.sql.
+  std::unique_ptr<Editor> editor;      // Usually null. It ends with the transaction.
   std::uint64_t epoch = 0;
   net::Clock::time_point idle_since;
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "catalog/catalog.h"
+#include "catalog/listeners.h"
 #include "catalog/stall.h"
 
 namespace shoal::catalog {
@@ -53,6 +54,8 @@ class Control {
   // Prepares the servers in the result of shoal.joining_shards(), and returns the argument for
   // shoal.admit_shards().
   virtual std::string provision(const std::string& joining) = 0;
+
+  Listeners listeners;
 };
 
 }  // namespace shoal::catalog

@@ -8,7 +8,9 @@
 #include "executor/introspection.h"
 #include "executor/supervision.h"
 #include "planner/clock.h"
+#include "planner/routed_call.h"
 #include "sql/lexer.h"
+#include "transaction/notifier.h"
 
 namespace shoal::executor {
 namespace {
@@ -63,6 +65,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   auto& transaction = context.transaction;
   const bool is_ddl = std::holds_alternative<planner::Broadcast>(plan.action);
   if (shards.empty()) shards.push_back(context.participants().anchor());
+  if (shards.size() > 1 && effects.fires_once) throw planner::cannot_fire_once();
   if (shards.size() > 1) before_spanning_shards(context, plan);
   if (effects.writes_reference && !is_ddl && plan.takes_snapshot) supervise(context);
   if (effects.changes_settings) before_changing_settings(context, portal);
@@ -87,6 +90,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   for (const ShardId shard : shards) {
     Participant& member = *co_await context.participants().join(shard, uses_sequences);
     if (effects.writes) member.may_have_written();
+    if (effects.notifies) transaction::expect_notify(context.participants(), member);
     member.has_snapshot |= plan.takes_snapshot;
     member.pin_may_change |= effects.holds_state;
     member.pinned_for_good |= shard == kHomeShard && context.participants().has_unknown_settings;

@@ -49,6 +49,7 @@ void Session::cancel(const std::shared_ptr<void>& until_done) {
 Task<> Session::serve() {
   for (;;) {
     if (client_.congested()) co_await client_.drain();
+    if (context_.transaction.listening().is_behind()) co_await listen_everywhere();
     const auto message = client_.peek();
     if (!message) {
       while_idle();
@@ -81,7 +82,18 @@ Task<> Session::serve() {
     if (context_.transaction.lost_state()) {
       throw Error("08006", "lost a shard connection that held state of this session").fatal();
     }
+    if (context_.transaction.listening().is_behind()) co_await listen_everywhere();
     if (ends_with_ready(type)) send_ready();
+  }
+}
+
+Task<> Session::listen_everywhere() {
+  // The catalog may move on meanwhile.
+  while (context_.transaction.listening().is_behind()) {
+    if (auto warning = co_await context_.transaction.listening().catch_up()) {
+      wire::write_error(client_.stream().output(), server::kNotice, warning->severity("WARNING"));
+      client_.flush();
+    }
   }
 }
 

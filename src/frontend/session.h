@@ -27,6 +27,7 @@ class Session {
   Task<> serve();
   Task<> handle(wire::Message message);
   Task<> recover(Error error);
+  Task<> listen_everywhere();
   void while_idle();
   void send_parameters();
   void send_notifications();

@@ -26,6 +26,8 @@ constexpr Duration kRetryInterval = 250ms;
 constexpr Duration kCleanUpInterval = 30s;
 // A router that sends heartbeats but has not loaded a change by then is cut off as well.
 constexpr Duration kAcknowledgementLimit = 30s;
+// A listener that is in the middle of a statement keeps a new shard waiting this long.
+constexpr auto kListenersLimit = 3s;
 
 std::string host_name() {
   std::array<char, 256> name{};
@@ -140,6 +142,7 @@ class Member final : public catalog::Control {
       snapshot_ = catalog;
     }
     ++generation_;
+    listeners.await(catalog->shards.size(), kListenersLimit);
     version_ = catalog->version;
     for (const auto& presence : presences_) presence->beat_now();
     for (std::size_t id = presences_.size(); id < catalog->shards.size(); ++id) {

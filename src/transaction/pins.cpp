@@ -20,10 +20,13 @@ Task<HeldState> find_held_state(backend::Connection& connection) {
   connection.send_execute("", 0);
   connection.sync();
   HeldState state;
+  std::string channels;
   for (auto& row : (co_await connection.result()).rows) {
     state.any = true;
     if (row.at(0)) state.temporary_relations.push_back(std::move(*row[0]));
+    if (row.at(1)) channels = std::move(*row[1]);
   }
+  connection.channels = std::move(channels);
   std::ranges::sort(state.temporary_relations);
   co_return state;
 }

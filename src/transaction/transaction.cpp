@@ -6,6 +6,7 @@
 #include "transaction/barrier.h"
 #include "transaction/commit.h"
 #include "transaction/errands.h"
+#include "transaction/notifier.h"
 #include "transaction/pins.h"
 #include "transaction/tally.h"
 
@@ -135,7 +136,8 @@ std::vector<Transaction::Savepoint>::iterator Transaction::find_savepoint(const 
 
 Task<> Transaction::savepoint(const std::string& name) {
   co_await participants_.run_everywhere("SAVEPOINT " + quote_name(name));
-  savepoints_.push_back({name, participants_.journal.size(), settings_.state(), ++moment_});
+  savepoints_.push_back(
+      {name, participants_.journal.size(), settings_.state(), ++moment_, notifiers(participants_)});
 }
 
 Task<> Transaction::release_savepoint(const std::string& name) {
@@ -153,6 +155,7 @@ Task<> Transaction::rollback_to(const std::string& name) {
   co_await run_on(participants_.begun(), "ROLLBACK TO " + quote_name(name));
   participants_.journal.resize(found->journal_size);
   settings_.restore(found->settings);
+  restore_notifiers(participants_, found->notifiers);
   savepoints_.erase(found + 1, savepoints_.end());
   catalog_change_.rolled_back_to_savepoint();
   failed_ = false;
@@ -167,6 +170,7 @@ Task<> Transaction::commit_work() {
   co_await finish_deferred_errands(participants_, notices);
   if (catalog_change_.pending()) co_await catalog_change_.before_commit();
   if (block_ == Block::none) co_return;
+  choose_decider(participants_, !temporary_relations_.empty());
   co_await commit_everywhere(participants_, settings_.before_prepare(), notices);
 }
 
@@ -181,7 +185,10 @@ Task<> Transaction::commit(bool chain) {
     co_await settle();
   }
   co_await release_connections();
-  if (catalog_change_.pending()) co_await catalog_change_.after_commit();
+  if (catalog_change_.pending()) {
+    listening_.withdraw();  // Or the session would wait for itself.
+    co_await catalog_change_.after_commit();
+  }
   end(chain);
 }
 
@@ -224,6 +231,7 @@ Task<> Transaction::fail() {
 
 Task<> Transaction::release_connections() {
   for (auto& [shard, member] : participants_.held()) {
+    member.connection->notify_trace = {};
     if (!member.pin_may_change || member.connection->broken()) continue;
     member.connection->used_temporary_tables |= member.wrote != Participant::Wrote::no;
     member.pinned = true;  // Unless it is known not to be.

@@ -6,6 +6,7 @@
 
 #include "transaction/catalog_change.h"
 #include "transaction/deadlock_watch.h"
+#include "transaction/listening.h"
 #include "transaction/participants.h"
 #include "transaction/session_settings.h"
 
@@ -64,6 +65,7 @@ class Transaction {
   // Call after any error. An opened block stays, failed.
   Task<> fail();
 
+  Listening& listening() { return listening_; }
   const std::vector<std::string>& temporary_relations() const { return temporary_relations_; }
   Task<> find_temporary_relations();
   // Closes the pinned connections, and goes back to the start-up settings.
@@ -81,6 +83,7 @@ class Transaction {
     std::size_t journal_size;  // With its own entry.
     SessionSettings::State settings;
     std::uint64_t moment;
+    ShardSet notifiers;
   };
 
   std::vector<Savepoint>::iterator find_savepoint(const std::string& name);
@@ -97,6 +100,7 @@ class Transaction {
   SessionSettings settings_;
   CatalogChange catalog_change_;
   DeadlockWatch deadlocks_{participants_, borrower_};
+  Listening listening_{account_, borrower_, participants_};
   Block block_ = Block::none;
   bool failed_ = false, lost_state_ = false, has_cut_ = false;
   std::string modes_;

@@ -83,6 +83,80 @@ BEGIN INSERT INTO log (customer_id) VALUES (NEW.customer_id); RETURN NULL; END $
 -- @refused
 INSERT INTO orders VALUES (1, 42);
 
+-- Values are followed through variables and SQL that is built at run time.
+CREATE OR REPLACE FUNCTION charge() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE who bigint := NEW.customer_id; BEGIN
+  IF NEW.id > 50 THEN who := NEW.id; END IF; PERFORM reward(who); RETURN NULL; END $$;
+-- @refused
+INSERT INTO orders VALUES (1, 44);
+CREATE OR REPLACE FUNCTION charge() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE n int; BEGIN
+  EXECUTE format('SELECT count(*) FROM %I', TG_TABLE_NAME) INTO n; RETURN NULL; END $$;
+-- @refused
+INSERT INTO orders VALUES (1, 44);
+CREATE TRIGGER charge AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION charge();
+-- @refused
+INSERT INTO notes VALUES (44);
+DROP TRIGGER charge ON notes;
+CREATE OR REPLACE FUNCTION charge() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE changed record; BEGIN
+  changed := CASE WHEN TG_OP = 'DELETE' THEN OLD ELSE NEW END;
+  EXECUTE format('UPDATE customers SET %I = 3 WHERE id = $1', 'credit') USING changed.customer_id;
+  EXECUTE format('INSERT INTO %I VALUES ($1, %L)', 'history', TG_OP) USING changed.customer_id;
+  RETURN NULL;
+END $$;
+INSERT INTO orders VALUES (1, 44), (0, 44), (42, 44);
+DELETE FROM orders WHERE id = 44;
+TABLE history;
+TABLE customers;
+DROP TRIGGER charge ON orders;
+
+-- Each shard may fire a statement trigger only if the sum is the same as firing it once.
+CREATE FUNCTION sum_up() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO history SELECT customer_id, 'batch' FROM added;
+  UPDATE customers c SET credit = n
+  FROM (SELECT customer_id, count(*) n FROM added GROUP BY 1) s WHERE c.id = s.customer_id;
+  RETURN NULL;
+END $$;
+CREATE TRIGGER sum_up AFTER INSERT ON orders REFERENCING NEW TABLE AS added EXECUTE FUNCTION sum_up();
+INSERT INTO orders VALUES (1, 45), (0, 45), (1, 46), (42, 45);
+TABLE history;
+TABLE customers;
+CREATE OR REPLACE FUNCTION sum_up() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN RAISE NOTICE '% rows', (SELECT count(*) FROM added); RETURN NULL; END $$;
+INSERT INTO orders VALUES (1, 47), (1, 48);
+-- @refused
+INSERT INTO orders VALUES (1, 49), (0, 49), (42, 49);
+-- @refused
+INSERT INTO orders SELECT id, 49 FROM notes;
+UPDATE orders SET total = 2 WHERE id = 45;
+CREATE OR REPLACE TRIGGER sum_up AFTER TRUNCATE ON orders EXECUTE FUNCTION sum_up();
+-- @refused
+TRUNCATE orders;
+DROP TRIGGER sum_up ON orders;
+
+-- Checks and defaults are judged as triggers are.
+CREATE FUNCTION is_known(who bigint) RETURNS boolean LANGUAGE sql STABLE
+  RETURN EXISTS (SELECT FROM customers WHERE id = who);
+ALTER TABLE history ADD CHECK (is_known(customer_id)) NOT VALID;
+INSERT INTO history VALUES (1), (0), (42);
+-- @error 23514
+INSERT INTO history VALUES (999);
+ALTER TABLE history ALTER what SET DEFAULT is_known(1);
+-- @refused
+INSERT INTO history VALUES (0);
+
+CREATE ROLE tenant;
+GRANT SELECT ON orders, customers TO tenant;
+ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
+CREATE POLICY mine ON orders
+  USING (customer_id = current_setting('app.tenant')::int AND is_known(customer_id));
+SET ROLE tenant;
+SET app.tenant = 42;
+SELECT id FROM orders;
+RESET ROLE;
+
 CREATE POLICY own ON orders USING (customer_id IN (SELECT id FROM customers WHERE credit > 5));
 SELECT id FROM orders;
 CREATE POLICY other ON orders USING (EXISTS (SELECT FROM customers c WHERE c.id = orders.id));
