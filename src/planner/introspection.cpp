@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "planner/dump.h"
-#include "planner/statements.h"
+#include "planner/hidden_sizes.h"
 
 namespace shoal::planner {
 namespace {
@@ -43,12 +43,9 @@ constexpr ShownCatalog kShownCatalogs[] = {
     {"pg_stat_user_indexes", kCounts, "pg_stat_all_indexes", "indexrelid"},
 };
 
-// Schema shoal has a function of each of these names, so that a result's column keeps its label.
+// Schema shoal has a function of this name and of each size function's, so that a result's column
+// keeps its label.
 constexpr std::string_view kViewDefinition = "pg_get_viewdef";
-constexpr std::string_view kDatabaseSize = "pg_database_size";
-constexpr std::string_view kSizeFunctions[] = {"pg_relation_size", "pg_table_size",
-                                               "pg_indexes_size", "pg_total_relation_size",
-                                               kDatabaseSize};
 
 constexpr std::string_view kSystemColumns[] = {"tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"};
 
@@ -61,6 +58,7 @@ constexpr std::string_view kCountedRows =
 const sql::Query* introspecting_query(const sql::Statement& statement) {
   const auto& body = statement.body;
   if (const auto* declare = std::get_if<sql::Declare>(&body)) return &declare->query;
+  if (const auto* call = std::get_if<sql::CallProcedure>(&body)) return &call->query;
   if (const auto* copy = std::get_if<sql::Copy>(&body)) return copy->table ? nullptr : &copy->query;
   if (const auto* create = std::get_if<sql::CreateAs>(&body)) {
     return create->query && !create->materialized ? &*create->query : nullptr;
@@ -71,12 +69,14 @@ const sql::Query* introspecting_query(const sql::Statement& statement) {
 // The catalogs and functions that one text uses, and how.
 class Introspection {
  public:
-  Introspection(std::string_view text, const Context& context) : request_(text, context) {
-    if (!may_introspect(text)) return;
-    statement_ = sql::parse(text, request_.names.dialect());
-    if (const sql::Query* query = statement_ ? introspecting_query(*statement_) : nullptr) {
-      visit(*query);
-    }
+  Introspection(const sql::Statement& statement, const Request& request) : request_(request) {
+    if (const sql::Query* query = introspecting_query(statement)) visit(*query);
+  }
+
+  void refuse_hidden_sizes() const {
+    std::vector<const sql::From*> tables = tables_;
+    std::erase_if(tables, [this](const sql::From* from) { return is_cte(*from); });
+    planner::refuse_hidden_sizes(tables, other_calls_, request_.names);
   }
 
   Measures measures(Values parameters) const {
@@ -149,8 +149,8 @@ class Introspection {
       needs_real_tables_ |= is_system || !expr.schema.empty();
       has_bare_system_column_ |= is_system && expr.qualifier.empty();
     }
-    if (expr.kind == sql::ExprKind::call && !expr.args.empty() && calls_builtin(expr)) {
-      calls_.push_back(&expr);
+    if (expr.kind == sql::ExprKind::call) {
+      (!expr.args.empty() && calls_builtin(expr) ? calls_ : other_calls_).push_back(&expr);
     }
     sql::for_each_operand(expr, [this](const sql::Expr& operand) { visit(operand); });
     if (expr.query) visit(*expr.query);
@@ -165,13 +165,14 @@ class Introspection {
            (call.schema.empty() && function != nullptr && function->bodies.empty());
   }
 
+  bool is_cte(const sql::From& from) const {
+    return from.table.schema.empty() && ctes_.contains(from.table.name);
+  }
+
   // Null if the table stays as it is.
   const ShownCatalog* change_of(const sql::From& from) const {
     const catalog::Relation* table = request_.names.find(from.table).relation;
-    if (table == nullptr || !from.column_aliases.empty() ||
-        (from.table.schema.empty() && ctes_.contains(from.table.name))) {
-      return nullptr;
-    }
+    if (table == nullptr || !from.column_aliases.empty() || is_cte(from)) return nullptr;
     const auto* shown = std::ranges::find(kShownCatalogs, table->name, &ShownCatalog::name);
     if (shown == std::end(kShownCatalogs) || shown->schema != table->schema) return nullptr;
     return applies(*shown) ? shown : nullptr;
@@ -241,18 +242,16 @@ class Introspection {
     edits_[before.is("table") ? before.begin : begin] = {alias.end(), text + " "};
   }
 
-  const Request request_;
-  std::optional<sql::Statement> statement_;
+  const Request& request_;
   std::vector<const sql::From*> tables_;
-  std::vector<const sql::Expr*> calls_;
+  std::vector<const sql::Expr*> calls_, other_calls_;
   std::set<std::string> ctes_, columns_;
   bool has_star_ = false, has_bare_system_column_ = false;
   bool needs_real_tables_ = false;  // It uses something that a subquery in their place would lack.
   std::map<std::size_t, std::pair<std::size_t, std::string>> edits_;  // From, and up to, with.
 };
 
-}  // namespace
-
+// Errs towards true.
 bool may_introspect(std::string_view sql) {
   sql::Lexer lexer(sql);
   for (auto token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
@@ -269,14 +268,29 @@ bool may_introspect(std::string_view sql) {
   return false;
 }
 
+}  // namespace
+
+bool introspects(const sql::Statement& statement, const Request& request) {
+  if (const auto* block = std::get_if<sql::Do>(&statement.body)) {
+    refuse_hidden_sizes(*block, request.names);
+  }
+  Introspection(statement, request).refuse_hidden_sizes();
+  return may_introspect(request.text);
+}
+
 Measures find_measures(std::string_view text, Values parameters, const Context& context) {
-  return Introspection(text, context).measures(parameters);
+  const Request request(text, context);
+  const auto statement = sql::parse(text, request.names.dialect());
+  return statement ? Introspection(*statement, request).measures(parameters) : Measures{};
 }
 
 std::optional<Piece> rewrite_introspection(std::string_view text, const Context& context,
                                            std::string_view measured) {
+  if (!may_introspect(text)) return std::nullopt;
   try {
-    return Introspection(text, context).rewrite(measured);
+    const Request request(text, context);
+    const auto statement = sql::parse(text, request.names.dialect());
+    return statement ? Introspection(*statement, request).rewrite(measured) : std::nullopt;
   } catch (const Error& error) {
     // The router's own commands pass this way too, and may be several in one text.
     if (error.sqlstate() != "42601") throw;

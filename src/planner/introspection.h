@@ -7,13 +7,17 @@
 #include <vector>
 
 #include "planner/planner.h"
+#include "sql/statement.h"
 
 // Rewrites queries on PostgreSQL's catalogs, so that the home shard describes the database as one
 // server would: without Shoal's own objects, and with the sizes and counts of whole tables.
 namespace shoal::planner {
 
-// Judges by words alone, and errs towards true.
-bool may_introspect(std::string_view sql);
+class Request;
+
+// Whether the statement may need rewriting. Throws 0A000 if it needs sizes that cannot be made
+// whole.
+bool introspects(const sql::Statement& statement, const Request& request);
 
 // What a statement needs to be told by the other shards, as arguments of shoal.measure.
 struct Measures {

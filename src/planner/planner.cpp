@@ -1,6 +1,7 @@
 #include "planner/planner.h"
 
 #include "planner/clock.h"
+#include "planner/definition.h"
 #include "planner/dump.h"
 #include "planner/introspection.h"
 #include "planner/statements.h"
@@ -8,13 +9,27 @@
 namespace shoal::planner {
 namespace {
 
+// Only the home shard has those.
+bool names_large_object(const Request& request) {
+  sql::Lexer lexer = request.lexer();
+  sql::Token before, previous;
+  for (sql::Token token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
+    if ((before.is("alter") || before.is("on")) && previous.is("large") && token.is("object"))
+      return true;
+    before = std::exchange(previous, token);
+  }
+  return false;
+}
+
 struct Dispatch {
   const Request& request;
 
   Plan operator()(const sql::Query& query) const { return plan_query(query, request); }
   Plan operator()(const sql::Copy& copy) const { return plan_copy(copy, request); }
   Plan operator()(const sql::CreateAs& create) const { return plan_create_as(create, request); }
-  Plan operator()(const sql::Definition& ddl) const { return plan_definition(ddl, request); }
+  Plan operator()(const sql::Definition& ddl) const {
+    return names_large_object(request) ? on_home() : plan_definition(ddl, request);
+  }
   Plan operator()(const sql::Do& block) const { return plan_do(block, request); }
   Plan operator()(const sql::CallProcedure& call) const { return plan_call(call, request); }
   Plan operator()(const sql::Declare& declare) const { return plan_declare(declare, request); }
@@ -54,7 +69,7 @@ Plan plan_statement(std::string_view text, const Context& context) {
   const std::optional<sql::Statement> statement = sql::parse(text, request.names.dialect());
   Plan plan = statement ? plan_parsed(*statement, request) : Plan{.takes_snapshot = false};
   if (statement) plan.clock = find_clock_use(*statement, request);
-  plan.may_introspect = plan.effects.needs_home && may_introspect(text);
+  plan.may_introspect = statement && plan.effects.needs_home && introspects(*statement, request);
   plan.shareable &= !plan.may_introspect;
   plan.keep_alive = context.catalog;
   return plan;

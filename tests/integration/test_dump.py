@@ -27,6 +27,8 @@ CREATE TABLE late PARTITION OF events DEFAULT;
 CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql
 AS $$ BEGIN NEW.city := upper(NEW.city); RETURN NEW; END $$;
 CREATE TRIGGER shout BEFORE INSERT ON users FOR EACH ROW EXECUTE FUNCTION shout();
+CREATE FUNCTION spent(who bigint) RETURNS numeric LANGUAGE sql STABLE
+AS 'SELECT sum(total) FROM "Sales".orders WHERE user_id = who';
 CREATE VIEW calm AS SELECT id FROM users WHERE mood = 'calm';
 GRANT SELECT ON ALL TABLES IN SCHEMA public TO clerk;
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO clerk;
@@ -34,7 +36,7 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO clerk;
 PLACEMENTS = """
 SELECT shoal.replicate('countries'), shoal.distribute('users', 'id'),
        shoal.distribute('"Sales".orders', 'user_id'), shoal.distribute('events', 'user_id');
-SELECT shoal.create_index('users', 'city');
+SELECT shoal.create_index('users', 'city'), shoal.route_function('spent(bigint)', 'who');
 """
 ROWS = """
 INSERT INTO countries VALUES ('fr', 'France');
@@ -107,7 +109,8 @@ def test_an_archive_restores_with_its_placements(cluster, expected, tmp_path):
     router, archive = cluster.router, tmp_path / "archive"
     pg_dump(router, "--format=custom", f"--file={archive}")
     calls = psql(router, "TABLE shoal.placement_calls")
-    described = "SELECT * FROM shoal.tables ORDER BY 1, 2; SELECT count(*) FROM shoal.indexes"
+    described = "TABLE shoal.tables ORDER BY 1, 2; SELECT count(*) FROM shoal.indexes;"
+    described += "TABLE shoal.functions"
     placed = psql(router, described)
 
     drop_objects(router)
@@ -128,6 +131,39 @@ def test_a_materialized_view_keeps_its_column_names(cluster, plain, db, accounts
     db.execute("CREATE MATERIALIZED VIEW total (n) AS SELECT count(*) FROM accounts")
     psql(plain, pg_dump(cluster.router))
     assert plain.sql("SELECT n FROM total") == [(100,)]
+
+
+def test_large_objects_restore(cluster, db):
+    db.execute("SELECT lo_from_bytea(4242, 'abc'); COMMENT ON LARGE OBJECT 4242 IS 'letters'")
+    dump = pg_dump(cluster.router, "--exclude-schema=public")
+    db.execute("SELECT lo_unlink(4242)")
+    psql(cluster.router, dump)
+    restored = "SELECT lo_get(4242), obj_description(4242, 'pg_largeobject'), lo_unlink(4242)"
+    assert db.execute(restored).fetchone() == (b"abc", "letters", 1)
+
+
+def test_id_functions_restore_with_and_without_a_cluster(cluster, db, new_server):
+    db.execute(
+        "CREATE TABLE posts (id bigint PRIMARY KEY DEFAULT shoal.snowflake('2015-01-01 00:00+00'),"
+        " tag uuid DEFAULT shoal.uuidv7(), n int); SELECT shoal.distribute('posts', 'id')"
+    )
+    db.execute("INSERT INTO posts (n) VALUES (0)")
+    dump = pg_dump(cluster.router, "--clean", "--if-exists")
+    server = new_server()
+    for endpoint in server, cluster.router:
+        psql(endpoint, dump)
+        endpoint.sql("INSERT INTO posts (n) SELECT generate_series(1, 2000)")
+        assert endpoint.sql(
+            "SELECT count(DISTINCT id), count(DISTINCT tag),"
+            " min(id) = min(id) FILTER (WHERE n = 0),"
+            " (max(id) >> 22) - (min(id) >> 22) < 60000 FROM posts"
+        ) == [(2001, 2001, True, True)]
+    assert (
+        server.value(
+            "SELECT count(*) FROM pg_proc WHERE pronamespace::regnamespace::text = 'shoal'"
+        )
+        == 2
+    )
 
 
 def test_a_dump_sees_whole_transfers(cluster, db, accounts):

@@ -92,6 +92,15 @@ def test_errors_point_at_the_clients_text(cluster, plain, filled):
         cluster.router.sql("SELECT pg_relation_size('early', 'spoon')")
 
 
+def test_a_size_that_would_be_one_shards_is_refused(db, filled):
+    db.execute("CREATE VIEW sizes AS SELECT relname, pg_table_size(oid) AS bytes FROM pg_class")
+    db.execute("CREATE FUNCTION most() RETURNS int8 LANGUAGE sql AS 'SELECT max(bytes) FROM sizes'")
+    for sql in "TABLE sizes", "SELECT most()", "DO 'BEGIN PERFORM pg_table_size(1); END'":
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot measure whole tables"):
+            db.execute(sql)
+    assert db.execute("SELECT count(*) AS sizes FROM at_home").fetchone() == (2000,)
+
+
 def test_a_named_table_is_measured_while_another_is_locked(cluster, db, filled):
     cluster.router.connect().execute("BEGIN; LOCK events")
     assert db.execute("""SELECT pg_table_size('"Notés"') > 0""").fetchone() == (True,)

@@ -127,5 +127,8 @@ SELECT statement FROM (
   UNION ALL
   SELECT 3, format('SELECT shoal.create_index(%L, %L);', name, i."column")
   FROM shoal.indexes i JOIN placed ON relation = i."table" WHERE kind = 'lookup'
+  UNION ALL
+  SELECT 4, format('SELECT shoal.route_function(%L, %L, %L);', identity, argument, keyspace)
+  FROM shoal.functions, pg_identify_object('pg_proc'::regclass, function, 0)
 ) AS call (step, statement)
 ORDER BY step, statement;
