@@ -89,3 +89,28 @@ INSERT INTO orders VALUES (1), (0), (42);
 SELECT * FROM orders ORDER BY 1;
 CREATE TABLE copied AS SELECT * FROM orders;
 SELECT * FROM copied ORDER BY 1;
+
+-- A shard key can be dropped only on the way to dropping its table.
+CREATE TABLE shelves (id int PRIMARY KEY, shop int);
+CREATE TABLE books (id int PRIMARY KEY, shop int, shelf int REFERENCES shelves);
+-- @cluster
+SELECT shoal.distribute('shelves', 'shop'), shoal.distribute('books', 'shop');
+INSERT INTO shelves SELECT n, n FROM generate_series(1, 9) n;
+INSERT INTO books SELECT id, shop, id FROM shelves;
+-- @refused
+ALTER TABLE shelves DROP shop;
+BEGIN;
+ALTER TABLE shelves DROP shop;
+SAVEPOINT keyless;
+-- @refused
+SELECT count(*) FROM shelves;
+ROLLBACK TO keyless;
+-- @refused
+INSERT INTO shelves VALUES (10);
+ROLLBACK;
+SELECT count(*) FROM books JOIN shelves ON shelves.id = shelf;
+BEGIN;
+ALTER TABLE shelves DROP shop;
+ALTER TABLE books DROP shop;
+DROP TABLE books, shelves;
+COMMIT;

@@ -17,11 +17,6 @@ LATERAL (SELECT CASE
   THEN format('keyspace %I holds %s keys', t.keyspace, t.family) END) AS why (reason)
 WHERE reason IS NOT NULL
 UNION ALL
-SELECT t.relation, format('cannot drop the shard key of %s', t.relation),
-       'Copy the rows to a new table that is distributed by another column.'
-FROM shoal.sharded_table t
-JOIN pg_attribute a ON a.attrelid = t.relation AND a.attnum = t.key_number AND a.attisdropped
-UNION ALL
 SELECT p.relation, format('%s cannot have rules, as it is distributed or replicated', p.relation),
        'Use a trigger instead.'
 FROM shoal.placed_table p JOIN pg_rewrite r ON r.ev_class = p.relation
@@ -55,6 +50,9 @@ CREATE FUNCTION shoal.check_schema(with_constraints boolean) RETURNS void LANGUA
 BEGIN
   PERFORM shoal.fail('0A000', message, hint) FROM shoal.table_problem;
   IF with_constraints THEN
+    PERFORM shoal.fail('0A000', format('cannot drop the shard key of %s', relation),
+                       'Copy the rows to a new table that is distributed by another column.')
+    FROM shoal.keyless_table JOIN pg_class ON oid = relation;
     PERFORM shoal.fail('0A000', message, hint) FROM shoal.unique_problem;
     PERFORM shoal.fail('0A000', message, hint) FROM shoal.foreign_key_problem;
     PERFORM shoal.fail('0A000', message, hint) FROM shoal.materialized_view_problem;

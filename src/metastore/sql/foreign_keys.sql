@@ -41,7 +41,8 @@ LEFT JOIN shoal.placed_table child ON child.relation = c.conrelid
 LEFT JOIN shoal.placed_table parent ON parent.relation = c.confrelid
 LEFT JOIN shoal.declared_scope declared
   ON (declared.child, declared.columns, declared.parent) = (c.conrelid, c.conkey, c.confrelid)
-WHERE c.contype = 'f' AND c.conparentid = 0;
+WHERE c.contype = 'f' AND c.conparentid = 0
+  AND NOT EXISTS (SELECT FROM shoal.keyless_table WHERE relation IN (c.conrelid, c.confrelid));
 
 -- A key's constraint, and its copies for partitions.
 CREATE FUNCTION shoal.constraint_tree(root oid) RETURNS SETOF oid LANGUAGE sql STABLE ROWS 2

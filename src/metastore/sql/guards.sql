@@ -18,6 +18,10 @@ END $$;
 
 CREATE FUNCTION shoal.refuse_shell(shell regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+  IF shell IN (TABLE shoal.keyless_table) THEN
+    RAISE 'cannot use %, whose shard key has been dropped', shell
+    USING ERRCODE = '0A000', HINT = 'Use its rows first, and then drop the table.';
+  END IF;
   RAISE '% lives on the home shard, and cannot be used on shard %', shell, shoal.this_shard_name()
   USING ERRCODE = '0A000', HINT =
     'Use it in a statement of its own. If code that runs on every shard only reads it, make it a '

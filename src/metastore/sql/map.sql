@@ -49,6 +49,7 @@ SELECT true, oid FROM pg_type WHERE typnamespace IN (SELECT oid FROM shoal.user_
 CREATE FUNCTION shoal.forget_dropped() RETURNS void LANGUAGE sql
 BEGIN ATOMIC
   DELETE FROM shoal.placed_table WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation);
+  DELETE FROM shoal.keyless_table;
   DELETE FROM shoal.oid_map m WHERE NOT EXISTS (
     SELECT FROM shoal.user_object o WHERE o.is_type = m.is_type AND o.object = m.home_oid);
   DELETE FROM shoal.reported_oid r WHERE NOT EXISTS (
@@ -72,6 +73,7 @@ BEGIN
     PERFORM shoal.fail('0A000', 'the router did not see a call of shoal.add_shard',
                        'Call it in a plain SELECT, not from a function.');
   END IF;
+  PERFORM shoal.unplace_keyless();
   PERFORM shoal.adopt_partitions();
   PERFORM shoal.check_schema(final);
   PERFORM shoal.queue_copies();
@@ -97,6 +99,7 @@ BEGIN
     IF given ? 'placements' THEN
       PERFORM shoal.store_placements(given -> 'placements');
     END IF;
+    PERFORM shoal.unplace_keyless();
     PERFORM shoal.adopt_partitions();
   END IF;
   IF given ? 'version' THEN

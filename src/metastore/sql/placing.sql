@@ -55,6 +55,15 @@ BEGIN
   END LOOP;
 END $$;
 
+CREATE FUNCTION shoal.unplace_keyless() RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  WITH unplaced AS (
+    DELETE FROM shoal.placed_table USING pg_attribute
+    WHERE attrelid = relation AND attnum = ANY (key) AND attisdropped RETURNING relation
+  )
+  INSERT INTO shoal.keyless_table TABLE unplaced;
+END;
+
 CREATE FUNCTION shoal.require_user_table(target regclass, verb text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

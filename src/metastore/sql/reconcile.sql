@@ -2,7 +2,8 @@
 
 CREATE VIEW shoal.shell AS
 SELECT * FROM shoal.user_relation r
-WHERE kind IN ('r', 'p', 'm') AND (SELECT shoal.this_shard()) <> 0
+WHERE kind IN ('r', 'p', 'm')
+  AND ((SELECT shoal.this_shard()) <> 0 OR relation IN (TABLE shoal.keyless_table))
   AND NOT EXISTS (SELECT FROM shoal.placed_table p WHERE p.relation = r.relation);
 
 -- `definition` has a place for the table. A trigger is up to date if it has `argument`.
@@ -183,10 +184,11 @@ BEGIN
   PERFORM shoal.reconcile_triggers();
   PERFORM shoal.reconcile_owners();
   PERFORM shoal.reconcile_foreign_keys();
+  FOR repair IN TABLE shoal.read_guard_repair LOOP
+    EXECUTE repair;
+  END LOOP;
   IF shoal.this_shard() <> 0 THEN
     FOR repair IN
-      SELECT statement FROM shoal.read_guard_repair
-      UNION ALL
       SELECT format('REFRESH MATERIALIZED VIEW %s WITH NO DATA', relation)
       FROM shoal.user_relation WHERE kind = 'm' AND populated
       UNION ALL

@@ -60,6 +60,10 @@ CREATE TABLE shoal.placed_table (
   copied_layout text  -- A reference table's layout when its rows were last copied.
 );
 
+-- Tables whose shard key this transaction has dropped. It must drop them too before it commits, as
+-- a migration does that takes a schema apart. Meanwhile they are shells on every shard.
+CREATE TABLE shoal.keyless_table (relation regclass PRIMARY KEY);
+
 -- On home, other shards' OIDs. On those shards, the OIDs that home has been told of.
 CREATE TABLE shoal.oid_map (
   shard int,
