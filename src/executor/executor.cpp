@@ -65,15 +65,6 @@ Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may
   portal.lifted_from = {};
 }
 
-Task<> finish_errands(Context& context) {
-  supervise(context);
-  std::string notices;
-  auto failure = co_await failure_of(transaction::carry_errands(context.participants(), &notices));
-  context.client.forward(notices);
-  if (failure) throw std::move(*failure);
-  co_await context.transaction.check_errands();
-}
-
 // A lone statement has left errands, so its shard has rolled it back.
 Task<> begin_again_in_block(Context& context, Portal& portal, bool may_retry) {
   if (!may_retry || portal.plan().returns_rows || is_any<planner::CopyIn>(portal.plan())) {
@@ -86,6 +77,15 @@ Task<> begin_again_in_block(Context& context, Portal& portal, bool may_retry) {
 }
 
 }  // namespace
+
+Task<> finish_errands(Context& context) {
+  supervise(context);
+  std::string notices;
+  auto failure = co_await failure_of(transaction::carry_errands(context.participants(), &notices));
+  context.client.forward(notices);
+  if (failure) throw std::move(*failure);
+  co_await context.transaction.check_errands();
+}
 
 Error placement_changed() {
   return Error("40001", "could not go on: shards or the placement of tables have just changed")

@@ -24,6 +24,9 @@ Task<> close_cursor(Context& context, std::string_view name);
 // The protocol's FunctionCall, which large objects use.
 Task<> call_function(Context& context, std::string_view body);
 
+// Carries what the statement has left for other shards.
+Task<> finish_errands(Context& context);
+
 // What a client is told instead of kStalePlan.
 Error placement_changed();
 

@@ -69,6 +69,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/uniqueness.sql.inc"
     ,
+#include "metastore/sql/conflicts.sql.inc"
+    ,
 #include "metastore/sql/unique_ids.sql.inc"
     ,
 #include "metastore/sql/foreign_key_queries.sql.inc"

@@ -132,8 +132,10 @@ struct Branch {
   bool matched = true;
   Overriding overriding = Overriding::none;
   std::optional<Expr> condition;
-  std::vector<Target> assignments;  // An INSERT's have no names if it lists no columns.
-  std::vector<Expr> arbiter;        // ON CONFLICT's index expressions and predicate.
+  std::vector<Target> assignments;           // An INSERT's have no names if it lists no columns.
+  std::vector<Expr> arbiter;                 // ON CONFLICT's index expressions and predicate.
+  std::vector<std::string> arbiter_columns;  // Empty for each expression.
+  std::string arbiter_constraint;
 };
 
 struct Query {

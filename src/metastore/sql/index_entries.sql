@@ -76,9 +76,7 @@ BEGIN
                   coalesce(pg_get_expr(i.indpred, i.indrelid), 'true'),
                   string_agg(value, ', ' ORDER BY place), i.indnullsnotdistinct,
                   string_agg(CASE WHEN is_hashable THEN value ELSE '0' END, ', ' ORDER BY place))
-    FROM shoal.index_column,
-         concat('(', pg_get_indexdef(index, place, false), ')',
-                ' COLLATE ' || nullif(collation_oid, 0)::regcollation) AS value
+    FROM shoal.index_column, shoal.value_sql(index, place, collation_oid) AS value
     WHERE index = i.indexrelid HAVING count(*) > 0);
 END $$;
 

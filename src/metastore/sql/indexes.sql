@@ -22,6 +22,10 @@ RETURN concat_ws('|', (i.indkey::int2[])[:i.indnkeyatts - 1], i.indclass, i.indc
 CREATE VIEW shoal.index_column AS
 SELECT i.indexrelid AS index, n + 1 AS place, i.indkey[n] AS column_number,
        i.indcollation[n] AS collation_oid, c.opcintype = 'anyenum'::regtype AS is_enum,
+       (SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
+        FROM pg_amop JOIN pg_operator o ON o.oid = amopopr
+        WHERE amopfamily = c.opcfamily AND amopstrategy = 3 AND amoplefttype = c.opcintype
+          AND amoprighttype = c.opcintype) AS equals,
        CASE WHEN c.oid < 16384 AND l.collisdeterministic IS NOT FALSE
             THEN shoal.family_of(c.opcintype) END AS family,
        EXISTS (SELECT FROM pg_amop b
@@ -39,6 +43,11 @@ JOIN pg_opclass c ON c.oid = i.indclass[n]
 JOIN pg_attribute a ON a.attrelid = i.indexrelid AND a.attnum = n + 1
 JOIN pg_type t ON t.oid = a.atttypid
 LEFT JOIN pg_collation l ON l.oid = i.indcollation[n];
+
+CREATE FUNCTION shoal.value_sql(index oid, place int, collation_oid oid) RETURNS text
+LANGUAGE sql STABLE
+RETURN concat('((', pg_get_indexdef(index, place, false), ')',
+              ' COLLATE ' || nullif(collation_oid, 0)::regcollation, ')');
 
 -- Unique and exclusion indexes whose conflicting rows may lie on different shards.
 CREATE VIEW shoal.keyless_index AS

@@ -133,7 +133,9 @@ void Converter::fill_insert(const InsertStmt& node, Query& to) {
   if (conflict->infer == nullptr) return;
   for (const auto* element : items<IndexElem>(conflict->infer->indexElems)) {
     append(element->expr, branch.arbiter);
+    branch.arbiter_columns.emplace_back(element->name != nullptr ? element->name : "");
   }
+  if (conflict->infer->conname != nullptr) branch.arbiter_constraint = conflict->infer->conname;
   append(conflict->infer->whereClause, branch.arbiter);
 }
 
