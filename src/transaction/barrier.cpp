@@ -76,6 +76,7 @@ class Barrier {
         locked_.push_back(&*lease);
     }
     co_await in_time(drain());
+    is_calm = is_calm && locked_.size() == catalog->shards.size();
   }
 
   Task<> borrow(backend::Account& account, const catalog::Shard& shard) {

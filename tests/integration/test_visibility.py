@@ -1,0 +1,250 @@
+"""No statement sees half of a commit across shards."""
+
+import contextlib
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from psycopg import errors
+
+from harness import wire
+from harness.observe import wait_for_event
+from harness.process import wait_for
+
+TOTAL = 10_000
+ALL = "SELECT balance FROM accounts"
+SORTED = f"{ALL} ORDER BY balance"
+JOINED = "SELECT a.balance FROM accounts a JOIN accounts b ON b.id = 101 - a.id"
+KEYED = f"{ALL} WHERE id IN ({', '.join(map(str, range(1, 101)))})"
+
+
+def query(*statements):
+    """Runs them in turn, and gives the first values of all their rows."""
+    return lambda client: [row[0] for sql in statements for row in client.ok(sql)]
+
+
+def in_block(*statements, begin="BEGIN"):
+    return query(begin, *statements, "ROLLBACK")
+
+
+def exchange(*messages):
+    def read(client):
+        replies = client.exchange(*messages)
+        assert not wire.error(replies)
+        return [*(row[0] for row in wire.rows(replies)), *(b for k, b in replies if k == "d")]
+
+    return read
+
+
+def in_parts(sql):
+    parts = [wire.execute("p", 30)] * 4
+    return exchange(wire.parse(sql), wire.bind(portal="p"), *parts, wire.SYNC)
+
+
+def cursor(sql, options=""):
+    return in_block(f"DECLARE c {options} CURSOR FOR {sql}", "FETCH 30 FROM c", "FETCH ALL FROM c")
+
+
+def repeatable(*first):
+    halves = [f"SELECT sum(balance) FROM accounts WHERE id {half}" for half in ["<= 50", "> 50"]]
+    modes = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    return in_block(modes, *first, *halves)
+
+
+READS = {
+    "concatenation": query(ALL),
+    "extended": exchange(wire.extended(ALL), wire.SYNC),
+    "sum": query("SELECT sum(balance) FROM accounts"),
+    "merge": query(SORTED),
+    "groups": query("SELECT sum(balance) FROM accounts GROUP BY id % 7"),
+    "join": query(JOINED),
+    "narrowed join": query(f"{JOINED} WHERE b.note IS NULL"),
+    "shared concatenation": query(KEYED),
+    "shared merge": query(f"{ALL} ORDER BY id LIMIT 100"),
+    "portal": in_parts(ALL),
+    "merged portal": in_parts(SORTED),
+    "cursor": cursor(ALL),
+    "merged cursor": cursor(SORTED),
+    "gathered cursor": cursor(SORTED, "SCROLL"),
+    "held cursor": query(f"DECLARE h CURSOR WITH HOLD FOR {ALL}", "FETCH ALL FROM h", "CLOSE h"),
+    "locking read": query(f"{ALL} FOR KEY SHARE"),
+    "copy table": exchange(wire.query("COPY accounts (balance) TO STDOUT")),
+    "copy query": exchange(wire.query(f"COPY ({ALL}) TO STDOUT")),
+    "create table as": in_block(f"CREATE TEMP TABLE copied AS {ALL}", "TABLE copied"),
+    "refresh": query("REFRESH MATERIALIZED VIEW balances", "TABLE balances"),
+    "insert select": in_block("INSERT INTO log SELECT balance, 0 FROM accounts RETURNING n"),
+    "after a write": query("BEGIN", "UPDATE log SET k = k", ALL, "COMMIT"),
+    "repeatable read": repeatable(),
+    "repeatable read under a savepoint": repeatable("SAVEPOINT s"),
+    "repeatable read after a lock": repeatable("LOCK accounts IN ACCESS SHARE MODE"),
+    "repeatable read by default": query(
+        "SET default_transaction_isolation = 'repeatable read'", ALL, "RESET ALL"
+    ),
+}
+
+
+@pytest.fixture
+def bank(cluster, db, accounts):
+    db.execute("CREATE TABLE log (n int, k int)")
+    db.execute("SELECT shoal.distribute('log', 'n')")
+    db.execute("INSERT INTO log SELECT generate_series(1, 20), 0")
+    db.execute(f"CREATE MATERIALIZED VIEW balances AS {ALL}")
+    db.execute("CREATE ROLE teller LOGIN PASSWORD 'till'")
+    db.execute("GRANT ALL ON accounts, log TO teller")
+    db.execute("ALTER MATERIALIZED VIEW balances OWNER TO teller")
+    return accounts
+
+
+def teller(router):
+    return wire.Client(router, user="teller", password="till")
+
+
+@contextlib.contextmanager
+def half_a_commit(cluster, keys):
+    """A transfer that shard 1 has committed and shard 2 has only prepared. Gives what ends it."""
+    mark = "SELECT shoal.add_mark(secret, 7, %s, 12345) FROM shoal.cluster"
+    decider, other = cluster.shards[1].connect(), cluster.shards[2].connect()
+    for shard, key, amount, peer in [(other, keys[2], 1, "{1}"), (decider, keys[1], -1, "{2}")]:
+        shard.execute("BEGIN")
+        shard.execute("UPDATE accounts SET balance = balance + %s WHERE id = %s", [amount, key])
+        shard.execute(mark, [peer])
+    decider.execute("COMMIT")
+    try:
+        yield other
+    finally:
+        other.execute("COMMIT")
+
+
+def raised_barriers(cluster):
+    return cluster.shards[3].value(
+        "SELECT count(*) FROM pg_locks WHERE relation = 'shoal.barrier'::regclass"
+        " AND mode = 'ShareLock'"
+    )
+
+
+def test_every_kind_of_read_waits_for_the_rest_of_a_commit(cluster, bank):
+    client = teller(cluster.router)
+    with ThreadPoolExecutor() as pool:
+        for name, read in READS.items():
+            read(client)  # A plan is shared only once it is cached.
+            wait_for(lambda: not raised_barriers(cluster), "the last barrier to fall")
+            with half_a_commit(cluster, bank):
+                balances = pool.submit(read, client)
+                wait_for(lambda b=balances: b.done() or raised_barriers(cluster), "a barrier")
+            assert sum(map(int, balances.result())) == TOTAL, name
+
+
+def transfer_until(stop, router):
+    client, count = teller(router), 0
+    while not stop.is_set():
+        low, high = sorted(random.sample(range(1, 101), 2))
+        amount = random.randint(1, 9)
+        client.ok(
+            f"UPDATE accounts SET balance = balance + CASE id WHEN {low} THEN {amount}"
+            f" ELSE -{amount} END WHERE id IN ({low}, {high})"
+        )
+        count += 1
+    return count
+
+
+def audit(router):
+    client = teller(router)
+    for name, read in [*READS.items()] * 5:
+        assert sum(map(int, read(client))) == TOTAL, name
+
+
+def test_a_bank_balances_through_two_routers(cluster, bank):
+    routers, stop = [cluster.router, cluster.start_router()], threading.Event()
+    with ThreadPoolExecutor(6) as pool:
+        writers = [pool.submit(transfer_until, stop, router) for router in routers * 2]
+        try:
+            list(pool.map(audit, routers))
+        finally:
+            stop.set()
+    assert all(writer.result() for writer in writers)
+
+
+def test_a_read_waits_for_recovery_and_blocks_no_writer(cluster, db, accounts):
+    with half_a_commit(cluster, accounts) as other:
+        cluster.shards[1].sql("SELECT shoal.decide(secret, 'shoal:1:orphan') FROM shoal.cluster")
+        other.execute("PREPARE TRANSACTION 'shoal:1:orphan'")
+    reader = wire.Client(cluster.router)
+    reader.send(wire.query("SELECT sum(balance) FROM accounts"))
+    db.execute("UPDATE accounts SET note = 'x' WHERE id IN (%s, %s)", [accounts[0], accounts[3]])
+    assert [int(total) for (total,) in wire.rows(reader.read_until())] == [TOTAL]
+
+
+def test_a_waiting_read_times_out_and_spares_other_shards(cluster, db, accounts):
+    db.execute("SET statement_timeout = '300ms'")
+    with half_a_commit(cluster, accounts):
+        with pytest.raises(errors.QueryCanceled):
+            db.execute(ALL)
+        db.execute("RESET statement_timeout")
+        assert db.execute(f"{ALL} WHERE id IN (%s, %s)", accounts[:2]).rowcount == 2
+    assert db.execute(ALL).rowcount == 100
+
+
+def test_a_commit_waits_at_the_barrier_whatever_its_lock_timeout(cluster, accounts):
+    writer = wire.Client(cluster.router)
+    writer.ok("SET lock_timeout = '1ms'")
+    with cluster.home.connect(autocommit=False) as holder:
+        holder.execute("SELECT shoal.raise_barrier(secret) FROM shoal.cluster")
+        writer.send(wire.query("UPDATE accounts SET balance = 0"))
+        wait_for_event([cluster.home], "relation")
+        assert cluster.router.value("SELECT sum(balance) FROM accounts") == TOTAL
+    assert not wire.error(writer.read_until())
+
+
+def test_the_tallies_of_closed_connections_are_folded(cluster, db, accounts):
+    router = cluster.start_router()
+    router.sql("UPDATE accounts SET balance = 1")
+    cluster.stop_extra_routers()
+    shard = cluster.shards[1]
+    closed = "SELECT pid FROM shoal.tally WHERE pid NOT IN (SELECT pid FROM pg_stat_activity)"
+    wait_for(lambda: shard.sql(closed), "the router's backends to end")
+    cluster.start_router()
+    wait_for(lambda: not shard.sql(closed), "a new router to fold their rows")
+    assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (100,)
+
+
+def test_emptying_the_tallies_mends_a_lost_commit(cluster, db, accounts):
+    with half_a_commit(cluster, accounts) as other:
+        other.execute("ROLLBACK")
+    for shard in cluster.shards:
+        shard.sql("DELETE FROM shoal.tally")
+    assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (TOTAL - 1,)
+
+
+@pytest.mark.parametrize("first", ["query", "parse"])
+def test_repeatable_read_ignores_later_commits_on_every_shard(cluster, db, accounts, first):
+    client = wire.Client(cluster.router)
+    client.ok("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    sql = f"{ALL} WHERE id = {accounts[1]}"
+    client.exchange(wire.query(sql) if first == "query" else wire.parse(sql, "s") + wire.SYNC)
+    db.execute("UPDATE accounts SET balance = 0")
+    assert sum(int(balance) for (balance,) in client.ok(ALL)) == TOTAL
+    update = wire.query(f"UPDATE accounts SET balance = 1 WHERE id = {accounts[3]}")
+    assert wire.error(client.exchange(update))["C"] == "40001"
+
+
+@pytest.mark.parametrize(
+    "second", [ALL, ALL + " WHERE id = {other}", "INSERT INTO rates VALUES (1)"]
+)
+def test_serializable_keeps_to_one_shard(db, accounts, second):
+    db.execute("CREATE TABLE rates (id int PRIMARY KEY)")
+    db.execute("SELECT shoal.replicate('rates')")
+    db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+    db.execute("UPDATE accounts SET balance = 0 WHERE id = %s", [accounts[0]])
+    with pytest.raises(errors.FeatureNotSupported, match="second shard"):
+        db.execute(second.format(other=accounts[1]))
+
+
+def test_serializable_may_check_uniqueness_on_other_shards(db, accounts):
+    db.execute("CREATE UNIQUE INDEX ON accounts (note)")
+    db.execute("SET default_transaction_isolation = serializable")
+    rename = "UPDATE accounts SET note = %s WHERE id = %s"
+    for note in "abcdefgh":
+        db.execute(rename, [note, accounts[1]])
+        with pytest.raises(errors.UniqueViolation):
+            db.execute(rename, [note, accounts[2]])
