@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from bench.workloads import CLIENTS, ROWS, copy_rows, script
+from bench.workloads import CLIENTS, ROWS, SCALE, copy_rows, script
 from harness import tpch
 from harness.dataset import Dataset
+from harness.pgbench import KEYS
 from harness.postgres import PROGRAMS, Endpoint
 from harness.process import run
 
@@ -43,6 +44,20 @@ IMPORTS = Dataset(
     "CREATE TABLE imports (key int PRIMARY KEY, value int)",
     f"INSERT INTO imports SELECT n, n % 1000 FROM generate_series(1, {COPIED_ROWS}) n",
 )
+# The tables and rows of `pgbench -i`.
+BANK = Dataset(
+    {f"pgbench_{table}": key for table, key in KEYS.items()},
+    "CREATE TABLE pgbench_branches (bid int PRIMARY KEY, bbalance int, filler char(88));"
+    "CREATE TABLE pgbench_tellers (tid int PRIMARY KEY, bid int, tbalance int, filler char(84));"
+    "CREATE TABLE pgbench_accounts (aid int PRIMARY KEY, bid int, abalance int, filler char(84));"
+    "CREATE TABLE pgbench_history"
+    " (tid int, bid int, aid int, delta int, mtime timestamp, filler char(22))",
+    f"INSERT INTO pgbench_branches SELECT n, 0 FROM generate_series(1, {SCALE}) n;"
+    "INSERT INTO pgbench_tellers SELECT n, (n - 1) / 10 + 1, 0"
+    f" FROM generate_series(1, {10 * SCALE}) n;"
+    "INSERT INTO pgbench_accounts SELECT n, (n - 1) / 100000 + 1, 0, ''"
+    f" FROM generate_series(1, {100_000 * SCALE}) n",
+)
 
 TOP = "SELECT id, score, amount FROM events ORDER BY score DESC LIMIT 10"
 PAGE = "SELECT id, score, amount FROM events WHERE score < :n ORDER BY score DESC LIMIT 10"
@@ -61,15 +76,23 @@ class CrossWorkload:
     rounds: Callable[[Endpoint, int], Iterator[float]]
 
 
-def queries_a_second(sql: str, mode: str, endpoint: Endpoint, seconds: int) -> Iterator[float]:
-    command: list[object] = [PROGRAMS / "pgbench", "-n", "--progress=1", "-M", mode]
+def pgbench_rates(endpoint: Endpoint, seconds: int, *arguments: object) -> Iterator[float]:
+    command: list[object] = [PROGRAMS / "pgbench", "-n", "--progress=1", *arguments]
     command += ["-c", CLIENTS, "-j", os.cpu_count(), "-T", CONNECTING_SECONDS + seconds]
     while True:
-        with tempfile.TemporaryDirectory() as folder:
-            progress = run([*command, "-f", script(folder, "read", sql)], endpoint.env).stderr
+        progress = run(command, endpoint.env).stderr
         rates = [float(rate) for rate in re.findall(r"([\d.]+) tps", progress)]
         # pgbench may end before it reports its last second.
         yield statistics.mean(rates[CONNECTING_SECONDS:] or rates[-1:])
+
+
+def queries_a_second(sql: str, mode: str, endpoint: Endpoint, seconds: int) -> Iterator[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from pgbench_rates(endpoint, seconds, "-M", mode, "-f", script(folder, "read", sql))
+
+
+def transfers(endpoint: Endpoint, seconds: int) -> Iterator[float]:
+    return pgbench_rates(endpoint, seconds, "-b", "tpcb-like")
 
 
 def durations(sql: str, endpoint: Endpoint) -> Iterator[float]:
@@ -133,6 +156,7 @@ def tpch_workloads(layout: str) -> list[CrossWorkload]:
 def all_cross_workloads() -> list[CrossWorkload]:
     """Those that share data are neighbours."""
     imported = "SELECT count(*), sum(key), sum(value) FROM imports"
+    balances = "SELECT count(*), sum(abalance) FROM pgbench_accounts"
     return [
         top_ten("constant", TOP, "simple"),
         top_ten("keyset", PAGE, "simple"),
@@ -141,6 +165,7 @@ def all_cross_workloads() -> list[CrossWorkload]:
         group_by("few", "kind"),
         group_by("many", "account"),
         CrossWorkload("bulk-copy", "rows/s", ">= 2 x Citus", IMPORTS, imported, rows_copied),
+        CrossWorkload("tpcb-across", "transactions/s", ">= 2 x Citus", BANK, balances, transfers),
         stream("1m", STREAMED_ROWS // 10),
         stream("10m", STREAMED_ROWS),
         *(workload for layout in tpch.LAYOUTS for workload in tpch_workloads(layout)),

@@ -127,6 +127,7 @@ PlannedPtr Scope::lifted(std::string_view text, const sql::Shape& shape) {
   auto planned = make(std::move(result->sql), std::move(result->types), std::move(result->plan));
   planned->literals = std::move(result->literals);
   planned->is_exact_lift = result->is_exact;
+  planned->is_plain_write = result->is_plain_write;
   planned->cached = is_worth_keeping(planned->plan);
   if (planned->cached) by_shape_.emplace(lifted_key(text, shape, *liftable), planned);
   return planned;

@@ -29,6 +29,8 @@ struct Planned {
   bool cached = false;
   std::vector<std::size_t> literals;  // If it was lifted, which literal each parameter is.
   bool is_exact_lift = false;
+  bool is_plain_write = false;
+  bool has_written = false;      // Such a write has succeeded, so its like can run prepared.
   bool has_valid_shape = false;  // A server has accepted one of the statements that it stands for.
 
   std::shared_ptr<const Description> description;  // Null until someone needs it.

@@ -16,7 +16,7 @@ namespace {
 using transaction::Group;
 using transaction::Participant;
 
-Request shared_request(const Context& context, const Portal& portal) {
+Request prepared_request(const Context& context, const Portal& portal) {
   const Planned& planned = *portal.statement;
   Request request = request_for(portal, context.client);
   request.statement = {planned.sql, planned.types, planned.id};
@@ -32,7 +32,7 @@ Outcome relay_shared(Context& context, const Portal& portal, ShardId shard,
 }
 
 Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
-  SharedReads::Read read{*portal.statement, shard, shared_request(context, portal),
+  SharedReads::Read read{*portal.statement, shard, prepared_request(context, portal),
                          context.borrower, context.shared_answer};
   if (co_await context.shared_reads.run(context.account, context.transaction.profile(),
                                         {&read, 1})) {
@@ -49,7 +49,7 @@ Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
 Task<Outcome> concatenate_shared(Context& context, Portal& portal, ShardSet shards) {
   admit_fan_out(context);
   const auto answers =
-      co_await read_shared_on(context, portal, shards, shared_request(context, portal));
+      co_await read_shared_on(context, portal, shards, prepared_request(context, portal));
   if (!answers) co_return co_await run_on_shards(context, portal, std::move(shards));
   std::uint64_t rows = 0;
   for (std::size_t i = 0; i < shards.size(); ++i)
@@ -98,18 +98,26 @@ Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, 
     if (!portal.plan().effects.writes)
       co_return co_await read_at_once(context, portal, group, *bound);
   }
+  Planned& planned = *portal.statement;
   Outcome total;
   std::uint64_t count = 0;
   for (Participant* member : group) {
     if (bound) {
       send_bound(*member->connection, portal.catalog(), *bound);
+    } else if (planned.has_written && !portal.lifted_from.empty()) {
+      send_request(*member->connection, portal.catalog(), prepared_request(context, portal),
+                   context.client);
     } else {
       send_portal(*member->connection, portal, context.client);
     }
+    const auto start = net::Clock::now();
     total = co_await relay_answer(context, portal, *member, hold);
+    if (group.size() == 1 && portal.plan().is_write)
+      member->longest_write = std::max(member->longest_write, net::Clock::now() - start);
     count += wire::tag_count(total.tag).value_or(0);
   }
   if (group.size() > 1) total.tag = wire::with_count(total.tag, count);
+  planned.has_written = planned.is_plain_write && planned.cached;
   co_return total;
 }
 

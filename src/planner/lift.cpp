@@ -90,6 +90,51 @@ class Chooser {
   std::vector<bool> chosen_;
 };
 
+bool is_bare_column(const Expr& expr) {
+  return expr.kind == ExprKind::column;
+}
+
+bool compares_columns_with_numbers(const Expr& expr) {
+  if (expr.kind == ExprKind::conjunction)
+    return std::ranges::all_of(expr.args, compares_columns_with_numbers);
+  return expr.kind == ExprKind::operation && is_comparison(expr) && is_bare_column(expr.args[0]) &&
+         expr.args[1].kind == ExprKind::number;
+}
+
+// A number stored as it is may not fit, which a literal shows even if no row matches.
+bool adds_number(const sql::Target& target) {
+  const Expr& sum = target.value;
+  return sum.kind == ExprKind::operation && (sum.text == "+" || sum.text == "-") &&
+         sum.args.size() == 2 && is_bare_column(sum.args[0]) && sum.args[0].text == target.name &&
+         sum.args[1].kind == ExprKind::number;
+}
+
+bool is_plain_value(const Expr& expr) {
+  return expr.kind == ExprKind::number || expr.kind == ExprKind::null ||
+         expr.kind == ExprKind::boolean || expr.kind == ExprKind::clock_value;
+}
+
+// A write whose numbers mean the same as parameters, and whose text no trigger can look at.
+bool is_plain_write(const sql::Query& query, const Context& context) {
+  if (!query.writes() || query.verb == sql::Verb::merge || !query.with.empty() ||
+      !query.from.empty() || !query.outputs.empty() || !query.branches.empty() ||
+      !query.subscripts.empty()) {
+    return false;
+  }
+  const catalog::Relation* table = Names(context).find(query.target->table).relation;
+  if (table == nullptr || table->kind != catalog::RelationKind::table || table->row_security ||
+      table->on_write.unshareable) {
+    return false;
+  }
+  if (query.verb != sql::Verb::insert) {
+    return query.where && compares_columns_with_numbers(*query.where) &&
+           std::ranges::all_of(query.assignments, adds_number);
+  }
+  return query.inputs.size() == 1 && query.inputs[0].is_bare_values() &&
+         query.inputs[0].rows.size() == 1 &&
+         std::ranges::all_of(query.inputs[0].rows[0], is_plain_value);
+}
+
 std::optional<Lifted> lift(const sql::Query& query, std::string_view text, const sql::Shape& shape,
                            Chooser::Reach reach, const Context& context) {
   const std::vector<bool> chosen = Chooser(shape, text, reach).choose(query);
@@ -115,6 +160,9 @@ std::optional<Lifted> lift(const sql::Query& query, std::string_view text, const
   } catch (const Error&) {
     return std::nullopt;  // Planning the client's own text words the error, if it has one.
   }
+  lifted.is_plain_write = lifted.plan.generic_plan_is_safe &&
+                          lifted.literals.size() == shape.literals.size() &&
+                          is_plain_write(query, context);
   const Action& action = lifted.plan.action;
   if (std::holds_alternative<Routed>(action) || std::holds_alternative<Insert>(action))
     return lifted;

@@ -36,6 +36,7 @@ struct Lifted {
   std::vector<Oid> types;             // By parameter; 0 for a quoted literal.
   std::vector<std::size_t> literals;  // By parameter, its position in Shape::literals.
   bool is_exact = false;              // `sql` may run in place of the client's text.
+  bool is_plain_write = false;        // So may a prepared `sql`, once the text has proved sound.
 };
 
 // Lifts the literals whose type and meaning stay the same as parameters; there may be none. Which

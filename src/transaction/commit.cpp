@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "auth/scram.h"
 
@@ -21,11 +22,14 @@ constexpr backend::Statement kDecide{"SELECT shoal.add_mark($1, $2, $3, $4), sho
                                      {},
                                      own_id(OwnStatement::decide)};
 
+// Well before recovery would give the transaction up.
+constexpr auto kSlowPrepare = std::chrono::milliseconds(200);
+
 std::int64_t random_number() {
   return load_big<std::int64_t>(auth::random_bytes(8).data());
 }
 
-// The decider comes first. An UPDATE that matched nothing, say, leaves a shard nothing to prepare.
+// An UPDATE that matched nothing, say, leaves a shard with nothing to prepare.
 Task<Group> find_writers(const Group& all) {
   Group writers;
   for (Participant* member : all) {
@@ -43,22 +47,47 @@ Task<Group> find_writers(const Group& all) {
       confirmed.push_back(member);
     }
   }
-  // Otherwise the lowest shard decides, which is home if it wrote.
-  const auto chosen = std::ranges::find_if(confirmed, &Participant::must_decide);
-  if (chosen != confirmed.end()) std::rotate(confirmed.begin(), chosen, chosen + 1);
   co_return confirmed;
 }
 
-// A failed transaction answers COMMIT and PREPARE with the tag ROLLBACK, and no error.
-Task<> await_end(Participant& member, std::string& notices) {
-  member.begun = false;
-  if ((co_await member.connection->result(&notices)).tag == "ROLLBACK") {
-    throw Error("40000", "could not commit: the transaction had failed on a shard");
+// The decider keeps its locks for one flush less than the others, so the best is the shard where
+// rows are fought over. But some cannot prepare, such as home with temporary tables.
+void put_decider_first(Group& writers) {
+  auto chosen = std::ranges::find_if(writers, &Participant::must_decide);
+  if (chosen == writers.end()) {
+    chosen = std::ranges::find_if(writers, [](const Participant* member) {
+      return member->pinned || member->pinned_for_good || member->pin_may_change;
+    });
   }
+  if (chosen == writers.end()) {
+    chosen = std::ranges::max_element(writers, {}, &Participant::longest_write);
+  }
+  std::rotate(writers.begin(), chosen, chosen + 1);
+}
+
+// A failed transaction answers COMMIT and PREPARE with the tag ROLLBACK, and no error.
+Task<> await_end(Participant& member, std::string& notices,
+                 std::function<void()> before_wait = nullptr) {
+  member.begun = false;
+  backend::Connection& connection = *member.connection;
+  bool rolled_back = false;
+  while (connection.busy() || connection.broken()) {
+    const auto message = connection.poll();
+    if (!message) {
+      if (before_wait) before_wait();
+      co_await connection.more();
+    } else if (message->type() == wire::from_server::kNotice) {
+      notices += message->whole;
+    } else if (message->type() == wire::from_server::kCommandComplete) {
+      rolled_back = wire::Reader(message->body()).string() == "ROLLBACK";
+    }
+  }
+  if (rolled_back) throw Error("40000", "could not commit: the transaction had failed on a shard");
 }
 
 Task<> decide(Participant& decider, std::string& notices) {
-  decider.connection->send_query("COMMIT");
+  decider.connection->queue_call({"COMMIT"});
+  decider.connection->sync();
   try {
     co_await await_end(decider, notices);
   } catch (const Error& error) {
@@ -71,11 +100,12 @@ Task<> decide(Participant& decider, std::string& notices) {
 
 class TwoPhaseCommit {
  public:
-  TwoPhaseCommit(const Group& writers, const std::string& secret, std::string& notices)
+  TwoPhaseCommit(const Participants& participants, const Group& writers, std::string& notices)
       : writers_(writers),
         decider_(*writers.front()),
         others_(writers.begin() + 1, writers.end()),
-        secret_(secret),
+        secret_(participants.cluster().control().secret()),
+        signal_(participants.borrower().signal),
         notices_(notices),
         mark_(std::to_string(random_number())),
         gid_(fmt::format("shoal:{}:{:016x}{:016x}", decider_.connection->shard(),
@@ -89,6 +119,9 @@ class TwoPhaseCommit {
     }
     auto failure = co_await failure_of(prepare());
     if (!failure) failure = co_await failure_of(decide(decider_, notices_));
+    // Such a context may show the secret.
+    if (failure && failure->get('W').find("function shoal.") != std::string_view::npos)
+      failure->erase('W');
     if (failure && failure->sqlstate() == "08007") {
       leave_to_recovery();
     } else {
@@ -106,27 +139,37 @@ class TwoPhaseCommit {
     return fmt::format("{{{}}}", fmt::join(peers, ","));
   }
 
-  void send_first_phase(Participant& member) const {
-    backend::Connection& connection = *member.connection;
-    std::string& writer = connection.tally_writer;
+  static const std::string& writer_of(const Participant& member) {
+    std::string& writer = member.connection->tally_writer;
     if (writer.empty()) writer = std::to_string(random_number() | 1);
-    if (&member == &decider_) {
-      connection.queue_call(kDecide, {secret_, writer, peers_of(member), mark_, gid_});
-    } else {
-      connection.queue_call(kAddMark, {secret_, writer, peers_of(member), mark_});
-      member.prepared_as = gid_;
-      connection.queue_call({fmt::format("PREPARE TRANSACTION '{}'", gid_)});
-    }
-    connection.sync();
+    return writer;
   }
 
-  // Notes each shard that did prepare, whatever happens to the rest.
+  void queue_decision() const {
+    decider_.connection->queue_call(
+        kDecide, {secret_, writer_of(decider_), peers_of(decider_), mark_, gid_});
+  }
+
+  // Notes each shard that did prepare, whatever happens to the rest. The decider's record goes with
+  // its COMMIT, unless a shard is so slow that recovery must be kept waiting.
   Task<> prepare() {
-    for (Participant* member : writers_) send_first_phase(*member);
-    auto first = co_await await_answers({&decider_});
-    if (first) first->erase('W');
     for (Participant* member : others_) {
-      auto failure = co_await failure_of(await_end(*member, notices_));
+      member->prepared_as = gid_;
+      member->connection->queue_call(kAddMark,
+                                     {secret_, writer_of(*member), peers_of(*member), mark_});
+      member->connection->queue_call({fmt::format("PREPARE TRANSACTION '{}'", gid_)});
+      member->connection->sync();
+    }
+    const net::Alarm slow(signal_, kSlowPrepare);
+    bool has_record = false;
+    const auto record_if_slow = [&] {
+      if (!slow.rung() || std::exchange(has_record, true)) return;
+      queue_decision();
+      decider_.connection->sync();
+    };
+    std::optional<Error> first;
+    for (Participant* member : others_) {
+      auto failure = co_await failure_of(await_end(*member, notices_, record_if_slow));
       member->prepared = !failure;
       if (!failure) prepared_.push_back(member);
       if (!failure || first) continue;
@@ -134,10 +177,14 @@ class TwoPhaseCommit {
         failure->set('H',
                      "Keep a transaction that notifies or holds a cursor to one writing shard.");
       }
-      if (failure->get('W').find("shoal.add_mark") != std::string_view::npos) failure->erase('W');
       first = std::move(failure);
     }
     if (first) throw std::move(*first);
+    if (has_record) {
+      co_await decider_.connection->result();
+    } else {
+      queue_decision();
+    }
   }
 
   Task<> finish(bool committed) {
@@ -160,6 +207,7 @@ class TwoPhaseCommit {
   Participant& decider_;
   Group others_, prepared_;
   const std::string& secret_;
+  net::Signal& signal_;
   std::string& notices_;
   std::string mark_, gid_;
 };
@@ -173,11 +221,11 @@ Task<> commit_everywhere(Participants& participants, std::string before_prepare,
     while (member->connection->poll()) {  // Throws if it is lost, and its locks with it.
     }
   }
-  const Group writers = co_await find_writers(all);
+  Group writers = co_await find_writers(all);
   if (writers.size() == 1) co_await decide(*writers.front(), notices);
   if (writers.size() > 1) {
-    co_await TwoPhaseCommit(writers, participants.cluster().control().secret(), notices)
-        .run(before_prepare);
+    put_decider_first(writers);
+    co_await TwoPhaseCommit(participants, writers, notices).run(before_prepare);
   }
   // Readers last: their notifications and settings take effect only if the writes did.
   const Group readers = participants.begun();

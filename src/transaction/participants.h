@@ -26,6 +26,7 @@ struct Participant {
   bool pin_may_change = false;
   bool must_decide = false;  // It may have done something that cannot be prepared.
   Wrote wrote = Wrote::no;
+  net::Clock::duration longest_write{};
   std::string prepared_as;  // From the moment that it is told to prepare.
 
   void may_have_written() { wrote = std::max(wrote, Wrote::perhaps); }
@@ -48,6 +49,7 @@ class Participants {
   ~Participants() { close_pinned(); }
 
   backend::Cluster& cluster() const { return account_.cluster(); }
+  backend::Borrower& borrower() const { return borrower_; }
   // The transaction's own view, once it has changed the schema.
   const catalog::Snapshot& catalog() const {
     return own_catalog ? own_catalog : cluster().catalog();

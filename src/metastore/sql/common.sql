@@ -13,8 +13,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   expected text := (SELECT c.secret FROM shoal.cluster c);
 BEGIN
-  -- Comparing digests takes a time that says nothing about the secret.
-  IF sha256(textsend(secret)) IS DISTINCT FROM sha256(textsend(expected)) THEN
+  -- Hashes are compared first, so that the time says nothing about the secret's first characters.
+  IF (hashtextextended(secret, 0) = hashtextextended(expected, 0) AND secret = expected) IS NOT TRUE
+  THEN
     RAISE insufficient_privilege USING MESSAGE = 'only a Shoal router may call this function';
   END IF;
 END $$;
