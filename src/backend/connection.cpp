@@ -17,6 +17,7 @@ constexpr std::size_t kLargeBind = 1 << 20;
 constexpr std::string_view kErrandsWaiting = "SH010";
 constexpr std::string_view kErrandsDeferred = "SH011";
 constexpr std::string_view kRowsLeaving = "SH015";
+constexpr std::string_view kIdWanted = "SH030";
 constexpr auto kCancelPatience = 5s;
 // A server ignores a cancel that comes while it is still reading the statement.
 constexpr auto kCancelInterval = 500ms;
@@ -206,7 +207,10 @@ bool Connection::absorb(const wire::Message& message) {
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
       if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
       if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;
-      break;
+      if (notice.sqlstate() != kIdWanted) break;
+      if (borrower_ != nullptr && borrower_->on_id_wanted)
+        borrower_->on_id_wanted(shard_, notice.get('M'));
+      return true;
     }
     case server::kCloseComplete:
       return true;

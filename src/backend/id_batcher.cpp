@@ -9,6 +9,12 @@ namespace {
 
 // Other routers wait while a batch is drawn.
 constexpr std::size_t kMostIdsAtOnce = 10'000;
+// A round trip costs about as much as an insert. So when many sessions draw again and again, a
+// batch waits a little for most of them.
+constexpr auto kDrawingPeriod = std::chrono::milliseconds(20);
+constexpr auto kLongestGathering = std::chrono::milliseconds(3);
+constexpr std::size_t kPercentAwaited = 66;
+constexpr std::size_t kFewDrawers = 4;
 
 Ids read_ids(const Row& row, std::size_t count) {
   Ids ids{static_cast<Oid>(std::stoul(row.at(0).value()))};
@@ -35,8 +41,10 @@ Task<Ids> IdBatcher::draw(Borrower& borrower, ProfilePtr profile, catalog::IdSou
   do {
     const auto ticket =
         std::make_shared<Ticket>(Ticket{&borrower.signal, std::min(count, kMostIdsAtOnce)});
-    const auto [queue, is_new] = queues_.try_emplace(key);
-    queue->second.push_back(ticket);
+    const auto [queue, is_new] = queues_.try_emplace(key, account_.cluster().loop());
+    queue->second.waiting.push_back(ticket);
+    queue->second.drawers.insert(&borrower);
+    queue->second.server.signal.notify();
     if (is_new) account_.cluster().loop().spawn(serve(queue));
     while (!ticket->ids && !ticket->failure) {
       ticket->signal = nullptr;
@@ -55,35 +63,57 @@ Task<Ids> IdBatcher::draw(Borrower& borrower, ProfilePtr profile, catalog::IdSou
   co_return std::move(*all);
 }
 
-Task<> IdBatcher::serve(Queues::iterator queue) {
-  Borrower borrower(account_.cluster().loop());
-  for (Tickets& waiting = queue->second; !waiting.empty();) {
-    co_await account_.cluster().loop().lull();
-    Tickets batch;
-    std::size_t count = 0;
-    // A draw of none asks another question, and goes alone.
-    while (!waiting.empty() && count < kMostIdsAtOnce &&
-           (batch.empty() || (count > 0 && waiting.front()->count > 0))) {
-      if (waiting.front()->signal != nullptr)
-        count += batch.emplace_back(std::move(waiting.front()))->count;
-      waiting.pop_front();
-    }
-    if (batch.empty()) continue;
-    try {
-      const Ids ids = co_await ask(borrower, queue->first, count);
-      auto next = ids.list.begin();
-      for (const auto& ticket : batch) {
-        const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(ticket->count));
-        ticket->ids = Ids{ids.sequence, {first, next}, ids.floor};
+bool IdBatcher::Queue::is_worth_a_trip() const {
+  return earlier_drawers <= kFewDrawers ||
+         waiting.size() * 100 >= earlier_drawers * kPercentAwaited;
+}
+
+Task<> IdBatcher::serve(Queues::iterator entry) {
+  Queue& queue = entry->second;
+  net::Signal& signal = queue.server.signal;
+  while (!queue.drawers.empty() || !queue.waiting.empty()) {
+    queue.earlier_drawers = std::exchange(queue.drawers, {}).size();
+    for (const net::Alarm period(signal, kDrawingPeriod); !period.rung();) {
+      if (queue.waiting.empty()) {
+        co_await signal.wait();
+        continue;
       }
-    } catch (const Error& error) {
-      for (const auto& ticket : batch) ticket->failure = error;
-    }
-    for (const auto& ticket : batch) {
-      if (ticket->signal != nullptr) ticket->signal->notify();
+      if (!queue.is_worth_a_trip()) {
+        const net::Alarm enough(signal, kLongestGathering);
+        while (!queue.is_worth_a_trip() && !enough.rung()) co_await signal.wait();
+      }
+      co_await signal.loop().end_of_turn();
+      co_await serve_batch(entry);
     }
   }
-  queues_.erase(queue);
+  queues_.erase(entry);
+}
+
+Task<> IdBatcher::serve_batch(Queues::iterator entry) {
+  Tickets& waiting = entry->second.waiting;
+  Tickets batch;
+  std::size_t count = 0;
+  // A draw of none asks another question, and goes alone.
+  while (!waiting.empty() && count < kMostIdsAtOnce &&
+         (batch.empty() || (count > 0 && waiting.front()->count > 0))) {
+    if (waiting.front()->signal != nullptr)
+      count += batch.emplace_back(std::move(waiting.front()))->count;
+    waiting.pop_front();
+  }
+  if (batch.empty()) co_return;
+  try {
+    const Ids ids = co_await ask(entry->second.server, entry->first, count);
+    auto next = ids.list.begin();
+    for (const auto& ticket : batch) {
+      const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(ticket->count));
+      ticket->ids = Ids{ids.sequence, {first, next}, ids.floor};
+    }
+  } catch (const Error& error) {
+    for (const auto& ticket : batch) ticket->failure = error;
+  }
+  for (const auto& ticket : batch) {
+    if (ticket->signal != nullptr) ticket->signal->notify();
+  }
 }
 
 Task<Ids> IdBatcher::ask(Borrower& borrower, const Queues::key_type& key, std::size_t count) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "backend/connection.h"
@@ -39,13 +40,25 @@ class IdBatcher {
     std::optional<Error> failure;
   };
   using Tickets = std::deque<std::shared_ptr<Ticket>>;
-  using Queues = std::map<std::pair<ProfilePtr, catalog::IdSource>, Tickets>;
+  struct Queue {
+    explicit Queue(net::Loop& loop) : server(loop) {}
 
-  Task<> serve(Queues::iterator queue);
+    Borrower server;
+    Tickets waiting;
+    // The sessions that have drawn in this period and in the last.
+    std::set<const Borrower*> drawers;
+    std::size_t earlier_drawers = 0;
+
+    bool is_worth_a_trip() const;
+  };
+  using Queues = std::map<std::pair<ProfilePtr, catalog::IdSource>, Queue>;
+
+  Task<> serve(Queues::iterator entry);
+  Task<> serve_batch(Queues::iterator entry);
   Task<Ids> ask(Borrower& borrower, const Queues::key_type& key, std::size_t count);
 
   Account& account_;
-  Queues queues_;               // Each has a task that serves it, and then removes it.
+  Queues queues_;               // Each has a task that serves it, and removes it once it is idle.
   const std::uint64_t number_;  // Names its prepared statement, and it as a user of sequences.
 };
 

@@ -102,6 +102,7 @@ struct Relation {
   Effects on_read;
   Effects on_write;
   Watch watch;
+  int insert_watchers = 0;  // The table's own triggers among those.
 
   // The roles whose rights let a statement spell out the view's query, or name the table's columns
   // whose defaults read the clock. Absent for a view that cannot read the clock, and for a table

@@ -63,7 +63,7 @@ class Graph {
     table.node.users.push_back(&node);
     if (use.access != Access::insert) return;
     for (const std::string& column : table.sequence_columns) {
-      node.effects.needs_home |= !use.mentions->contains(column);
+      node.effects.draws |= !use.mentions->contains(column);
     }
   }
 
@@ -212,9 +212,9 @@ void Effects::add(const Effects& other) {
   for (const auto flag :
        {&Effects::unshareable, &Effects::writes, &Effects::uses_sharded, &Effects::writes_reference,
         &Effects::sends_errands, &Effects::notifies, &Effects::calls_routed, &Effects::fires_once,
-        &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home,
-        &Effects::holds_state, &Effects::reads_sequence_state, &Effects::changes_settings,
-        &Effects::unnamed_settings}) {
+        &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home, &Effects::draws,
+        &Effects::borrows_ids, &Effects::holds_state, &Effects::reads_sequence_state,
+        &Effects::changes_settings, &Effects::unnamed_settings}) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);

@@ -21,7 +21,9 @@ struct Effects {
   bool changes_schema = false;    // Runs DDL on objects that are not temporary.
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
   bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, home tables.
-  bool holds_state = false;       // May take or drop something that pins a connection.
+  bool draws = false;        // nextval, which a function on any shard can call through a router.
+  bool borrows_ids = false;  // A statement whose own text calls it there.
+  bool holds_state = false;  // May take or drop something that pins a connection.
   bool reads_sequence_state = false;  // currval, lastval, setseed: state that no query shows.
   bool changes_settings = false;      // SET or set_config, of the names in `settings`...
   bool unnamed_settings = false;      // ...or of names that the text does not show.

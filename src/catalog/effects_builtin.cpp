@@ -77,7 +77,8 @@ void derive_builtin_effects(Functions& builtins) {
                         .writes = writes(name),
                         .notifies = name == "pg_notify",
                         .dynamic_sql = runs_sql(name),
-                        .needs_home = needs_home(name),
+                        .needs_home = needs_home(name) && name != "nextval",
+                        .draws = name == "nextval",
                         .holds_state = holds_state(name),
                         .reads_sequence_state = matches(name, {"currval", "lastval", "setseed"}),
                         .changes_settings = name == "set_config"};

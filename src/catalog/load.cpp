@@ -297,6 +297,7 @@ class Loader {
       Draft& draft = drafts_.at(row[0].get<Oid>());
       Watch& watch = draft.relation.watch;
       watch.inserts |= row[1].get<bool>();
+      draft.relation.insert_watchers += row[1].get<bool>() ? 1 : 0;
       watch.deletes |= row[2].get<bool>();
       for (const Json& number : row[3])
         watch.columns.push_back(draft.relation.columns.at(draft.position_of(number)).name);

@@ -103,6 +103,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   if (const auto use = clock_use(portal); needs_shared_clock(context, use, group)) {
     co_await share_clock(context, portal, use, group);
   }
+  if (effects.borrows_ids) borrow_ids(context, group);
   if (group.front()->connection->shard() == kHomeShard &&
       (effects.reads_sequence_state || uses_sequences))
     co_await context.drawn_ids.before_statement(context, portal, *group.front(), effects,

@@ -12,17 +12,17 @@
 namespace shoal::executor {
 namespace {
 
-// Has currval and lastval consult the router's values, after whatever else is done to a statement.
-class CurrvalEditor final : public backend::Editor {
+// Redirects calls, after whatever else is done to a statement.
+class CallEditor final : public backend::Editor {
  public:
-  CurrvalEditor(std::unique_ptr<backend::Editor> first, std::string drawn, std::string encoding)
-      : first_(std::move(first)), drawn_(std::move(drawn)), encoding_(std::move(encoding)) {}
+  CallEditor(std::unique_ptr<backend::Editor> first, std::vector<planner::Redirection> calls,
+             std::string encoding)
+      : first_(std::move(first)), calls_(std::move(calls)), encoding_(std::move(encoding)) {}
 
   std::optional<std::string> edit(std::string_view sql) override {
     auto edited = first_ ? first_->edit(sql) : std::nullopt;
     before_ = edited.value_or(std::string(sql));
-    piece_ = planner::redirect_calls(before_, {{"currval", "shoal.currval", drawn_ + ", "},
-                                               {"lastval", "shoal.lastval", drawn_}});
+    piece_ = planner::redirect_calls(before_, calls_);
     return piece_ ? piece_->sql : edited;
   }
 
@@ -37,9 +37,17 @@ class CurrvalEditor final : public backend::Editor {
 
  private:
   std::unique_ptr<backend::Editor> first_;
-  std::string drawn_, encoding_, before_;
+  std::vector<planner::Redirection> calls_;
+  std::string encoding_, before_;
   std::optional<planner::Piece> piece_;
 };
+
+void redirect(Context& context, backend::Connection& connection,
+              std::vector<planner::Redirection> calls) {
+  connection.editor = std::make_unique<CallEditor>(
+      std::move(connection.editor), std::move(calls),
+      std::string(context.transaction.profile()->get("client_encoding")));
+}
 
 bool asks_from_within_code(std::string_view sql, const catalog::Catalog& catalog) {
   const auto rest = planner::redirect_calls(sql, {{"currval", ""}, {"lastval", ""}});
@@ -58,7 +66,8 @@ Task<> DrawnIds::before_statement(Context& context, const Portal& portal,
                                   transaction::Participant& home, const catalog::Effects& effects,
                                   std::string_view sql) {
   backend::Connection& connection = *home.connection;
-  const bool may_draw = effects.writes && (effects.needs_home || !effects.uses_sharded);
+  const bool may_draw =
+      effects.draws || (effects.writes && (effects.needs_home || !effects.uses_sharded));
   if (!may_draw && !effects.reads_sequence_state) co_return;
   // What it drew on a connection that is gone may have replaced these.
   if (claim_ != 0 && claim_ != connection.sequence_user) {
@@ -76,9 +85,9 @@ Task<> DrawnIds::before_statement(Context& context, const Portal& portal,
   if (!effects.reads_sequence_state) co_return;
   home.pinned_for_good |= claim_ != 0;
   if (latest_.empty()) co_return;
-  connection.editor = std::make_unique<CurrvalEditor>(
-      std::move(connection.editor), as_argument(),
-      std::string(context.transaction.profile()->get("client_encoding")));
+  const std::string drawn = as_argument();
+  redirect(context, connection,
+           {{"currval", "shoal.currval", drawn + ", "}, {"lastval", "shoal.lastval", drawn}});
 }
 
 // Makes it possible to tell afterwards whether the connection has drawn.
@@ -105,6 +114,13 @@ std::string DrawnIds::as_argument() const {
                         older);
   }
   return "'{" + rows + "}'";
+}
+
+void borrow_ids(Context& context, const transaction::Group& group) {
+  for (const transaction::Participant* member : group) {
+    if (member->connection->shard() != kHomeShard)
+      redirect(context, *member->connection, {{"nextval", "shoal.nextval"}});
+  }
 }
 
 // Its own DDL may have made or locked the sequence.

@@ -42,6 +42,9 @@ class DrawnIds {
   bool read_by_code_ = false, lost_values_ = false;
 };
 
+// Has the shards ask the router for the values of the next statement's calls of nextval.
+void borrow_ids(Context& context, const transaction::Group& group);
+
 // Whether the session's ids can come from a transaction of their own.
 bool may_draw_apart(Context& context);
 // Draws in the session's own transaction on the home shard. No id is fresh.

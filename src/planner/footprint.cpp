@@ -19,11 +19,10 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
 
 bool is_not_built(std::string_view name) {
   return is_one_of(
-      name,
-      {"add_replica",   "assign",       "cleanup", "create_copy", "create_keyspace", "define_saga",
-       "drain_shard",   "move_key",     "pause",   "rebalance",   "refresh_every",   "remove_shard",
-       "restore_point", "resume",       "revert",  "salt",        "snowflake",       "split",
-       "start_saga",    "undistribute", "unsalt",  "uuidv7"});
+      name, {"add_replica",   "assign",       "cleanup",       "create_copy",  "create_keyspace",
+             "define_saga",   "drain_shard",  "move_key",      "pause",        "rebalance",
+             "refresh_every", "remove_shard", "restore_point", "resume",       "revert",
+             "salt",          "split",        "start_saga",    "undistribute", "unsalt"});
 }
 
 bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
@@ -52,8 +51,10 @@ const sql::Expr& without_casts(const sql::Expr& expr) {
 }  // namespace
 
 bool default_needs_home(const catalog::Column& column, const catalog::Catalog& catalog) {
-  return column.uses_sequence || (column.default_sql.find('(') != std::string::npos &&
-                                  catalog::effects_of_code(column.default_sql, catalog).needs_home);
+  if (column.uses_sequence || column.default_sql.find('(') == std::string::npos)
+    return column.uses_sequence;
+  const Effects effects = catalog::effects_of_code(column.default_sql, catalog);
+  return effects.needs_home || effects.draws;
 }
 
 bool has_sharded_tables(const catalog::Catalog& catalog) {
@@ -126,6 +127,7 @@ void Footprint::add_function(std::string_view name, const catalog::Function& fun
   returns_sets |= function.returns_set;
   runs_user_code |= !function.bodies.empty();
   runs_reading_code |= !function.bodies.empty() && function.volatility != 'i';
+  effects.borrows_ids |= may_borrow_ids && name == "nextval";
   add_code("function " + std::string(name), effects_of_call(name, function, call, *this), names);
 }
 
@@ -154,7 +156,8 @@ void Footprint::add_code(const std::string& what, const Effects& code, const Nam
     refuse(unsupported("cannot run " + what + ", which builds SQL at run time",
                        "Send its statements from the application, so that each can be routed."));
   }
-  if (code.needs_home || code.writes_reference) {
+  if (code.needs_home || code.writes_reference ||
+      (code.draws && !code.calls_routed && !may_borrow_ids)) {
     needs_home("cannot run " + what + " in a statement on sharded tables",
                "It works on the home shard only. Call it in a statement of its own.");
   }
@@ -185,9 +188,10 @@ void Footprint::add_table_code(const catalog::Relation& table, const Effects& co
                .detail(stray));
   }
   if (code.needs_home || code.writes_reference) {
-    needs_home("a trigger, rule or policy of " + quoted(table.name) +
-                   " needs the home shard, but the statement uses sharded tables",
-               "Keep home tables, sequences and writes to reference tables out of that code.");
+    needs_home(
+        "a trigger, rule or policy of " + quoted(table.name) +
+            " needs the home shard, but the statement uses sharded tables",
+        "Keep home tables, setval, currval and writes to reference tables out of that code.");
   }
 }
 

@@ -20,6 +20,7 @@ struct Footprint {
   bool reads_clock_when_parsed = false;
   bool uses_temporary = false;
   bool uses_reference = false;
+  bool may_borrow_ids = false;  // The values at hand are computed on the rows' shards.
   bool returns_sets = false;
   bool runs_user_code = false;
   bool runs_reading_code = false;  // Some of it is not immutable.

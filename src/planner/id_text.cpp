@@ -103,13 +103,13 @@ std::string declare_fresh(const catalog::IdSource& source, std::string_view id) 
   return fmt::format("pg_catalog.set_config('shoal.fresh_{}', {}, true)", source.index, id);
 }
 
-std::optional<Piece> redirect_calls(std::string_view sql, std::initializer_list<Redirection> list) {
+std::optional<Piece> redirect_calls(std::string_view sql, const std::vector<Redirection>& list) {
   sql::Splice splice(sql);
   std::size_t copied = 0;
   sql::Lexer lexer(sql);
   sql::Token schema, dot, name;
   for (sql::Token token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
-    const auto* found = std::ranges::find_if(list, [&](const Redirection& redirection) {
+    const auto found = std::ranges::find_if(list, [&](const Redirection& redirection) {
       return name.is(redirection.builtin) ||
              name.text == "\"" + std::string(redirection.builtin) + "\"";
     });

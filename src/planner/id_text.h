@@ -1,8 +1,8 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "planner/names.h"
 #include "planner/plan.h"
@@ -37,6 +37,6 @@ struct Redirection {
   std::string first_arguments;
 };
 // Calls other functions in place of built-in ones. Nothing if `sql` calls none of them.
-std::optional<Piece> redirect_calls(std::string_view sql, std::initializer_list<Redirection> list);
+std::optional<Piece> redirect_calls(std::string_view sql, const std::vector<Redirection>& list);
 
 }  // namespace shoal::planner

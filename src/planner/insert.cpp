@@ -197,7 +197,7 @@ bool watches_only_ids(const sql::Query& query, const Analysis& analysis) {
   const catalog::Relation& table = *analysis.split_target;
   const auto ids = std::ranges::count(table.global_indexes, catalog::GlobalIndex::Kind::id,
                                       &catalog::GlobalIndex::kind);
-  return ids > 0 && ids == std::ssize(table.global_indexes) && !table.on_write.sends_errands &&
+  return ids > 0 && ids == table.insert_watchers && !table.on_write.sends_errands &&
          !analysis.footprint.runs_user_code &&
          std::ranges::count(query.branches, sql::Verb::update, &sql::Branch::verb) == 0;
 }

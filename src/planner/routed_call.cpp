@@ -63,7 +63,7 @@ catalog::Effects effects_of_call(std::string_view name, const catalog::Function&
                                  "Let it find sharded rows only by equality with that argument.")
                          .detail(route.obstacle));
   }
-  footprint.effects.calls_routed = footprint.effects.uses_sharded = true;
+  effects.calls_routed = footprint.effects.calls_routed = footprint.effects.uses_sharded = true;
   return effects;
 }
 

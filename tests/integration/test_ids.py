@@ -1,14 +1,16 @@
 """Ids from sequences and from the clock: what SQL files cannot show."""
 
+import datetime
 import itertools
 import struct
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg import errors
 
 from harness import wire
-from harness.observe import assert_placed, wait_for_event
+from harness.observe import assert_placed, stored_rows, wait_for_event
 from test_copy import binary, copy_in
 
 ORDERS = "CREATE TABLE orders (id bigserial PRIMARY KEY, tenant int)"
@@ -79,6 +81,26 @@ def test_rights_on_sequences_hold(cluster, db, tenants):
         db.execute("SELECT currval('orders_id_seq')")
 
 
+def test_a_trigger_draws_with_its_owners_rights(cluster, db, tenants):
+    db.execute(
+        """CREATE TABLE notes (tenant int); SELECT shoal.distribute('notes', 'tenant');
+        CREATE FUNCTION place() RETURNS trigger LANGUAGE plpgsql AS
+          'BEGIN INSERT INTO orders (tenant) VALUES (NEW.tenant); RETURN NULL; END';
+        CREATE TRIGGER place AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION place();
+        CREATE ROLE clerk; GRANT ALL ON notes, orders TO clerk; SET ROLE clerk"""
+    )
+    with pytest.raises(errors.InsufficientPrivilege, match="sequence orders_id_seq"):
+        db.execute("INSERT INTO notes VALUES (%s)", [tenants[1]])
+    db.execute("RESET ROLE; ALTER FUNCTION place SECURITY DEFINER; SET ROLE clerk")
+    db.execute("INSERT INTO notes VALUES (%s)", [tenants[1]])
+    assert value(db, "SELECT id FROM orders") == 1
+    db.execute("RESET ROLE; SELECT setval('orders_id_seq', 1, false)")
+    with pytest.raises(errors.UniqueViolation):
+        db.execute("INSERT INTO notes VALUES (%s)", [tenants[2]])
+    with pytest.raises(errors.FeatureNotSupported, match="cannot draw from sequence"):
+        cluster.shards[1].sql("INSERT INTO notes VALUES (%s)", [tenants[1]])
+
+
 def test_functions_never_get_an_older_value(db, tenants):
     db.execute("CREATE FUNCTION latest() RETURNS bigint RETURN currval('orders_id_seq')")
     db.execute("SELECT nextval('orders_id_seq')")
@@ -118,6 +140,28 @@ def test_copy_without_ids(cluster, twins, key):
     twins.ok(f"COMMIT; {summary}")
 
 
+def test_snowflakes(cluster, db):
+    db.execute(
+        """CREATE TABLE posts (id bigint PRIMARY KEY DEFAULT shoal.snowflake(), n int);
+        CREATE TABLE likes (n int, id bigint DEFAULT shoal.snowflake('2015-01-01 00:00+00'));
+        SELECT shoal.distribute('posts', 'id'), shoal.distribute('likes', 'n')"""
+    )
+    ids = db.execute("INSERT INTO posts (n) SELECT generate_series(1, 99) RETURNING id").fetchall()
+    assert ids == sorted(set(ids))
+    assert_placed(cluster, "posts", "id")
+
+    before = value(db, "SELECT now()") - datetime.timedelta(milliseconds=1)
+    db.execute("INSERT INTO likes (n) SELECT generate_series(1, 99)")
+    for worker, rows in enumerate(stored_rows(cluster, "SELECT id FROM likes")):
+        assert {flake >> 12 & 1023 for (flake,) in rows} == {worker}
+        made = ((rows[0][0] >> 22) + 1420070400000) / 1000
+        assert before.timestamp() <= made <= value(db, "SELECT now()").timestamp()
+
+    for epoch in "3000-01-01", "1900-01-01", "-infinity":
+        with pytest.raises(errors.DatetimeFieldOverflow):
+            db.execute("SELECT shoal.snowflake(%s)", [epoch])
+
+
 def test_a_crash_and_a_new_shard_repeat_no_id(new_cluster):
     cluster = new_cluster(2)
     cluster.router.sql(f"{ORDERS}; SELECT shoal.distribute('orders', 'tenant')")
@@ -135,3 +179,14 @@ def test_a_crash_and_a_new_shard_repeat_no_id(new_cluster):
     cluster.home.start()
     assert cluster.home.value(ticks, [3000])[0] > earlier_clock[-1]
     assert cluster.start_router().value(INSERT, [tenant]) > drawn
+
+
+def test_uuidv7(cluster, db):
+    db.execute("CREATE TABLE t (id uuid PRIMARY KEY DEFAULT shoal.uuidv7(), n int)")
+    db.execute("SELECT shoal.distribute('t', 'id')")
+    before = value(db, "SELECT now()").timestamp()
+    ids = [value(db, "INSERT INTO t (n) VALUES (1) RETURNING id") for _ in range(12)]
+    assert ids == sorted(ids)
+    assert {(made.version, made.variant) for made in ids} == {(7, uuid.RFC_4122)}
+    assert before - 0.001 <= (ids[0].int >> 80) / 1000 <= value(db, "SELECT now()").timestamp()
+    assert_placed(cluster, "t", "id")

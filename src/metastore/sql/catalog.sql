@@ -76,7 +76,8 @@ BEGIN
                  SELECT FROM pg_options_to_table(reloptions)
                  WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::boolean END)
                THEN pg_get_userbyid(relowner) END))
-        FROM pg_class WHERE relkind <> 'c' AND relnamespace IN (SELECT oid FROM listed_schema)),
+        FROM pg_class WHERE relkind <> 'c' AND relnamespace IN (SELECT oid FROM listed_schema)
+                        AND (relkind <> 'S' OR relnamespace <> 'shoal'::regnamespace)),
       'columns', (
         SELECT json_agg(json_build_array(attrelid::int8, attnum, attname, atttypid::int8, atttypmod,
                                          format_type(atttypid, atttypmod), default_sql,
@@ -143,7 +144,7 @@ BEGIN
         WHERE p.oid >= 16384 AND pronamespace IN (SELECT oid FROM listed_schema)
           AND (pronamespace <> 'shoal'::regnamespace
                OR has_function_privilege('public', p.oid, 'EXECUTE')
-                  AND proname <> ALL (shoal.clock_functions()))),
+                  AND proname <> ALL (shoal.clock_functions() || '{nextval, currval, lastval}'))),
       'clock_roles', (SELECT json_agg(json_build_array(relation::int8, roles))
                       FROM shoal.clock_roles),
       'operators', (

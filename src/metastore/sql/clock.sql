@@ -28,7 +28,7 @@ LANGUAGE sql STABLE PARALLEL RESTRICTED RETURN pg_catalog.age(since);
 
 CREATE FUNCTION shoal.clock_functions() RETURNS name[] LANGUAGE sql IMMUTABLE
 RETURN '{now, transaction_timestamp, statement_timestamp, current_timestamp, localtimestamp,
-         current_time, localtime, current_date, age, nextval, currval, lastval}'::name[];
+         current_time, localtime, current_date, age}'::name[];
 
 -- Errs towards true. pg_depend does not record the use of built-in functions.
 CREATE FUNCTION shoal.may_read_clock(tree pg_node_tree) RETURNS boolean LANGUAGE sql STABLE

@@ -19,6 +19,7 @@ std::string describe(const Effects& effects) {
                                                 {effects.dynamic_sql, "dynamic"},
                                                 {effects.needs_home, "home"},
                                                 {effects.holds_state, "state"},
+                                                {effects.draws, "draws"},
                                                 {effects.reads_sequence_state, "currval"},
                                                 {effects.changes_settings, "set"},
                                                 {effects.unnamed_settings, "unnamed"}};
@@ -95,7 +96,7 @@ class EffectsTest : public testing::Test {
 };
 
 TEST_F(EffectsTest, ClassifiesBuiltins) {
-  for (const auto& [name, expected] : Cases{{"nextval", "writes home"},
+  for (const auto& [name, expected] : Cases{{"nextval", "writes draws"},
                                             {"currval", "home currval"},
                                             {"set_config", "set"},
                                             {"random", ""},
@@ -258,7 +259,7 @@ TEST_F(EffectsTest, JudgesOtherLanguagesByAllTheirWords) {
   expect_bodies({{"return a + b", ""},
                  {"# it's a comment\nname = \"Items\"", "sharded"},
                  {"return plpy.execute('select 1')", "writes dynamic"},
-                 {"my $r = spi_exec_query('select nextval(1)');", "writes dynamic home"}});
+                 {"my $r = spi_exec_query('select nextval(1)');", "writes dynamic draws"}});
 }
 
 TEST_F(EffectsTest, FollowsCallsOperatorsViewsAndTriggers) {
@@ -299,7 +300,7 @@ TEST_F(EffectsTest, JudgesFunctionsInCByVolatility) {
   derive_effects(catalog);
   EXPECT_EQ(of("changing"), (Effects{.unshareable = true, .writes = true}));
   EXPECT_EQ(of("steady"), Effects());
-  EXPECT_EQ(describe(of("nextval")), "writes home");
+  EXPECT_EQ(describe(of("nextval")), "writes draws");
 }
 
 TEST_F(EffectsTest, SeesWhichRowsOnlySomeShardsHave) {

@@ -1,0 +1,41 @@
+CREATE TABLE items (id serial PRIMARY KEY, tenant int, label text);
+CREATE TABLE audit (id bigserial PRIMARY KEY, tenant int, what text);
+CREATE TABLE jobs (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, tenant int, audit bigint);
+CREATE SEQUENCE labels MAXVALUE 1000;
+CREATE FUNCTION label() RETURNS trigger LANGUAGE plpgsql AS
+  $$ BEGIN NEW.label := 'no. ' || nextval('labels'); RETURN NEW; END $$;
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE noted bigint; BEGIN
+  INSERT INTO audit (tenant, what) VALUES (NEW.tenant, TG_OP) RETURNING id INTO noted; INSERT
+  INTO jobs (tenant, audit) VALUES (NEW.tenant, noted), (NEW.tenant, -noted); RETURN NULL; END $$;
+CREATE TRIGGER label BEFORE INSERT ON items FOR EACH ROW EXECUTE FUNCTION label();
+CREATE TRIGGER note AFTER INSERT OR UPDATE ON items FOR EACH ROW EXECUTE FUNCTION note();
+-- @cluster
+SELECT shoal.distribute('items', 'tenant'), shoal.distribute('audit', 'tenant'),
+  shoal.distribute('jobs', 'tenant');
+
+INSERT INTO items (tenant) VALUES (0) RETURNING *;
+INSERT INTO items (tenant) VALUES (1) RETURNING *;
+SELECT lastval(), currval('audit_id_seq'), currval('items_id_seq');
+INSERT INTO items (tenant) VALUES (42), (42) RETURNING *;
+INSERT INTO items (tenant) VALUES (-1) RETURNING *;
+INSERT INTO audit (tenant, what) VALUES (7, 'by hand') RETURNING id;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+UPDATE items SET label = 'new' WHERE tenant = 42;
+SAVEPOINT before;
+UPDATE items SET label = 'undone' WHERE tenant = 1;
+ROLLBACK TO before;
+UPDATE items SET label = 'kept' WHERE tenant = 1;
+COMMIT;
+
+SELECT setval('labels', 500), setval('jobs_id_seq', 600);
+ALTER SEQUENCE audit_id_seq RESTART 700;
+INSERT INTO items (tenant) VALUES (1) RETURNING *;
+ALTER TABLE jobs ALTER id RESTART 800;
+INSERT INTO items (tenant) VALUES (42) RETURNING *;
+INSERT INTO jobs OVERRIDING SYSTEM VALUE VALUES (-2147483648, 42);
+TABLE audit;
+TABLE jobs;
+
+TRUNCATE items, audit, jobs RESTART IDENTITY;
+INSERT INTO items (tenant) VALUES (1);
+TABLE jobs;
