@@ -30,13 +30,11 @@ std::optional<std::vector<const sql::Expr*>> Routine::arguments_in(const sql::Ex
   return arguments;
 }
 
-bool calls_routed_function(std::string_view sql, const Catalog& catalog) {
+bool calls_sharded_function(std::string_view sql, const Catalog& catalog) {
   return std::ranges::any_of(scan_sql(sql).calls, [&catalog](const QualifiedName& call) {
     // The client's encoding may hide a name from the catalog.
     const Function* function = catalog.find_function(call.name);
-    if (function == nullptr) return !types::is_plain_ascii(call.name);
-    return std::ranges::any_of(function->routines,
-                               [](const Routine& routine) { return routine.key_table != nullptr; });
+    return function == nullptr ? !types::is_plain_ascii(call.name) : function->effects.uses_sharded;
   });
 }
 

@@ -70,7 +70,7 @@ struct TableCode {
   unsigned fires_once = 0;
 };
 
-// True if the text calls a function of which some overload is routed.
-bool calls_routed_function(std::string_view sql, const Catalog& catalog);
+// True if the text calls a function that may use sharded tables.
+bool calls_sharded_function(std::string_view sql, const Catalog& catalog);
 
 }  // namespace shoal::catalog

@@ -5,15 +5,12 @@
 namespace shoal::catalog::locality {
 namespace {
 
-std::string column_family(const Relation& table, std::size_t column) {
-  return std::to_string(table.oid) + "." + std::to_string(column);
+std::string column_family(Oid table, std::size_t column) {
+  return std::to_string(table) + "." + std::to_string(column);
 }
 
-bool is_unique(const Relation& table, std::size_t column, bool as_primary_key) {
-  return std::ranges::any_of(table.indexes, [&](const Index& index) {
-    return index.unique && (index.primary || !as_primary_key) &&
-           index.columns == std::vector{column};
-  });
+bool is_local(const ForeignKey& key) {
+  return key.same_key && key.columns.size() == 1;
 }
 
 }  // namespace
@@ -81,6 +78,9 @@ Prover::Prover(const Catalog& catalog) : catalog_(catalog) {
     for (const auto& [name, relation] : schema.relations) {
       by_oid_.emplace(relation.oid, &relation);
       by_name_.emplace(name, &relation);
+      for (const ForeignKey& key : relation.foreign_keys) {
+        if (is_local(key)) referenced_.emplace(key.parent, key.parent_columns[0]);
+      }
     }
   }
 }
@@ -109,8 +109,16 @@ const Columns& Prover::families(const Relation& table) {
   row.partial = table.columns.empty();
   if (table.distribution != Distribution::sharded) return row;
   row.values[table.key[0]].marks.emplace("", keyspace_family(table.keyspace));
-  for (std::size_t i = 0; i < table.columns.size(); ++i) {
-    if (is_unique(table, i, true)) row.values[i].marks.emplace("", column_family(table, i));
+  const auto join = [&row](std::size_t column, Oid parent, std::size_t parent_column) {
+    row.values[column].marks.emplace("", column_family(parent, parent_column));
+  };
+  for (const Index& index : table.indexes) {
+    if (!index.unique || index.columns.size() != 1) continue;
+    const std::size_t column = index.columns[0];
+    if (index.primary || referenced_.contains({table.oid, column})) join(column, table.oid, column);
+  }
+  for (const ForeignKey& key : table.foreign_keys) {
+    if (is_local(key)) join(key.columns[0], key.parent, key.parent_columns[0]);
   }
   return row;
 }

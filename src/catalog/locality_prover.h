@@ -158,6 +158,7 @@ class Prover {
   const Catalog& catalog_;
   std::map<Oid, const Relation*> by_oid_;
   std::multimap<std::string, const Relation*, std::less<>> by_name_;
+  std::set<std::pair<Oid, std::size_t>> referenced_;  // Columns, by tenant-local foreign keys.
   std::map<const Relation*, Columns> families_;
   std::map<const Relation*, std::optional<sql::Query>> views_;
   std::map<const Routine*, Body> bodies_;

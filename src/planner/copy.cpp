@@ -200,6 +200,10 @@ Plan plan_copy(const sql::Copy& copy, const Request& request) {
     analysis.footprint.add_write(table, names);
     analysis.footprint.effects.sends_errands |= table.relation && table.relation->watch.inserts;
   }
+  if (copy.is_from && analysis.footprint.effects.calls_routed) {
+    analysis.footprint.refuse(unsupported("cannot call a routed function in the WHERE of COPY",
+                                          "Filter the rows before they are copied."));
+  }
   if (copy.on_server) {
     analysis.footprint.needs_home(
         "cannot copy a sharded table to or from a server's file or program",

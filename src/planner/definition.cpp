@@ -85,10 +85,12 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
   return action;
 }
 
-// The router does not know what a temporary view or function holds when it is used.
+// The router does not know what code a temporary object holds when it is used.
 void check_temporary_code(const sql::Definition& definition, const Footprint& view,
-                          const Names& names) {
+                          const Request& request) {
+  const Names& names = request.names;
   bool uses_sharded = view.effects.uses_sharded;
+  uses_sharded |= catalog::calls_sharded_function(request.text, names.catalog());
   if (const sql::Option* body = sql::find_option(definition.options, "as")) {
     for (const std::string& code : body->list) {
       const catalog::Effects effects =
@@ -97,7 +99,7 @@ void check_temporary_code(const sql::Definition& definition, const Footprint& vi
     }
   }
   if (uses_sharded && names.has_several_shards()) {
-    throw unsupported("cannot create a temporary view or function that uses distributed tables",
+    throw unsupported("cannot give a temporary object code that uses distributed tables",
                       "Create it in an ordinary schema.");
   }
 }
@@ -209,7 +211,7 @@ Plan plan_definition(const sql::Definition& definition, const Request& request) 
 
   Plan plan;
   if (targets.temporary && !targets.permanent) {
-    check_temporary_code(definition, view, names);
+    check_temporary_code(definition, view, request);
     plan = temporary();
   } else if (definition.kind == sql::Definition::Kind::refresh) {
     plan = plan_refresh(definition, request);

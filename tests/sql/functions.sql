@@ -70,6 +70,10 @@ INSERT INTO orders VALUES (1, 70, spent(0)), (0, 70, spent(1));
 -- @refused
 ALTER TABLE notes ADD n numeric DEFAULT spent(1);
 -- @refused
+COPY orders FROM STDIN WHERE spent(1) > 0;
+-- @refused
+CREATE TEMP TABLE scratch (n numeric DEFAULT spent(1));
+-- @refused
 DO $$ BEGIN PERFORM reward(1); END $$;
 -- @refused
 CREATE TABLE kept AS SELECT spent(1);

@@ -21,7 +21,9 @@ class LocalityTest : public testing::Test {
     base.builtins = std::make_shared<const Functions>(std::move(builtins));
     table("tenants", {{"id"}, {"n"}}, 0);
     table("orders", {{"id"}, {"tenant"}, {"n"}}, 1);
-    table("items", {{"id"}, {"tenant"}, {"order_id"}, {"n"}}, 1);
+    table("items", {{"id"}, {"tenant"}, {"order_id"}, {"n"}}, 1).foreign_keys = {
+        {.columns = {2}, .parent = 2, .parent_columns = {0}, .same_key = true},
+        {.columns = {3}, .parent = 2, .parent_columns = {0}, .crosses_shards = true}};
     table("apart", {{"id"}, {"tenant"}}, 1).keyspace = 1;
     view("totals", {{"k"}, {"total"}}, "SELECT tenant, sum(n) FROM public.orders GROUP BY tenant");
     view("top", {{"tenant"}}, "SELECT tenant FROM public.orders LIMIT 3");
@@ -81,6 +83,8 @@ TEST_F(LocalityTest, AcceptsRowsFoundThroughTheTriggersRow) {
   for (const char* code :
        Texts{"UPDATE tenants SET n = 1 WHERE id = NEW.tenant",
              "UPDATE items SET n = 1 WHERE id = OLD.id",
+             "UPDATE orders o SET n = (SELECT sum(n) FROM items WHERE order_id = o.id) "
+             "WHERE id = NEW.order_id",
              "DELETE FROM orders o WHERE (o.id, o.tenant) = (1, w)",
              "PERFORM FROM orders WHERE tenant IN (NEW.tenant, OLD.tenant)",
              "PERFORM FROM orders WHERE tenant = ANY (ARRAY[w, OLD.tenant]) AND n > 0",
