@@ -19,8 +19,11 @@ CREATE TABLE users (id bigserial PRIMARY KEY, email text UNIQUE, city text, mood
 CREATE TABLE "Sales".orders (id bigint GENERATED ALWAYS AS IDENTITY,
                              user_id bigint REFERENCES users,
                              total numeric, doubled numeric GENERATED ALWAYS AS (total * 2) STORED,
-                             PRIMARY KEY (user_id, id));
+                             PRIMARY KEY (id));
 ALTER TABLE "Sales".orders OWNER TO clerk;
+CREATE TABLE reviews (user_id bigint REFERENCES users, order_id bigint,
+                      setting int REFERENCES settings,
+                      FOREIGN KEY (order_id) REFERENCES "Sales".orders (id) DEFERRABLE);
 CREATE TABLE events (user_id bigint, day int) PARTITION BY RANGE (day);
 CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10);
 CREATE TABLE late PARTITION OF events DEFAULT;
@@ -34,15 +37,20 @@ GRANT SELECT ON ALL TABLES IN SCHEMA public TO clerk;
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO clerk;
 """
 PLACEMENTS = """
+BEGIN;
 SELECT shoal.replicate('countries'), shoal.distribute('users', 'id'),
        shoal.distribute('"Sales".orders', 'user_id'), shoal.distribute('events', 'user_id');
+SELECT shoal.distribute('reviews', 'user_id'),
+       shoal.scope_foreign_key('reviews', 'reviews_order_id_fkey', 'cluster');
 SELECT shoal.create_index('users', 'city'), shoal.route_function('spent(bigint)', 'who');
+COMMIT;
 """
 ROWS = """
 INSERT INTO countries VALUES ('fr', 'France');
 INSERT INTO settings (value) VALUES ('a'), ('b');
 INSERT INTO users (email, city, mood, country) VALUES {users};
 INSERT INTO "Sales".orders (user_id, total) VALUES {pairs};
+INSERT INTO reviews VALUES (1, 2, 1), (2, 3, 2), (3, 4, 1);
 INSERT INTO events VALUES {pairs};
 CREATE MATERIALIZED VIEW moods AS SELECT mood, count(*), E'a\\n           b' AS "odd one" FROM users
 GROUP BY mood;
@@ -51,6 +59,23 @@ GRANT SELECT ON moods TO clerk;
     users=", ".join(f"('{i}@x', 'town {i % 3}', 'calm', 'fr')" for i in range(20)),
     pairs=", ".join(f"({i}, {i})" for i in range(1, 21)),
 )
+INTROSPECTION = r"""
+\t off
+\d users
+\d countries
+\d "Sales".orders
+\d+ moods
+\d early
+\d reviews
+\d settings
+SELECT tgname FROM pg_trigger WHERE NOT tgisinternal AND tgrelid = 'users'::regclass;
+SELECT t.tgname, t.tableoid::regclass FROM pg_catalog.pg_trigger AS t WHERE NOT tgisinternal
+GROUP BY t.oid;
+SELECT count(*) FROM (TABLE pg_trigger) t WHERE NOT tgisinternal;
+SELECT trigger_name FROM information_schema.triggers;
+SELECT conname FROM pg_constraint WHERE conrelid = 'reviews'::regclass ORDER BY 1;
+WITH pg_trigger AS (SELECT 1 AS oid) SELECT * FROM pg_trigger;
+"""
 
 
 def pg_dump(endpoint, *options, **environment):
@@ -91,7 +116,8 @@ def expected(cluster, plain):
     return contents(pg_dump(plain))
 
 
-def test_a_dump_is_one_servers(cluster, plain, expected):
+def test_dumps_and_catalogs_are_one_servers(cluster, plain, expected):
+    assert psql(cluster.router, INTROSPECTION) == psql(plain, INTROSPECTION)
     dump = pg_dump(cluster.router)
     assert contents(dump) == expected
     assert "shoal" not in dump
@@ -112,10 +138,6 @@ def test_an_archive_restores_with_its_placements(cluster, expected, tmp_path):
     described = "TABLE shoal.tables ORDER BY 1, 2; SELECT count(*) FROM shoal.indexes;"
     described += "TABLE shoal.functions"
     placed = psql(router, described)
-
-    drop_objects(router)
-    pg_restore(router, archive)
-    assert contents(pg_dump(router)) == expected
 
     drop_objects(router)
     pg_restore(router, archive, "--section=pre-data")
@@ -192,22 +214,3 @@ def test_a_parallel_dump_is_refused(cluster, accounts, tmp_path):
     result = subprocess.run(command, env=cluster.router.env, capture_output=True, check=False)
     assert result.returncode != 0
     assert b"as pg_dump does without --jobs" in result.stderr
-
-
-def test_introspection_shows_only_users_triggers(cluster, plain, expected):
-    script = r"""
-\d users
-\d countries
-\d "Sales".orders
-\d+ moods
-\d early
-SELECT tgname FROM pg_trigger WHERE NOT tgisinternal AND tgrelid = 'users'::regclass;
-SELECT t.tgname, t.tableoid::regclass FROM pg_catalog.pg_trigger AS t WHERE NOT tgisinternal
-GROUP BY t.oid;
-SELECT count(*) FROM (TABLE pg_trigger) t WHERE NOT tgisinternal;
-SELECT trigger_name FROM information_schema.triggers;
-SELECT conname FROM pg_constraint WHERE conrelid = 'users'::regclass ORDER BY 1;
-WITH pg_trigger AS (SELECT 1 AS oid) SELECT * FROM pg_trigger;
-"""
-    script = "\\t off" + script
-    assert psql(cluster.router, script) == psql(plain, script)

@@ -1,9 +1,13 @@
 -- What clients' queries on the catalogs are given in place of Shoal's own objects; see
 -- planner/introspection.cpp.
 
-CREATE FUNCTION shoal.is_own_trigger(trigger oid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
-               WHERE t.oid = trigger AND f.pronamespace = 'shoal'::regnamespace);
+-- Those of PostgreSQL's that Shoal's stand in for count too, or the key would seem to be disabled.
+CREATE FUNCTION shoal.is_own_trigger(trigger oid) RETURNS boolean
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN (SELECT f.pronamespace = 'shoal'::regnamespace
+               OR t.tgenabled = 'D' AND t.tgconstraint IN (
+                    SELECT shoal.constraint_tree(oid) FROM shoal.kept_key WHERE scope = 'cluster')
+        FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid WHERE t.oid = trigger) IS TRUE;
 
 CREATE FUNCTION shoal.is_own_trigger(schema name, relation name, trigger name) RETURNS boolean
 LANGUAGE sql STABLE
@@ -112,10 +116,13 @@ END
 $body$) ELSE '{}' END) AS shown;
 END;
 
+CREATE FUNCTION shoal.full_name(relation regclass) RETURNS text LANGUAGE sql STABLE
+RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
+
 -- What to run, in one transaction, between a dump's schema and its data.
 CREATE VIEW shoal.placement_calls (statement) AS
 WITH placed AS (
-  SELECT p.*, format('%s.%I', c.relnamespace::regnamespace, c.relname) AS name, c.relispartition
+  SELECT p.*, shoal.full_name(relation) AS name, c.relispartition
   FROM shoal.placed_table p JOIN pg_class c ON c.oid = p.relation
 )
 SELECT statement FROM (
@@ -130,5 +137,10 @@ SELECT statement FROM (
   UNION ALL
   SELECT 4, format('SELECT shoal.route_function(%L, %L, %L);', identity, argument, keyspace)
   FROM shoal.functions, pg_identify_object('pg_proc'::regclass, function, 0)
+  UNION ALL
+  SELECT 5, format('SELECT shoal.scope_foreign_key(%L, %L, %L, %L);',
+                   shoal.full_name(child), shoal.column_names(child, columns),
+                   shoal.full_name(parent), scope)
+  FROM shoal.declared_scope
 ) AS call (step, statement)
 ORDER BY step, statement;
