@@ -27,6 +27,12 @@ struct Borrower {
       throw_if_interrupted();
     }
   }
+  Task<> sleep_for(net::Clock::duration time) {
+    for (const net::Alarm alarm(signal, time); !alarm.rung();) {
+      throw_if_interrupted();
+      co_await signal.wait();
+    }
+  }
   bool is_overdue() const { return deadline && deadline->rung(); }
   static Error eviction() {
     return Error("57P01", "terminating connection due to administrator command").fatal();

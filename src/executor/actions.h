@@ -8,6 +8,11 @@ namespace shoal::executor {
 
 // rows.cpp
 Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& routed);
+// The same on `shards`, whatever look-up or moving rows there are.
+Task<Outcome> run_routed(Context& context, Portal& portal, const planner::Routed& routed,
+                         ShardSet shards);
+// As `run_on_shards`, but over shared connections if it may.
+Task<Outcome> run_unchanged(Context& context, Portal& portal, ShardSet shards);
 // Runs the portal's text unchanged, and concatenates the answers. No shards: any one.
 Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards);
 // Sends rows from `portal.held_rows`, whose statement ended with `portal.tag`.

@@ -46,6 +46,7 @@ class Client {
   bool owes_parse = false, owes_bind = false, owes_description = false;
   bool in_simple_query = false;  // Which has no NoData.
   bool discards_rows = false;    // Under EXPLAIN ANALYZE.
+  ShardId source_of_rows = 0;    // Of the last that was relayed.
 
   void acknowledge_parse();
   void acknowledge_bind();

@@ -76,7 +76,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
                       "Give set_config its name as a literal or as a parameter.");
   }
   if ((effects.writes && shards.size() > 1 && !is_ddl) || effects.writes_reference ||
-      portal.statement->sends_errands()) {
+      portal.statement->sends_errands() ||
+      (plan.destination && plan.destination->shards(portal.bind.values) != shards)) {
     transaction.open_implicit();
   }
   if (plan.takes_snapshot) {

@@ -116,7 +116,11 @@ Task<Outcome> execute(Context& context, Portal& portal) {
         co_await context.transaction.take_cut();
       auto outcome = co_await std::visit(
           [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
-      if (transaction::has_errands(context.participants())) co_await finish_errands(context);
+      if (transaction::has_errands(context.participants())) {
+        co_await finish_errands(context);
+      } else if (planned->plan.destination) {
+        planned->has_sent_errands = false;  // ORMs mostly save the key that a row has.
+      }
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
       if (!suspended && !portal.alone) portal.tag = outcome.tag;

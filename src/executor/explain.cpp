@@ -9,6 +9,7 @@
 #include "executor/enlist.h"
 #include "executor/executor.h"
 #include "executor/fan_out.h"
+#include "executor/lookup.h"
 #include "executor/merge.h"
 #include "executor/report.h"
 #include "executor/supervision.h"
@@ -90,7 +91,9 @@ class Explainer {
     const Values values = inner_.bind.values;
     if (routed != nullptr) {
       ShardSet shards = routed->route->shards(values);
-      if (routed->is_obstructed(shards)) {
+      if (auto lookup = co_await route_of_lookup(context_, inner_, *routed, shards)) {
+        co_await explain_lookup(std::move(*lookup));
+      } else if (routed->is_obstructed(shards)) {
         report_.reason = "no shard alone can run " + routed->obstacle;
         co_await explain_across();
       } else {
@@ -136,6 +139,14 @@ class Explainer {
     if (group.size() == 1) report_.execution_milliseconds.reset();  // The shard's plan has it.
     if (explain_.runs && needs_follow_up(inner_.plan()))
       co_await follow_up(context_, inner_, *group.front());
+  }
+
+  Task<> explain_lookup(LookupRoute route) {
+    set_route(route.shards.size() > 1 ? 2 : 1, std::move(route.method));
+    report_.reason = std::move(route.reason);
+    co_await add_plan("Statement", std::move(route.shards), inner_.text());
+    report_.figures.estimated_rows = report_.steps.back().visits.front().figures.estimated_rows;
+    if (explain_.runs) co_await run_recorded();
   }
 
   Task<> explain_split(const planner::InsertRoute& route) {

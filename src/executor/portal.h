@@ -50,6 +50,9 @@ struct Outcome {
   std::string tag;
   End end = End::complete;
   std::uint64_t rows = 0;  // DataRow messages.
+
+  // Whether any were returned or changed.
+  bool has_rows() const { return rows > 0 || end == End::suspended || wire::tag_count(tag) > 0; }
 };
 
 }  // namespace shoal::executor

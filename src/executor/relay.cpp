@@ -155,6 +155,7 @@ void Relay::take_description(std::string_view body) {
 
 void Relay::take_row(wire::Message row) {
   ++outcome.rows;
+  client_.source_of_rows = shard_;
   if (client_.discards_rows) return;
   if (!nested_.empty()) {
     translated_ = row.whole;

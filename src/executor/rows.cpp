@@ -5,7 +5,9 @@
 #include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
+#include "executor/lookup.h"
 #include "executor/merge.h"
+#include "executor/moving_rows.h"
 #include "executor/sharing.h"
 #include "executor/supervision.h"
 #include "sql/lexer.h"
@@ -161,11 +163,24 @@ Task<> open_portals(Context& context, Portal& portal, const Group& group, bool f
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& routed) {
   auto shards = routed.route->shards(portal.bind.values);
+  if (shards.size() <= 1) return run_unchanged(context, portal, std::move(shards));
+  if (routed.lookup) return look_up(context, portal, routed, std::move(shards));
+  if (!routed.locked_tables.empty())
+    return run_past_moves(context, portal, routed, std::move(shards));
+  return run_routed(context, portal, routed, std::move(shards));
+}
+
+Task<Outcome> run_routed(Context& context, Portal& portal, const planner::Routed& routed,
+                         ShardSet shards) {
+  if (routed.is_obstructed(shards)) return run_across(context, portal);
+  if (shards.size() > 1 && routed.adds_up) return add_up(context, portal, std::move(shards));
+  return run_unchanged(context, portal, std::move(shards));
+}
+
+Task<Outcome> run_unchanged(Context& context, Portal& portal, ShardSet shards) {
   if (shards.size() <= 1 && may_share(context, portal)) {
     return read_shared(context, portal, shards.empty() ? kHomeShard : shards.front());
   }
-  if (routed.is_obstructed(shards)) return run_across(context, portal);
-  if (shards.size() > 1 && routed.adds_up) return add_up(context, portal, std::move(shards));
   if (shards.size() > 1 && portal.max_rows == 0 && may_share(context, portal))
     return concatenate_shared(context, portal, std::move(shards));
   return run_on_shards(context, portal, std::move(shards));

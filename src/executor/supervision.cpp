@@ -20,6 +20,7 @@ void supervise(Context& context) {
 
 void admit_fan_out(Context& context) {
   supervise(context);
+  if (context.running.looks_up) return;
   const CrossShard policy = context.transaction.profile()->router.cross_shard;
   if (policy == CrossShard::error) {
     throw unsupported("cannot run a statement on several shards while shoal.cross_shard is error",

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "planner/refusal.h"
+#include "planner/row_triggers.h"
 #include "planner/statements.h"
 
 namespace shoal::planner {
@@ -12,6 +13,19 @@ bool returns_rows(const sql::Query& query) {
 
 bool spans_shards(const Analysis& analysis, const Request& request) {
   return request.names.has_several_shards() && analysis.footprint.effects.uses_sharded;
+}
+
+Routed routed_of(const sql::Query& query, Analysis& analysis, const Request& request) {
+  Routed routed{reach_of(analysis, request), analysis.adds_up};
+  if (routed.keyless) routed.lookup = plan_lookup(query, analysis, request);
+  routed.counts_its_work = query.with.empty();
+  for (const TableUse& use : analysis.tables) {
+    if (!use.locked || !Resolved{use.relation}.is(catalog::Distribution::sharded)) continue;
+    routed.locked_tables.push_back(use.relation->oid);
+    routed.counts_its_work &=
+        !triggers_may_skip(query.verb, *use.relation, request.names.catalog());
+  }
+  return routed;
 }
 
 }  // namespace
@@ -66,6 +80,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   }
   plan.returns_rows = returns_rows(query);
   plan.is_write = query.writes();
+  plan.destination = destination_of(analysis, request.names);
   plan.generic_plan_is_safe =
       reaches_by_index(analysis) || reads_page_by_index(query, analysis, request.names);
   if (footprint.administers) {
@@ -80,7 +95,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
     plan.action = plan_insert(query, analysis, request);
     plan.effects.sends_errands = footprint.effects.sends_errands;
   } else {
-    plan.action = Routed{reach_of(analysis, request), analysis.adds_up};
+    plan.action = routed_of(query, analysis, request);
     plan.effects.unshareable |= footprint.returns_sets || analysis.scans_other_sources;
     plan.shareable = plan.generic_plan_is_safe && !plan.effects.unshareable &&
                      !plan.effects.writes && !plan.reads_clock_when_parsed;

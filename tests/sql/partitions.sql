@@ -28,7 +28,6 @@ SELECT * FROM events WHERE tenant = 5000000000;
 ALTER TABLE events ALTER tenant TYPE bigint USING tenant + 100;
 -- @refused
 ALTER TABLE events ALTER tenant TYPE numeric;
--- @refused
 UPDATE events SET tenant = 0 WHERE n = 1;
 ALTER TABLE events DETACH PARTITION late;
 TABLE late;

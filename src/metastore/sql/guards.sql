@@ -10,10 +10,16 @@ RETURN (SELECT name FROM shoal.shard WHERE id = shoal.this_shard());
 CREATE FUNCTION shoal.guard_owned() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+  -- An update that changes a row's partition shows as an insert.
+  IF TG_OP = 'UPDATE' OR pg_partition_root(TG_RELID) IS NOT NULL
+                         AND current_query() ~* E'\\m(update)\\M' THEN
+    PERFORM shoal.send_away(TG_RELID, NEW.ctid, TG_ARGV[0]);
+    RETURN NULL;
+  END IF;
   RAISE 'a row of % does not belong on shard %', TG_RELID::regclass, shoal.this_shard_name()
   USING ERRCODE = '0A000', HINT =
-    'Insert rows through a router. To change a shard key, delete the row and insert it again. '
-    'A trigger or function may write only rows whose keys live on its own shard.';
+    'Insert rows through a router. '
+    'A trigger or function may insert only rows whose keys live on its own shard.';
 END $$;
 
 CREATE FUNCTION shoal.refuse_shell(shell regclass) RETURNS void LANGUAGE plpgsql AS $$

@@ -8,14 +8,18 @@ BEGIN
 END $$;
 
 -- PostgreSQL shows a conflicting value only to a role that could have read it.
-CREATE FUNCTION shoal.may_see_values(index regclass) RETURNS boolean LANGUAGE sql STABLE
+CREATE FUNCTION shoal.shows_key(target regclass, numbers smallint[]) RETURNS boolean
+LANGUAGE sql STABLE
 RETURN (SELECT (NOT c.relrowsecurity OR r.rolsuper OR r.rolbypassrls
                 OR NOT c.relforcerowsecurity AND pg_has_role(r.oid, c.relowner, 'USAGE'))
                AND (has_table_privilege(r.oid, c.oid, 'SELECT') OR NOT EXISTS (
-                 SELECT FROM unnest((i.indkey::int2[])[:i.indnkeyatts - 1]) AS number
+                 SELECT FROM unnest(numbers) AS number
                  WHERE has_column_privilege(r.oid, c.oid, number, 'SELECT') IS NOT TRUE))
-        FROM pg_index i JOIN pg_class c ON c.oid = i.indrelid, pg_roles r
-        WHERE i.indexrelid = index AND r.rolname = shoal.caller());
+        FROM pg_class c, pg_roles r WHERE c.oid = target AND r.rolname = shoal.caller());
+
+CREATE FUNCTION shoal.may_see_values(index regclass) RETURNS boolean LANGUAGE sql STABLE
+RETURN (SELECT shoal.shows_key(indrelid, (indkey::int2[])[:indnkeyatts - 1])
+        FROM pg_index WHERE indexrelid = index);
 
 -- Items are rows as text.
 CREATE FUNCTION shoal.try_rows(subject text, items text[], sender int) RETURNS void
