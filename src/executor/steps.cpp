@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "executor/upsert.h"
 #include "planner/id_text.h"
 #include "planner/route.h"
 
@@ -11,16 +12,6 @@ namespace {
 
 // In place of the owner of a row that goes to every shard.
 constexpr ShardId kEveryShard = UINT16_MAX;
-
-std::vector<ShardId> owners_of(const Array& hashes, const placement::Keyspace& keyspace) {
-  std::vector<ShardId> owners;
-  owners.reserve(hashes.size());
-  hashes.for_each([&](std::string_view value) {
-    owners.push_back(value.size() == 4 ? kEveryShard
-                                       : keyspace.shard_of(load_big<std::uint64_t>(&value[4])));
-  });
-  return owners;
-}
 
 std::map<ShardId, Fetched> split(const Fetched& rows, const ShippedColumns& columns,
                                  const std::vector<ShardId>& owners,
@@ -93,7 +84,10 @@ Task<Fetched> Steps::run(std::size_t input) {
   if (!step.writes && step.sql.inputs().size() > 1) {
     plan_without_statistics(context_, *co_await context_.participants().join(kHomeShard), survey_);
   }
-  for (const Share& share : shares_of(input).list) {
+  std::vector<ShardId> owners;
+  if (!step.conflict_sql.empty())
+    owners = co_await find_conflicts(context_, portal_, survey_, *this, input);
+  for (const Share& share : shares_of(input, std::move(owners)).list) {
     readings[0].shard = share.shard;
     auto fetched = co_await fetch(context_, portal_, survey_, readings, share.parameters);
     for (std::size_t i = 0; i < all.size(); ++i) all[i].append(std::move(fetched[0][i]));
@@ -108,7 +102,20 @@ Task<Fetched> Steps::run(std::size_t input) {
   co_return all;
 }
 
-Steps::Shares Steps::shares_of(std::size_t input) {
+std::vector<ShardId> Steps::owners_of(std::size_t input) const {
+  const gather::Step& step = *survey_.plan.inputs[input].step;
+  const Array& hashes = rows[*step.split].back();
+  std::vector<ShardId> owners;
+  owners.reserve(hashes.size());
+  hashes.for_each([&](std::string_view value) {
+    owners.push_back(value.size() == 4
+                         ? kEveryShard
+                         : step.keyspace->shard_of(load_big<std::uint64_t>(&value[4])));
+  });
+  return owners;
+}
+
+Steps::Shares Steps::shares_of(std::size_t input, std::vector<ShardId> owners) {
   const gather::Input& own = survey_.plan.inputs[input];
   const gather::Step& step = *own.step;
   Shares shares;
@@ -118,8 +125,8 @@ Steps::Shares Steps::shares_of(std::size_t input) {
     for (const ShardId shard : shards) shares.list.push_back({shard, parameters});
     return shares;
   }
+  shares.owners = owners.empty() ? owners_of(input) : std::move(owners);
   const Fetched whole = std::move(rows[*step.split]);
-  shares.owners = owners_of(whole.back(), *step.keyspace);
   const Parameters common = parameters_of(input);
   for (auto& [shard, part] :
        split(whole, survey_.inputs[*step.split], shares.owners, *step.keyspace)) {

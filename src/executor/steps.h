@@ -23,7 +23,10 @@ class Steps {
   // Gets the rows of all inputs before `end`.
   Task<> run_until(std::size_t end);
   Task<Fetched> run(std::size_t input);
-  Shares shares_of(std::size_t input);
+  // The shard of each row that a step splits.
+  std::vector<ShardId> owners_of(std::size_t input) const;
+  // `owners` replaces those.
+  Shares shares_of(std::size_t input, std::vector<ShardId> owners = {});
 
  private:
   Parameters parameters_of(std::size_t input);
@@ -57,5 +60,7 @@ Task<> fetch_narrowed(Context& context, const Portal& portal, const Survey& surv
 // write.cpp
 // Runs a plan that ends in a write.
 Task<Outcome> run_write(Context& context, Portal& portal, const Survey& survey);
+// Leaves its rows and its tag in the portal.
+Task<> write_shares(Context& context, Portal& portal, const Survey& survey, Steps::Shares shares);
 
 }  // namespace shoal::executor

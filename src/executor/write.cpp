@@ -4,15 +4,12 @@
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
-#include "executor/steps.h"
+#include "executor/upsert.h"
 
 namespace shoal::executor {
 
-Task<Outcome> run_write(Context& context, Portal& portal, const Survey& survey) {
+Task<> write_shares(Context& context, Portal& portal, const Survey& survey, Steps::Shares shares) {
   const std::size_t last = survey.inputs.size() - 1;
-  Steps steps(context, portal, survey);
-  co_await steps.run_until(last);
-  Steps::Shares shares = steps.shares_of(last);
   ShardSet shards;
   for (const Steps::Share& share : shares.list) shards.push_back(share.shard);
   const transaction::Group group = co_await enlist(context, portal, shards);
@@ -42,6 +39,17 @@ Task<Outcome> run_write(Context& context, Portal& portal, const Survey& survey) 
   portal.held_rows = in_source_order({returned.begin(), returned.end()}, row_pieces);
   portal.tag = wire::with_count(outcome.tag, count);
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
+}
+
+Task<Outcome> run_write(Context& context, Portal& portal, const Survey& survey) {
+  const std::size_t last = survey.inputs.size() - 1;
+  Steps steps(context, portal, survey);
+  co_await steps.run_until(last);
+  if (survey.plan.inputs[last].step->conflict_sql.empty()) {
+    co_await write_shares(context, portal, survey, steps.shares_of(last));
+  } else {
+    co_await upsert(context, portal, survey, steps);
+  }
   co_return co_await send_held_rows(context, portal);
 }
 

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "gather/cutter.h"
+#include "planner/conflict.h"
 #include "planner/id_text.h"
 #include "planner/insert_text.h"
 
@@ -76,7 +78,7 @@ class Cutter::InsertSource {
   }
 
   Template rows(const Template& source) const {
-    Template sql(fmt::format("SELECT *, {} FROM (SELECT {}", hash_of(key_, table_),
+    Template sql(fmt::format("SELECT *, {}{} FROM (SELECT {}", probe(), hash_of(key_, table_),
                              fmt::join(values_, ", ")));
     if (!write_.query.inputs.empty()) {
       sql.add(" FROM (").append(source).add(") AS source");
@@ -103,7 +105,39 @@ class Cutter::InsertSource {
         .add(") AS shoal_rows (" + columns + ") ");
   }
 
+  std::string conflict_sql() const {
+    if (!seeks_conflicts_) return "";
+    const sql::Branch& conflict = write_.query.branches[0];
+    const planner::Names& names = statement_.names();
+    std::vector<std::string> columns;
+    columns.reserve(conflict.arbiter_columns.size());
+    for (const std::string& name : conflict.arbiter_columns)
+      columns.push_back(name.empty() ? "NULL" : quote_literal(names.spelling(name)));
+    return names.client_text(fmt::format(
+        "SELECT * FROM shoal.find_conflicts($1, {}, {}, ARRAY[{}]::pg_catalog.name[], $2)",
+        quote_literal(quote_name(table_.schema) + "." + quote_name(table_.name)),
+        quote_literal(names.spelling(conflict.arbiter_constraint)), fmt::join(columns, ", ")));
+  }
+
  private:
+  std::string probe() const {
+    if (!seeks_conflicts_) return "";
+    std::vector<std::string> fields;
+    for (const catalog::Column& column : table_.columns) {
+      if (column.generated || std::ranges::count(table_.watch.columns, column.name) == 0) continue;
+      const auto at =
+          static_cast<std::size_t>(std::ranges::find(stored_, &column) - stored_.begin());
+      if (at < given_.size() && is_part(at)) continue;
+      fields.push_back(fmt::format("{} AS {}",
+                                   at < stored_.size()
+                                       ? fmt::format("c{}::{}", at, column.base_type_sql)
+                                       : default_of(column),
+                                   statement_.quoted(column.name)));
+    }
+    return fmt::format("(SELECT pg_catalog.to_jsonb(p.*)::pg_catalog.text FROM (SELECT {}) AS p), ",
+                       fmt::join(fields, ", "));
+  }
+
   void add_given_columns() {
     const auto listed = statement_.tokens().split_list(write_.outline.columns);
     for (std::size_t i = 0; i < given_.size(); ++i) {
@@ -174,6 +208,7 @@ class Cutter::InsertSource {
 
   void add(const catalog::Column& column, std::string name, std::string value) {
     if (&column == &table_.columns[table_.key[0]]) key_ = fmt::format("c{}", values_.size());
+    stored_.push_back(&column);
     names_.push_back(std::move(name));
     values_.push_back(std::move(value));
   }
@@ -182,6 +217,9 @@ class Cutter::InsertSource {
   const Statement& statement_;
   const catalog::Relation& table_;
   std::vector<const catalog::Column*> given_;  // By column of the source.
+  const bool seeks_conflicts_ =
+      planner::may_conflict_elsewhere(write_.query, table_, statement_.names());
+  std::vector<const catalog::Column*> stored_;
   std::vector<std::string> names_;
   std::vector<std::string> values_;
   std::string key_;
@@ -203,7 +241,8 @@ Step Cutter::cut_insert(const Write& write) {
                 .numberings = source.numberings()});
   return {.sql = staged_with(outline.tail).append(source.insert(rows)).append(edited(outline.tail)),
           .split = rows,
-          .keeps_order = true};
+          .keeps_order = true,
+          .conflict_sql = source.conflict_sql()};
 }
 
 }  // namespace shoal::gather

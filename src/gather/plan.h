@@ -32,6 +32,9 @@ struct Step {
   const placement::Keyspace* keyspace = nullptr;
   bool writes = false;
   bool keeps_order = false;  // Each of those rows returns at most one, in their order.
+  // For ON CONFLICT on a global index, a call of shoal.find_conflicts. It takes the secret and the
+  // last column but one of `split`.
+  std::string conflict_sql;
   std::vector<Numbering> numberings;
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "planner/analyzer.h"
+#include "planner/conflict.h"
 #include "planner/refusal.h"
 #include "planner/row_triggers.h"
 
@@ -216,7 +217,9 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
   walk(query.subscripts, scope);
   const Resolved resolved = names_->find(query.target->table);
   const bool sharded = resolved.is(Distribution::sharded);
-  const bool split = sharded && &query == top_ && options_.may_split && is_split(query);
+  const bool roams = sharded && may_conflict_elsewhere(query, *resolved.relation, *names_);
+  if (roams) obstruct("an ON CONFLICT that may meet a row of another shard");
+  const bool split = sharded && !roams && &query == top_ && options_.may_split && is_split(query);
   Rowset rows;
   if (!query.inputs.empty()) {
     rows = split ? split_values(query.inputs[0], scope) : subquery(query.inputs[0], scope, {});
@@ -230,6 +233,9 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
     if (query.columns.empty()) name_by_position(table, given);
     rename(given, query.columns);
     if (!query.inputs.empty()) forget_defaults(query.inputs[0], given);
+    for (Field& field : given.list) {
+      if (roams) field.var = unknown_variable();
+    }
     if (split) result_.split_target = &table;
     footprint().add_read(resolved, table.name);
     footprint().add_write(resolved, *names_, events_);

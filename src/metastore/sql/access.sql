@@ -24,7 +24,7 @@ DECLARE
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
                                    exchange, exchange_rows, ask_index, add_mark, raise_barrier,
-                                   explain_violation}';
+                                   explain_violation, find_conflicts}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns,

@@ -36,6 +36,7 @@ END $$;
 
 -- `arbiter` names a constraint. Otherwise `columns` lists ON CONFLICT's target, with NULL for an
 -- expression. Too many indexes do no harm: a row that meets another's row fails wherever it goes.
+-- A last row without a place names a table that the insert's code must find on the row's own shard.
 CREATE FUNCTION shoal.find_conflicts(secret text, target regclass, arbiter name, columns name[],
                                      probes text[])
 RETURNS TABLE (place int, index_name name, twin int, is_held boolean)
@@ -56,4 +57,7 @@ BEGIN
         OFFSET 0) AS arbiters,
        unnest(shoal.as_owner(target, shoal.conflict_sql(arbiters.i), probes)) AS item,
        CAST(item AS int[]) AS judged;
+  RETURN QUERY
+  SELECT NULL::int, relname, NULL::int, NULL::boolean
+  FROM shoal.table_read_by(target, 6, '{a, *}') AS other JOIN pg_class ON oid = other;
 END $$;

@@ -55,20 +55,21 @@ BEGIN ATOMIC
   WHERE word[1] IS NULL;
 END;
 
--- A sharded table that an update's triggers or policies may read. They run on the row's old shard,
--- where the new key has no rows.
-CREATE FUNCTION shoal.table_read_by_update(target regclass) RETURNS regclass
+-- A sharded table that policies, or triggers with these bits of tgtype, may read. That matters where
+-- they run on another shard than the new row's, which has no rows of its key.
+CREATE FUNCTION shoal.table_read_by(target regclass, trigger_type int, policy_kinds "char"[])
+RETURNS regclass
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (
     WITH RECURSIVE named (name) AS (
       SELECT proname FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid
-      WHERE tgrelid IN (SELECT shoal.with_ancestors(target)) AND tgtype & 16 <> 0
+      WHERE tgrelid IN (SELECT shoal.with_ancestors(target)) AND tgtype & trigger_type = trigger_type
         AND tgenabled <> 'D' AND NOT tgisinternal
       UNION
       SELECT shoal.names_read_by(pg_get_expr(coalesce(polwithcheck, polqual), polrelid))
       FROM pg_policy JOIN pg_class c ON c.oid = polrelid AND c.relrowsecurity
-      WHERE polrelid IN (SELECT shoal.with_ancestors(target)) AND polcmd IN ('r', 'w', '*')
+      WHERE polrelid IN (SELECT shoal.with_ancestors(target)) AND polcmd = ANY (policy_kinds)
       UNION
       SELECT shoal.names_read_by(code) FROM named, LATERAL (
         SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
@@ -102,7 +103,8 @@ BEGIN
     FROM pg_index WHERE indrelid = target AND NOT indimmediate
     UNION ALL
     SELECT format('its triggers or policies read %s, and would do so on the wrong shard', other)
-    FROM shoal.table_read_by_update(target) AS other WHERE other IS NOT NULL) AS obstacle (reason);
+    FROM shoal.table_read_by(target, 16, '{r, w, *}') AS other
+    WHERE other IS NOT NULL) AS obstacle (reason);
 END $$;
 
 -- Row security that binds the table's owner may hide a row from it.

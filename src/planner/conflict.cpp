@@ -1,0 +1,21 @@
+#include "planner/conflict.h"
+
+#include <algorithm>
+
+namespace shoal::planner {
+
+bool may_conflict_elsewhere(const sql::Query& insert, const catalog::Relation& table,
+                            const Names& names) {
+  if (insert.branches.empty() || !table.watch.inserts || !names.has_several_shards()) return false;
+  const auto is_key = [&](const std::string& name) {
+    return names.spelling(name) == table.columns[table.key[0]].name;
+  };
+  if (std::ranges::any_of(insert.branches[0].arbiter_columns, is_key)) return false;
+  // A partitioned table lists none of its partitions' indexes.
+  return table.global_indexes.empty() ||
+         std::ranges::any_of(table.global_indexes, [](const catalog::GlobalIndex& index) {
+           return index.kind != catalog::GlobalIndex::Kind::lookup;
+         });
+}
+
+}  // namespace shoal::planner
