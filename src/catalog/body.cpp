@@ -80,11 +80,11 @@ class BodyReader {
       read_list(words);
     } else if (words[0].is("return")) {
       read_return(words);
-    } else if (words[0].is("for")) {
+    } else if (words[0].is_any({"for", "foreach"})) {
       read_loop(words);
-    } else if (words[0].is("open") && words.contains("for")) {
+    } else if (words[0].is("open") && find_outermost(words, {"for"}) < words.size()) {
       add_query(part_of(words, find_outermost(words, {"for"}) + 1), {});
-    } else if (words[0].is_any({"fetch", "get", "foreach"})) {
+    } else if (words[0].is_any({"fetch", "get"})) {
       add_unknown(words, every_name(words));
     } else if (!words[0].is("end")) {
       add_query(words, {});
@@ -143,7 +143,8 @@ class BodyReader {
     std::size_t at = 1;
     Targets targets = take_targets(words, at);
     const Phrase rows = part_of(words, at + 1);
-    if (rows[rows.skip(0, {"("})].is_any(
+    if (words[0].is("for") &&
+        rows[rows.skip(0, {"("})].is_any(
             {"select", "with", "values", "table", "insert", "update", "delete", "execute"})) {
       return add_query(rows, std::move(targets));
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "catalog/effects_words.h"
 #include "catalog/locality_prover.h"
 
 namespace shoal::catalog::locality {
@@ -200,6 +201,7 @@ bool Prover::works_row_by_row(const Trigger& trigger) {
 // Either it does nothing, or one table drives it, and all other rows go with that table's.
 bool Prover::works_row_by_row(const Step& step) {
   if (!step.query) return false;
+  if (Phrase(split_words(step.text)).contains("found")) return false;  // Each shard has its own.
   const sql::Query& source = step.query->verb == sql::Verb::insert && !step.query->inputs.empty()
                                  ? step.query->inputs[0]
                                  : *step.query;

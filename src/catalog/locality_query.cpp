@@ -86,7 +86,8 @@ void Prover::define(const sql::Cte& cte, bool recursive, Scope& scope) {
   evaluate(recurs ? cte.query->inputs[0] : *cte.query, *scope.outer);
   while (recurs && evaluate(*cte.query, scope) && !exhausted()) {
   }
-  if (cte.query->writes()) verdict_.add(rows.verdict);
+  // Under RECURSIVE, a CTE may be used before it is defined.
+  if (recursive || cte.query->writes()) verdict_.add(rows.verdict);
 }
 
 Columns Prover::combine(const sql::Query& query, const Scope& scope, const Pins& pins) {
@@ -213,6 +214,8 @@ void Prover::add_items(const From& from, Scope& scope, bool written) {
     items.push_back({.name = from.alias.empty() ? from.table.name : from.alias,
                      .from = &from,
                      .written = written});
+    if (items.back().name.empty() && !from.expressions.empty())
+      items.back().name = from.expressions[0].text;
     return read(scope, items.size() - 1, {});
   }
   const std::size_t begin = items.size();

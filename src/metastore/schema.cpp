@@ -91,6 +91,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/clock.sql.inc"
     ,
+#include "metastore/sql/code.sql.inc"
+    ,
 #include "metastore/sql/catalog.sql.inc"
     ,
 #include "metastore/sql/shards.sql.inc"

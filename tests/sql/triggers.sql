@@ -80,8 +80,8 @@ CREATE TABLE log (id bigserial, customer_id bigint);
 SELECT shoal.distribute('log', 'customer_id');
 CREATE OR REPLACE FUNCTION charge() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN INSERT INTO log (customer_id) VALUES (NEW.customer_id); RETURN NULL; END $$;
--- @refused
 INSERT INTO orders VALUES (1, 42);
+TABLE log;
 
 -- Values are followed through variables and SQL that is built at run time.
 CREATE OR REPLACE FUNCTION charge() RETURNS trigger LANGUAGE plpgsql AS $$

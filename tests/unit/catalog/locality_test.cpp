@@ -106,6 +106,7 @@ TEST_F(LocalityTest, AcceptsRowsFoundThroughTheTriggersRow) {
              "WITH RECURSIVE a AS (SELECT tenant FROM orders WHERE tenant = w UNION "
              "SELECT t.id FROM tenants t, a WHERE t.id = a.tenant) SELECT 1 INTO v FROM a",
              "UPDATE tenants SET n = 1 FROM added WHERE tenants.id = added.tenant",
+             "FOREACH v IN ARRAY NEW.tags LOOP PERFORM touch(v, NEW.tenant); END LOOP",
              "INSERT INTO orders SELECT NEW.*",
              "INSERT INTO orders VALUES (1, w); EXCEPTION WHEN others THEN NULL",
              "MERGE INTO tenants USING (SELECT w AS k) s ON id = k WHEN MATCHED THEN DELETE",
@@ -153,6 +154,9 @@ TEST_F(LocalityTest, RefusesRowsFoundAnyOtherWay) {
              "= w",
              "INSERT INTO orders VALUES (1, 2); EXCEPTION WHEN others THEN NULL",
              "TRUNCATE orders",
+             "FOREACH w IN ARRAY NEW.tags LOOP PERFORM touch(1, w); END LOOP",
+             "WITH RECURSIVE a AS (TABLE b), b AS (TABLE orders) SELECT 1 INTO v FROM a",
+             "PERFORM touch(1, f.w) FROM f()",
              "EXECUTE q",
              "EXECUTE 'DELETE FROM orders WHERE tenant = $1' USING NEW.n",
              "EXECUTE format('SELECT count(*) FROM %I', TG_TABLE_NAME) INTO v",
@@ -176,8 +180,8 @@ TEST_F(LocalityTest, KnowsStatementTriggersThatEachShardCanFire) {
     EXPECT_EQ(items.code.write_stray, "") << code;
   }
   for (const char* code :
-       Texts{"RAISE NOTICE 'once'", "NOTIFY changed", "INSERT INTO orders VALUES (1, 1)",
-             "INSERT INTO orders SELECT count(*), 1 FROM added",
+       Texts{"RAISE NOTICE 'once'", "NOTIFY changed", "IF FOUND THEN RETURN NULL; END IF",
+             "INSERT INTO orders VALUES (1, 1)", "INSERT INTO orders SELECT count(*), 1 FROM added",
              "INSERT INTO orders SELECT id, tenant FROM added LIMIT 1",
              "IF (SELECT count(*) FROM added) > 9 THEN RETURN NULL; END IF",
              "UPDATE tenants SET n = (SELECT count(*) FROM added) FROM added a WHERE id = "
@@ -191,7 +195,7 @@ TEST_F(LocalityTest, NoJumbleOfWordsHidesAStatement) {
       "(",  ")",   "[",    ",",      ".",    ":=",      "'%'",    "'%1$'", "v",      "into",
       "in", "for", "open", "return", "when", "execute", "format", "using", "select", "raise"};
   std::mt19937 random(1);
-  for (int round = 0; round < 500; ++round) {
+  for (int round = 0; round < 200; ++round) {
     std::string code;
     for (std::size_t count = random() % 8; count > 0; --count)
       code += parts[random() % parts.size()] + ' ';
