@@ -51,13 +51,17 @@ def outcomes(futures):
 
 def test_each_kind_of_cycle_has_one_victim(cluster, db, accounts, routers, pool):
     a, b, c, d = accounts
-    for table in "ring", "fresh", "locked", "advised", "one", "two":
-        db.execute(f"CREATE TABLE {table} (id bigint PRIMARY KEY, n int)")
-        db.execute(f"SELECT shoal.distribute('{table}', 'id')")
+    with db.transaction():
+        db.execute("CREATE TABLE at_home (id int)")
+        db.execute("CREATE TABLE users (id bigint, email text UNIQUE)")
+        for table in "ring", "fresh", "locked", "advised", "one", "two":
+            db.execute(f"CREATE TABLE {table} (id bigint PRIMARY KEY, n int)")
+        db.execute(
+            "SELECT shoal.distribute(t::regclass, 'id')"
+            " FROM unnest('{ring, fresh, locked, advised, one, two, users}'::text[]) t"
+        )
     for table in "ring", "advised":
         db.execute(f"INSERT INTO {table} SELECT id, 0 FROM accounts")
-    db.execute("CREATE TABLE at_home (id int); CREATE TABLE users (id bigint, email text UNIQUE)")
-    db.execute("SELECT shoal.distribute('users', 'id')")
     ring = [f"UPDATE ring SET n = n + 1 WHERE id = {key}" for key in (b, c, d)]
     cycles = [
         [UPDATE.format(a), UPDATE.format(b)],
