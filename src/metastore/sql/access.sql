@@ -4,7 +4,7 @@ DO $$
 DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
                                  next_identity, snowflake, uuidv7,
-                                 create_index, drop_index, scope_foreign_key}';
+                                 create_index, drop_index, scope_foreign_key, route_function}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
