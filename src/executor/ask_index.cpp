@@ -11,9 +11,9 @@ constexpr backend::Statement kAskIndex{"SELECT * FROM shoal.ask_index($1, $2, $3
                                        {},
                                        backend::own_id(backend::OwnStatement::ask_index)};
 
-Task<Rows> query_keeper(Context& context, Portal& portal, ShardId keeper, const Request& request) {
+Task<Rows> query_shard(Context& context, Portal& portal, ShardId shard, const Request& request) {
   if (may_share(context, portal)) {
-    SharedReads::Read read{*portal.statement, keeper, request, context.borrower,
+    SharedReads::Read read{*portal.statement, shard, request, context.borrower,
                            context.shared_answer};
     if (co_await context.shared_reads.run(context.account, context.transaction.profile(),
                                           {&read, 1})) {
@@ -26,8 +26,8 @@ Task<Rows> query_keeper(Context& context, Portal& portal, ShardId keeper, const 
       co_return rows;
     }
   }
-  co_await context.transaction.take_snapshots({keeper}, false);
-  transaction::Participant& member = *co_await context.participants().join(keeper);
+  co_await context.transaction.take_snapshots({shard}, false);
+  transaction::Participant& member = *co_await context.participants().join(shard);
   member.has_snapshot = true;
   send_binding(*member.connection, portal.catalog(), request);
   send_execution(*member.connection, portal.catalog(), request);
@@ -40,6 +40,17 @@ Task<Rows> query_keeper(Context& context, Portal& portal, ShardId keeper, const 
   }
 }
 
+Task<Rows> query_index(Context& context, Portal& portal, ShardId shard,
+                       const planner::Lookup& lookup, std::uint64_t hash, bool settles) {
+  const std::string id = std::to_string(lookup.index.id);
+  const std::string signed_hash = std::to_string(static_cast<std::int64_t>(hash));
+  const std::array<Value, 4> values{{{context.participants().cluster().control().secret()},
+                                     {id},
+                                     {signed_hash},
+                                     {settles ? "t" : "f"}}};
+  co_return co_await query_shard(context, portal, shard, {kAskIndex, values});
+}
+
 }  // namespace
 
 Task<IndexAnswer> ask_index(Context& context, Portal& portal, const planner::Lookup& lookup,
@@ -48,13 +59,7 @@ Task<IndexAnswer> ask_index(Context& context, Portal& portal, const planner::Loo
   const auto entries =
       std::ranges::find(keyspaces, catalog::kIndexKeyspace, &placement::Keyspace::name);
   IndexAnswer answer{.keeper = entries->shard_of(hash)};
-  const std::string id = std::to_string(lookup.index.id);
-  const std::string signed_hash = std::to_string(static_cast<std::int64_t>(hash));
-  const std::array<Value, 4> values{{{context.participants().cluster().control().secret()},
-                                     {id},
-                                     {signed_hash},
-                                     {settles ? "t" : "f"}}};
-  const Rows rows = co_await query_keeper(context, portal, answer.keeper, {kAskIndex, values});
+  const Rows rows = co_await query_index(context, portal, answer.keeper, lookup, hash, settles);
   if (rows.empty()) co_return answer;
   answer.stamp = rows[0].at(1).value_or("");
   answer.shards.emplace();
@@ -65,6 +70,11 @@ Task<IndexAnswer> ask_index(Context& context, Portal& portal, const planner::Loo
     answer.shards->push_back(shard);
   }
   co_return answer;
+}
+
+Task<bool> catch_up(Context& context, Portal& portal, const planner::Lookup& lookup,
+                    ShardId shard) {
+  co_return !(co_await query_index(context, portal, shard, lookup, 0, true)).empty();
 }
 
 }  // namespace shoal::executor

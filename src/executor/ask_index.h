@@ -19,4 +19,8 @@ struct IndexAnswer {
 Task<IndexAnswer> ask_index(Context& context, Portal& portal, const planner::Lookup& lookup,
                             std::uint64_t hash, bool settles = false);
 
+// Waits likewise on a shard that the index has listed, which may not show yet what the index does.
+// Says whether it now does.
+Task<bool> catch_up(Context& context, Portal& portal, const planner::Lookup& lookup, ShardId shard);
+
 }  // namespace shoal::executor

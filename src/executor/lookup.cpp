@@ -142,7 +142,12 @@ class Search {
     supervise(context_);
     if (portal_.max_rows != 0) co_return co_await run_routed(context_, portal_, routed_, shards_);
     const IndexAnswer before = co_await ask_index(context_, portal_, lookup_, hash_);
-    if (can_follow(before)) {
+    bool follows = can_follow(before) && before.shards->size() < shards_.size();
+    for (const ShardId shard : before.shards.value_or(ShardSet())) {
+      if (follows && shard != before.keeper)
+        follows = co_await catch_up(context_, portal_, lookup_, shard);
+    }
+    if (follows) {
       std::string rows;
       Outcome outcome;
       {

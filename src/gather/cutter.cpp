@@ -149,7 +149,16 @@ void Cutter::visit_subqueries(const sql::Query& query) {
   const auto visit_all = [this](const std::vector<sql::Expr>& list) {
     for (const sql::Expr& expr : list) visit_subqueries(expr);
   };
+  const auto known = static_cast<std::ptrdiff_t>(equalities_.size());
   for (const sql::Target& target : query.outputs) visit_subqueries(target.value);
+  if (query.writes()) {
+    // RETURNING sees a row's new values, so its old ones can narrow nothing there.
+    const auto is_of_target = [&query](const Equality& equality) {
+      return equality.source.column.first == &*query.target;
+    };
+    equalities_.erase(std::remove_if(equalities_.begin() + known, equalities_.end(), is_of_target),
+                      equalities_.end());
+  }
   if (query.where) visit_subqueries(*query.where);
   if (query.having) visit_subqueries(*query.having);
   for (const auto* list : {&query.group_by, &query.distinct_on, &query.order_by, &query.limits}) {

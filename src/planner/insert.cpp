@@ -226,8 +226,6 @@ Action plan_insert(const sql::Query& query, Analysis& analysis, const Request& r
     parts.order = may_skip_rows(query, table) ? Parts::Order::in_runs : Parts::Order::by_row;
   }
 
-  if (!analysis.key_assignments.empty())
-    parts.assignments.emplace(route_parts(analysis, request.names));
   return Insert{std::make_shared<SplitInsert>(std::move(parts))};
 }
 

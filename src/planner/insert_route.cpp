@@ -77,7 +77,6 @@ std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values paramete
 }
 
 std::optional<ShardId> SplitInsert::whole(Values parameters) const {
-  if (parts_.assignments) parts_.assignments->check_assignments(parameters);
   if (evaluates_ || !parts_.draws.empty()) return std::nullopt;
   return only_shard(parameters, {});
 }

@@ -46,7 +46,6 @@ class SplitInsert final : public InsertRoute {
       by_row,   // Each row returns exactly one.
       in_runs,  // Some rows may return nothing.
     } order = Order::any;
-    std::optional<KeyRoute> assignments;  // Checks those of ON CONFLICT.
   };
 
   explicit SplitInsert(Parts parts);

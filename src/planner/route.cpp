@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "planner/refusal.h"
-
 namespace shoal::planner {
 namespace {
 
@@ -75,25 +73,7 @@ bool KeyRoute::collect(const KeyedTable& table, Values parameters, Hashes& to) c
   return table.keys && collect(*table.keys, hasher, to);
 }
 
-// Where either side is unknown, the shard's guard refuses a row that would have to move.
-void KeyRoute::check(const KeyAssignment& assignment, Values parameters) const {
-  const catalog::Relation& table = *assignment.table.relation;
-  const std::optional<std::uint64_t> stored =
-      Hasher{table.key_type, types::KeyUse::store, parts_.encodings, parameters}.hash(
-          assignment.value);
-  Hashes present;
-  if (!stored || !collect(assignment.table, parameters, present)) return;
-  if (std::ranges::any_of(present, [&](std::uint64_t hash) { return hash != *stored; })) {
-    throw changes_key(table);
-  }
-}
-
-void KeyRoute::check_assignments(Values parameters) const {
-  for (const KeyAssignment& assignment : parts_.assignments) check(assignment, parameters);
-}
-
 ShardSet KeyRoute::shards(Values parameters) const {
-  check_assignments(parameters);
   ShardSet result;
   for (const KeyedTable& table : parts_.tables) {
     const placement::Keyspace& keyspace = parts_.catalog->keyspaces[table.relation->keyspace];

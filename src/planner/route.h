@@ -18,12 +18,6 @@ struct KeyedTable {
   std::optional<TermId> keys;  // Absent for all of them.
 };
 
-// SET key = constant, in rows of `table`.
-struct KeyAssignment {
-  KeyedTable table;
-  Constant value;
-};
-
 // Sends a statement to the shards that own the keys it needs.
 class KeyRoute final : public Route {
  public:
@@ -32,20 +26,16 @@ class KeyRoute final : public Route {
     types::Encodings encodings;
     std::vector<Term> terms;
     std::vector<KeyedTable> tables;
-    std::vector<KeyAssignment> assignments;
     bool includes_home = false;
   };
 
   explicit KeyRoute(Parts parts) : parts_(std::move(parts)) {}
 
   ShardSet shards(Values parameters) const override;
-  // Throws if one would change a row's key.
-  void check_assignments(Values parameters) const;
 
  private:
   bool collect(TermId id, const Hasher& hasher, Hashes& to) const;
   bool collect(const KeyedTable& table, Values parameters, Hashes& to) const;
-  void check(const KeyAssignment& assignment, Values parameters) const;
 
   Parts parts_;
 };

@@ -18,13 +18,6 @@ constexpr auto kRisePatience = 2s;
 constexpr auto kLongestDrain = 100ms;
 constexpr int kQuickPolls = 4;
 
-Task<> sleep_for(backend::Borrower& borrower, net::Clock::duration time) {
-  for (const net::Alarm alarm(borrower.signal, time); !alarm.rung();) {
-    borrower.throw_if_interrupted();
-    co_await borrower.signal.wait();
-  }
-}
-
 }  // namespace
 
 // Does what it can: a shard that is down, slow or busy is left out.
@@ -93,7 +86,7 @@ class Barrier {
     for (int polls = 1;; ++polls) {
       is_calm = co_await tallies_agree(locked_);
       if (is_calm || limit.rung()) co_return;
-      if (polls > kQuickPolls) co_await sleep_for(borrower_, 1ms);
+      if (polls > kQuickPolls) co_await borrower_.sleep_for(1ms);
     }
   }
 
@@ -125,7 +118,7 @@ Task<> CutAttempts::next() {
             "their decision: see pg_prepared_xacts on each.");
   }
   if (failures_ > 1) {
-    co_await sleep_for(borrower_, hold_ / 8);
+    co_await borrower_.sleep_for(hold_ / 8);
     hold_ = std::min(2 * hold_, kLongestHold);
   }
 

@@ -9,6 +9,7 @@ Task<std::optional<Error>> await_answers(const Group& group, std::string* notice
   for (const Participant* member : group) {
     auto failure = co_await failure_of(member->connection->result(notices));
     if (!failure) continue;
+    if (failure->get('W').starts_with("PL/pgSQL function shoal.")) failure->erase('W');
     co_await member->connection->settle(std::chrono::seconds(1));
     if (!first) first = std::move(failure);
   }
