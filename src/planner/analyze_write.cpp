@@ -106,7 +106,9 @@ bool Analyzer::assign(const std::vector<sql::Target>& assignments, const Target&
                      triggers_assign_key(*target.sharded, names_->catalog());
   footprint().effects.sends_errands |= changes_key;
   for (const sql::Target& assignment : assignments) {
+    footprint().may_borrow_ids = target.sharded != nullptr;
     walk(assignment.value, scope);
+    footprint().may_borrow_ids = false;
     const std::string name = names_->spelling(assignment.name);
     const Field* assigned = target.source.fields.find(name);
     if (target.sharded == nullptr || assigned == nullptr) continue;
@@ -153,10 +155,9 @@ void Analyzer::forget_key(const Target& target, Source& rows) {
 
 void Analyzer::use_default(const catalog::Relation& table, const catalog::Column& column) {
   if (!default_needs_home(column, names_->catalog())) return;
-  footprint().needs_home(
-      "cannot fill column " + quoted(column.name) + " of sharded table " + quoted(table.name) +
-          " with its default in this kind of statement",
-      "Sequences work on the home shard only. Give the column a value, or use INSERT ... VALUES.");
+  footprint().needs_home("cannot fill column " + quoted(column.name) + " of sharded table " +
+                             quoted(table.name) + " with its default in this kind of statement",
+                         "Give the column a value, such as a call of nextval, or use INSERT.");
 }
 
 // Notes rows that go into a sharded table. `given` names the columns that have values.
@@ -290,7 +291,9 @@ Rowset Analyzer::merge(const sql::Query& query, const Scope& scope) {
     }
     Fields given;
     for (const sql::Target& assignment : branch.assignments) {
+      footprint().may_borrow_ids = into.sharded != nullptr;
       walk(assignment.value, unmatched);
+      footprint().may_borrow_ids = false;
       given.list.push_back(output(assignment, unmatched));
     }
     if (into.sharded == nullptr) continue;

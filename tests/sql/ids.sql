@@ -74,6 +74,15 @@ CREATE TRIGGER renumber BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION re
 INSERT INTO orders (tenant) VALUES (42);
 DROP TRIGGER renumber ON orders;
 
+CREATE SEQUENCE numbers;
+UPDATE lines SET parent = nextval('numbers') WHERE tenant = 5 RETURNING parent;
+UPDATE orders SET note = nextval('numbers');
+SELECT count(DISTINCT note), max(note::int), currval('numbers') FROM orders;
+MERGE INTO orders USING lines ON orders.tenant = lines.tenant AND orders.id < 0
+  WHEN NOT MATCHED THEN INSERT (id, tenant) VALUES (1000 + nextval('numbers'), lines.tenant);
+UPDATE orders SET note = (SELECT nextval('numbers'));
+SELECT DISTINCT note FROM orders;
+
 BEGIN;
 CREATE TABLE late (id serial PRIMARY KEY, tenant int);
 -- @cluster

@@ -27,7 +27,7 @@ WITH raised AS (UPDATE customers SET credit = credit + 1 RETURNING id)
   UPDATE customers SET credit = 0 WHERE id IN (TABLE raised);
 CREATE SEQUENCE numbers;
 -- @refused
-UPDATE customers SET credit = nextval('numbers');
+UPDATE customers SET credit = setval('numbers', 7);
 CREATE VIEW rich AS SELECT * FROM customers WHERE credit > 50;
 -- @refused
 UPDATE rich SET credit = n.id FROM notes n WHERE n.id = rich.id;

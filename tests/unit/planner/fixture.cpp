@@ -84,6 +84,12 @@ void add_tables(Builder& shop) {
   shop.sharded("users", {serial, note}).indexes[0].primary = true;
   shop.sharded("events", {k, n, serial});
   shop.sharded("tickets", {k, {"id", oid::kInt8, "bigint", "", true, 'a'}, note});
+  Relation& numbers = shop.table("numbers", {});
+  numbers.kind = catalog::RelationKind::sequence;
+  numbers.oid = 20000;
+  shop.sharded("invoices",
+               {k, {"id", oid::kInt8, "bigint", "nextval('public.numbers'::regclass)", true}})
+      .global_indexes = {{7, catalog::GlobalIndex::Kind::id, 1}};
   shop.sharded("audited", {k, n}).write_code = {"public.log_at_home()"};
   shop.sharded("stamped", {k, n}).write_code = {"public.stamp()"};
   shop.sharded("Café", {k});
