@@ -248,3 +248,16 @@ def test_serializable_may_check_uniqueness_on_other_shards(db, accounts):
         db.execute(rename, [note, accounts[1]])
         with pytest.raises(errors.UniqueViolation):
             db.execute(rename, [note, accounts[2]])
+
+
+def test_serializable_may_check_a_foreign_key_elsewhere_but_not_cascade(cluster, db, accounts):
+    db.execute(
+        "CREATE TABLE cards (id bigint PRIMARY KEY,"
+        " account bigint REFERENCES accounts ON DELETE CASCADE)"
+    )
+    db.execute("SELECT shoal.distribute('cards', 'id')")
+    db.execute("SET default_transaction_isolation = serializable")
+    db.execute("INSERT INTO cards VALUES (%s, %s)", accounts[1:3])
+    with pytest.raises(errors.FeatureNotSupported, match="second shard|SERIALIZABLE"):
+        db.execute("DELETE FROM accounts WHERE id = %s", [accounts[2]])
+    assert cluster.router.value("SELECT count(*) FROM cards") == 1
