@@ -134,7 +134,7 @@ RESET ROLE;
 SELECT k, sum(n) FROM parts GROUP BY k;
 
 -- This trigger would look for the new tenant on the old one's shard.
-CREATE FUNCTION touch_tenant() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE tenants SET name = 'touched' WHERE id = NEW.tenant; RETURN NULL; END $$;
+CREATE FUNCTION touch_tenant() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN /* don't */ UPDATE tenants SET name = NULL WHERE id = NEW.tenant; /* won't */ RETURN NULL; END $$;
 CREATE TRIGGER touches AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION touch_tenant();
 -- @refused
 UPDATE orders SET tenant = tenant % 3 + 1 WHERE id > 1;

@@ -44,15 +44,17 @@ BEGIN ATOMIC
   SELECT target UNION SELECT relid FROM pg_partition_ancestors(target);
 END;
 
--- The names in `code`, but for those of tables that it inserts into, which have their guards.
+-- The names in `code`, but for those of tables that it inserts into, which have their guards. Words
+-- in strings and comments count too, unless it is plain where those end and that they are not run.
 CREATE FUNCTION shoal.names_read_by(code text) RETURNS SETOF name LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
-  SELECT DISTINCT coalesce(replace(word[2], '""', '"'), lower(word[3]))::name
-  FROM regexp_matches(
-    CASE WHEN code ~* E'\\mexecute\\M' THEN code
-         ELSE regexp_replace(code, E'--[^\\n]*|''[^'']*''', ' ', 'g') END,
-    E'(insert\\s+into\\s+(?:[^\\s.(]+\\.)?)?(?:"((?:[^"]|"")+)"|(\\w+))', 'gi') AS word
-  WHERE word[1] IS NULL;
+  SELECT DISTINCT found::name
+  FROM (SELECT CASE WHEN code ~* E'\\mexecute\\M|/\\*|\\\\|\\$\\w*\\$|"[^"]*(''|--)[^"]*"' THEN code
+                    ELSE regexp_replace(code, E'--[^\\n]*|''[^'']*''', ' ', 'g') END) AS kept (sql),
+       regexp_replace(sql, E'\\minsert\\s+into\\s+[\\w."]+', ' ', 'gi') AS rest,
+  LATERAL (SELECT lower(word[1]) FROM regexp_matches(rest, E'(\\w+)', 'g') AS word
+           UNION ALL
+           SELECT unnest(string_to_array(rest, '"'))) AS names (found);
 END;
 
 -- A sharded table that policies, or triggers with these bits of tgtype, may read. That matters where
