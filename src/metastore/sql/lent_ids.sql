@@ -126,6 +126,7 @@ BEGIN
   RETURN NEW;
 END $$;
 
+-- OFFSET keeps callers' conditions from being tried on the long bodies of Shoal's own functions.
 CREATE VIEW shoal.users_function AS
 SELECT p.oid, p.prosecdef, p.proowner,
        CASE WHEN p.prosqlbody IS NULL THEN p.prosrc ELSE pg_get_function_sqlbody(p.oid) END AS body
@@ -133,7 +134,8 @@ FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
 WHERE p.oid >= 16384 AND p.pronamespace IN (SELECT oid FROM shoal.user_schema)
   AND l.lanname IN ('sql', 'plpgsql') AND p.prokind IN ('f', 'p')
   AND NOT EXISTS (SELECT FROM pg_depend
-                  WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e');
+                  WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')
+OFFSET 0;
 
 CREATE FUNCTION shoal.mentions(body text, relation regclass) RETURNS boolean LANGUAGE sql STABLE
 RETURN strpos(lower(body), lower((SELECT relname FROM pg_class WHERE oid = relation) COLLATE "default")) > 0;
@@ -191,7 +193,7 @@ BEGIN
     SELECT overlay(definition PLACING shoal.borrowing(body) FROM strpos(definition, body)
                    FOR length(body))
     FROM shoal.users_function, pg_get_functiondef(oid) AS definition
-    WHERE oid IN (SELECT oid FROM shoal.users_function WHERE body <> shoal.borrowing(body) OFFSET 0)
+    WHERE body <> shoal.borrowing(body)
     UNION ALL
     SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %s', relation, attname,
                   shoal.borrowing(value))
