@@ -130,7 +130,8 @@ std::optional<ShardId> numbered_shard(const Portal& portal, const Drawn& drawn) 
   return route.only_shard(portal.bind.values, drawn);
 }
 
-Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn& drawn) {
+Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn& drawn,
+                    bool may_run_again) {
   Participant& member = *(co_await enlist(context, portal, {shard})).front();
   const Planned& planned = *portal.statement;
   const Piece& piece = *route_of(portal).with_id_parameters();
@@ -143,7 +144,9 @@ Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn
 
   // The client's own text is never prepared, so its name is free.
   Request request = request_for(portal, context.client);
-  const bool prepares = portal.simple ? !portal.lifted_from.empty() : request.statement.id != 0;
+  const bool prepares = portal.simple
+                            ? !portal.lifted_from.empty()
+                            : request.statement.id != 0 || (may_run_again && planned.cached);
   request.statement = {piece.sql, planned.types, prepares ? planned.id : 0};
   request.values = values;
   request.max_rows = 0;
@@ -176,7 +179,7 @@ Task<> store_rows(Context& context, Portal& portal, const Drawn& drawn, bool may
     co_await unlift(context, portal);
     shard = numbered_shard(portal, drawn);
   }
-  co_await (shard ? run_numbered(context, portal, *shard, drawn)
+  co_await (shard ? run_numbered(context, portal, *shard, drawn, may_run_again)
                   : run_split(context, portal, route_of(portal), drawn));
 }
 
@@ -193,16 +196,20 @@ Task<> store_with_ids(Context& context, Portal& portal, const Drawn& drawn) {
   const auto planned = portal.statement;
   const bool may_run_again = transaction.block() == transaction::Transaction::Block::none;
   bool needs_block = route_of(portal).checks(drawn) || planned->ids_are_in_doubt;
+  bool may_prepare_again = !portal.named_statement;
   for (;;) {
     if (needs_block) transaction.open_implicit();
     auto failure = co_await failure_of(store_rows(context, portal, drawn, may_run_again));
     if (!failure) break;
     const bool left_errands = !needs_block && failure->sqlstate() == transaction::kUncarriedErrands;
     const bool is_lifted = !portal.lifted_from.empty();
-    if (!may_run_again || !(left_errands || (is_lifted && may_come_from_lifting(*failure))))
+    // DDL that passed the router by has changed the columns that it returns.
+    const bool is_outdated =
+        failure->get('R') == "RevalidateCachedQuery" && std::exchange(may_prepare_again, false);
+    if (!may_run_again ||
+        !(left_errands || is_outdated || (is_lifted && may_come_from_lifting(*failure))))
       throw std::move(*failure);
-    if (failure->get('R') == "RevalidateCachedQuery")
-      planned->id = context.participants().cluster().unique_number();
+    if (is_outdated) planned->id = context.participants().cluster().unique_number();
     co_await transaction.rollback();
     portal.transaction = transaction.serial();
     portal.held_rows.clear();

@@ -71,6 +71,15 @@ def test_a_given_id_races_a_drawn_one(cluster, db, tenants, given_first):
     assert value(db, "SELECT count(*) FROM orders") == 1
 
 
+def test_an_unnamed_insert_outlasts_ddl_behind_the_routers_back(cluster, tenants):
+    client = wire.Client(cluster.router)
+    insert = wire.extended(f"INSERT INTO orders (tenant) VALUES ({tenants[1]}) RETURNING *")
+    assert len(wire.rows(client.exchange(insert, wire.SYNC))[0]) == 2
+    cluster.shards[1].sql("ALTER TABLE orders ADD note text")
+    [(drawn, _, note)] = wire.rows(client.exchange(insert, wire.SYNC))
+    assert (drawn, note) == (b"2", None)
+
+
 def test_rights_on_sequences_hold(cluster, db, tenants):
     db.execute("CREATE ROLE clerk; GRANT ALL ON orders TO clerk; SET ROLE clerk")
     with pytest.raises(errors.InsufficientPrivilege, match="sequence orders_id_seq"):
