@@ -36,6 +36,17 @@ INSERT INTO jobs OVERRIDING SYSTEM VALUE VALUES (-2147483648, 42);
 TABLE audit;
 TABLE jobs;
 
+-- Only calls are redirected, and users' casts do not run.
+CREATE OR REPLACE FUNCTION label() RETURNS trigger LANGUAGE plpgsql AS $f$ DECLARE n int; BEGIN
+  EXECUTE 'SELECT nextval(''labels'') + length(''a nextval('')' INTO n; /* it's */ NEW.label :=
+  concat(n, ' nextval(x)', E'\' nextval(', $q$ ' nextval($q$, -- isn't
+  NEXTVAL ('labels')); RETURN NEW; END $f$;
+CREATE TYPE mood AS ENUM ('calm');
+CREATE FUNCTION shout(mood) RETURNS json LANGUAGE plpgsql AS 'BEGIN RAISE ''cast''; END';
+CREATE CAST (mood AS json) WITH FUNCTION shout;
+ALTER TABLE jobs ADD mood mood DEFAULT 'calm';
+INSERT INTO items (tenant) VALUES (42) RETURNING *;
+
 TRUNCATE items, audit, jobs RESTART IDENTITY;
 INSERT INTO items (tenant) VALUES (1);
 TABLE jobs;

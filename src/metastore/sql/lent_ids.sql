@@ -117,9 +117,12 @@ DECLARE
   sequence regclass := pg_get_serial_sequence(TG_RELID::regclass::text, attname)
                        FROM pg_attribute WHERE attrelid = TG_RELID AND attnum = TG_ARGV[0]::int;
   name name := attname FROM pg_attribute WHERE attrelid = TG_RELID AND attnum = TG_ARGV[0]::int;
+  given bigint;
 BEGIN
+  -- Converting the whole row would run users' casts.
+  EXECUTE format('SELECT ($1).%I', name) INTO given USING NEW;
   -- A statement may also have given such a value itself.
-  IF shoal.own_value(sequence) = (to_jsonb(NEW) ->> name)::bigint THEN
+  IF shoal.own_value(sequence) = given THEN
     PERFORM setval(sequence, 1);
     RETURN jsonb_populate_record(NEW, jsonb_build_object(name, shoal.borrow_id(sequence)));
   END IF;
@@ -179,9 +182,45 @@ SELECT relation, '0_shoal_id_' || number, number::text,
               replace(quote_ident(name), '%', '%%'), 9223372036854775807 - 2147483648), NULL
 FROM shoal.placeholder_column;
 
--- Leaves quoted text alone where it begins with the word.
-CREATE FUNCTION shoal.borrowing(sql text) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN regexp_replace(sql, E'(?<![.''"\\w])(pg_catalog\\.)?nextval\\s*\\(', 'shoal.nextval(', 'gi');
+-- Redirects the calls of nextval. A string is code only right after EXECUTE or EXECUTE format(.
+CREATE FUNCTION shoal.borrowing(sql text) RETURNS text LANGUAGE plpgsql IMMUTABLE STRICT AS $body$
+DECLARE
+  tokens constant text := concat_ws('|',
+    E'(?<![.\\w])(pg_catalog\\.)?nextval\\s*\\(', E'--[^\\n]*', E'/\\*', '"[^"]*"',
+    E'(?<!\\w)e''([^''\\\\]|\\\\.|'''')*''', '''([^'']|'''')*''', E'(?<![\\w$])\\$(?!\\d)\\w*\\$');
+  done text := '';
+  rest text := sql;
+  at int;
+  token text;
+  opening text;
+  closing text;
+BEGIN
+  WHILE rest ILIKE '%nextval%' LOOP
+    at := regexp_instr(rest, tokens, 1, 1, 0, 'i');
+    EXIT WHEN at = 0;
+    token := regexp_substr(rest, tokens, 1, 1, 'i');
+    done := done || left(rest, at - 1);
+    rest := substr(rest, at + length(token));
+    opening := substring(token FROM E'^(?:/\\*|\\$.*|[eE]?'')');
+    IF token ~* '^(pg_catalog|nextval)' THEN
+      token := 'shoal.nextval(';
+    ELSIF token = '/*' OR token LIKE '$%' THEN
+      closing := replace(token, '/*', '*/');
+      at := strpos(rest, closing) + length(closing);
+      token := token || left(rest, at - 1);
+      rest := substr(rest, at);
+    END IF;
+    IF opening NOT IN ('/*', 'e''', 'E''') AND done ~* E'\\mexecute\\s*(format\\s*\\(\\s*)?$' THEN
+      token := substr(left(token, -length(opening)), length(opening) + 1);
+      token := opening || CASE WHEN opening <> ''''
+                               THEN shoal.borrowing(token)
+                               ELSE replace(shoal.borrowing(replace(token, '''''', '''')), '''', '''''')
+                          END || opening;
+    END IF;
+    done := done || token;
+  END LOOP;
+  RETURN done || rest;
+END $body$;
 
 -- Away from home. Call once the sequences' copies have been closed.
 CREATE FUNCTION shoal.reconcile_borrowers() RETURNS void
