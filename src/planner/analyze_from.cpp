@@ -37,7 +37,9 @@ void Analyzer::filter(const Pins& pins, Mark begin, Mark end) {
     if (pin.var < begin.var || pin.var >= end.var || facts_[pin.var].constant) continue;
     facts_[pin.var].terms.push_back(pin.term);
     const Term& term = facts_.term(pin.term);
-    if (term.kind == Term::Kind::column) facts_.attach(pin.var, term.var, begin.group, end.group);
+    if (term.kind != Term::Kind::column) continue;
+    facts_.attach(pin.var, term.var, begin.group, end.group);
+    facts_.follow_foreign_key(pin.var, term.var);
   }
 }
 
@@ -129,6 +131,8 @@ Rowset Analyzer::stored_table(const Resolved& resolved, bool inserted) {
     Variable variable{.family = column_family(table->columns[i], is_key),
                       .table = result_.tables.size() - 1};
     if (is_key) variable.group = rows.groups[0];
+    if (sharded && !inserted)
+      variable.lineage = {{table, i}, result_.tables.back().key(), rows.groups[0]};
     rows.fields.list.push_back(
         {table->columns[i].name, facts_.add_variable(std::move(variable)), false, true});
   }

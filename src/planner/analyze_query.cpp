@@ -125,6 +125,7 @@ Rowset Analyzer::select(const sql::Query& query, const Scope& scope, Access acce
   const auto kept_apart = partitions(query, inside, rows.fields, spread);
   for (Field& field : rows.fields.list) {
     const Var inner = std::exchange(field.var, derive(field.var));
+    facts_[field.var].lineage = facts_[inner].lineage;
     field.stored = false;
     const bool filters_commute =
         query.limits.empty() && std::ranges::all_of(kept_apart, [inner](const auto& columns) {
@@ -210,6 +211,12 @@ bool Analyzer::adds_up(const sql::Query& query, const Scope& scope, Group group)
 
 Fields Analyzer::outputs(const sql::Query& query, const Scope& scope) {
   Fields result;
+  if (query.verb != Verb::select) {
+    // RETURNING may show a row that is leaving the shard of the rows that it refers to.
+    for (const Source::Table& table : scope.source->tables) {
+      for (const Field& field : table.fields.list) facts_[field.var].lineage.reset();
+    }
+  }
   if (Bindings* bound = bindings()) bound->queries[&query].inputs = scope.source->fields;
   for (const sql::Target& target : query.outputs) {
     const Expr& value = target.value;

@@ -72,7 +72,12 @@ std::optional<Rowset> Analyzer::use_cte(const sql::From& from, const Scope& scop
   if (!rows.groups.empty()) rows.groups = {facts_.add_group(facts_.keyspace(rows.groups[0]))};
   state.uses.push_back(facts_.next_variable());
   for (Field& field : rows.fields.list) {
+    const std::optional<Lineage> lineage = facts_[field.var].lineage;
     field.var = derive(field.var);
+    if (lineage && !rows.groups.empty() &&
+        facts_.root(lineage->group) == facts_.root(state.rows.groups[0])) {
+      facts_[field.var].lineage = {lineage->origin, lineage->key, rows.groups[0]};
+    }
     if (!rows.groups.empty() && facts_.group_of(field.var) == facts_.root(state.rows.groups[0])) {
       facts_[field.var].group = rows.groups[0];
     }

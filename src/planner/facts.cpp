@@ -140,11 +140,33 @@ std::optional<Group> Facts::group_of(Var var) const {
   return group ? std::optional(root(*group)) : std::nullopt;
 }
 
+bool Facts::share_key(Var a, Var b) const {
+  const Variable &one = variables_[a], &other = variables_[b];
+  return one.lineage && other.lineage && one.family && one.family == other.family &&
+         implies_same_key(one.lineage->origin, other.lineage->origin);
+}
+
+void Facts::merge(Group own, Group other, Group first, Group last) {
+  if (own >= first && own < last && keyspace(own) == keyspace(other)) groups_[own].parent = other;
+}
+
 void Facts::attach(Var var, Var equal, Group first, Group last) {
   const std::optional<Group> own = group_of(var);
   const std::optional<Group> other = group_of(equal);
-  if (!own || !other || *own < first || *own >= last) return;
-  if (keyspace(*own) == keyspace(*other)) groups_[*own].parent = *other;
+  if (own && other) merge(*own, *other, first, last);
+  if (share_key(var, equal))
+    merge(root(variables_[var].lineage->group), root(variables_[equal].lineage->group), first,
+          last);
+}
+
+// A subquery's output is left alone: a LIMIT, say, may stand between it and its rows.
+void Facts::follow_foreign_key(Var var, Var equal) {
+  if (!variables_[var].table || !share_key(var, equal)) return;
+  const Var key = variables_[var].lineage->key;
+  const Var other = variables_[equal].lineage->key;
+  if (key == other) return;
+  const TermId term = column(other);
+  variables_[key].terms.push_back(term);
 }
 
 }  // namespace shoal::planner

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "planner/constant.h"
+#include "planner/origin.h"
 
 namespace shoal::planner {
 
@@ -36,12 +37,20 @@ struct Pin {
 };
 using Pins = std::vector<Pin>;
 
+// The row of a sharded table that a value was read from.
+struct Lineage {
+  Origin origin;
+  Var key = 0;
+  Group group = 0;
+};
+
 struct Variable {
   std::optional<types::KeyFamily> family;  // Set if equal values certainly have equal hashes.
   bool constant = false;                   // Holds constants that have their own types.
   std::optional<Group> group;              // Set if it holds the shard key of that group's rows.
   std::optional<std::size_t> table;        // Its reference, if it is a stored column.
   std::vector<TermId> terms;               // Each one pins it.
+  std::optional<Lineage> lineage;
 };
 
 // What is known about a statement's columns: which values matter, and which rows lie together.
@@ -73,6 +82,8 @@ class Facts {
   std::optional<Group> group_of(Var var) const;
   // Merges the group of `var`, if it is in [first, last), into that of an equal column.
   void attach(Var var, Var equal, Group first, Group last);
+  // Where a foreign key makes rows with equal values have equal shard keys, pins the key of `var`.
+  void follow_foreign_key(Var var, Var equal);
 
  private:
   struct GroupNode {
@@ -81,6 +92,8 @@ class Facts {
   };
 
   TermId add(Term term);
+  bool share_key(Var a, Var b) const;
+  void merge(Group own, Group other, Group first, Group last);
   bool flows(Var from, Var to) const;
   std::optional<TermId> resolve_term(TermId id, Var var);
 
