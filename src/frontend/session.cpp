@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "executor/enlist.h"
 #include "executor/executor.h"
+#include "transaction/violation.h"
 
 namespace shoal::frontend {
 namespace {
@@ -132,6 +133,7 @@ Task<> Session::recover(Error error) {
   if (error.sqlstate() == executor::kStalePlan) error = executor::placement_changed();
   context_.borrower.cancelled = false;
   extended_.abandon();
+  co_await transaction::explain_violation(context_.participants(), error);
   co_await context_.transaction.fail();
   if (context_.transaction.lost_state()) throw std::move(error);
   client_.forward(std::exchange(context_.transaction.notices, {}));

@@ -84,7 +84,8 @@ std::optional<Error> find_obstacle(const sql::Definition& definition,
       "cannot validate a foreign key of " + quoted(table.name) + " across shards";
   if (table.partitioned) {
     return unsupported(cannot + ", as it is partitioned",
-                       "Add the key to each partition first, and then to the partitioned table.");
+                       "Add the key to each partition first, and then to the partitioned table. "
+                       "Drop it before a change of type.");
   }
   if (std::ranges::any_of(definition.foreign_keys, &sql::ForeignKey::is_uncertain)) {
     return unsupported(cannot + " in this statement",
@@ -99,6 +100,20 @@ std::string pause_sql(const sql::Name& table, const Names& names) {
   if (!table.schema.empty()) name = quote_name(names.spelling(table.schema)) + "." + name;
   return names.client_text("SELECT shoal.pause_keys(pg_catalog.to_regclass(" + quote_literal(name) +
                            "));");
+}
+
+// A partitioned table with a key across shards to `parent`, or null.
+const catalog::Relation* find_partitioned_child(const catalog::Relation& parent,
+                                                const catalog::Catalog& catalog) {
+  const auto refers = [&](const catalog::ForeignKey& key) {
+    return key.crosses_shards && key.parent == parent.oid;
+  };
+  for (const auto& schema : catalog.schemas) {
+    for (const auto& [name, table] : schema.second.relations) {
+      if (table.partitioned && std::ranges::any_of(table.foreign_keys, refers)) return &table;
+    }
+  }
+  return nullptr;
 }
 
 bool has_crossing_key(const catalog::Relation& table) {
@@ -124,6 +139,8 @@ void plan_foreign_keys(const sql::Definition& definition, Resolved altered, cons
   if (!leaving.empty() || has_crossing_key(table))
     action.unenforceable_key = find_obstacle(definition, table);
   if (action.unenforceable_key) leaving.clear();
+  if (const auto* child = revalidates ? find_partitioned_child(table, names.catalog()) : nullptr)
+    action.unenforceable_key = find_obstacle(definition, *child);
   if (leaving.empty() && !validates && !revalidates) return;
 
   if (!leaving.empty()) action.home_sql = action.shard_sql = without_validation(leaving, request);

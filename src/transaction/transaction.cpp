@@ -9,6 +9,7 @@
 #include "transaction/notifier.h"
 #include "transaction/pins.h"
 #include "transaction/tally.h"
+#include "transaction/violation.h"
 
 namespace shoal::transaction {
 namespace {
@@ -176,6 +177,7 @@ Task<> Transaction::commit_work() {
 
 Task<> Transaction::commit(bool chain) {
   if (auto failure = co_await failure_of(commit_work())) {
+    co_await explain_violation(participants_, *failure);
     co_await rollback();
     throw std::move(*failure);
   }

@@ -192,6 +192,25 @@ DELETE FROM people WHERE id = 50;
 UPDATE days SET day = '2040-01-01' WHERE day = '2020-05-05';
 DELETE FROM days WHERE day = '2030-05-05';
 SELECT * FROM visits;
+-- @refused
+ALTER TABLE people ALTER id TYPE int;
+
+-- An older key's check comes before a newer one's cascade.
+CREATE TABLE pins (k int, kept int REFERENCES people, lost int REFERENCES people ON DELETE CASCADE);
+-- @cluster
+SELECT shoal.distribute('pins', 'k');
+INSERT INTO people VALUES (70);
+INSERT INTO pins VALUES (1, 70, 70);
+-- @error 23503
+DELETE FROM people WHERE id = 70;
+
+-- Keys hold as rows change shards.
+UPDATE pins SET k = 42, lost = NULL;
+UPDATE books SET shelf = shelf + 1;
+SELECT * FROM loans;
+UPDATE people SET id = 2 WHERE id = -1;
+-- @error 23503
+UPDATE people SET id = 71 WHERE id = 70;
 
 -- A role sees a key's values only if it may read them.
 CREATE ROLE clerk;

@@ -55,6 +55,13 @@ ON s.order_id = o.id;
 UPDATE orders o SET total = total + l.n FROM lines l WHERE l.order_id = o.id AND l.id > 2
 RETURNING o.id, total;
 
+-- A parent and its children change tenants together.
+BEGIN;
+UPDATE orders SET tenant = 0 WHERE id = 4;
+UPDATE lines SET tenant = 0 WHERE order_id = 4;
+COMMIT;
+SELECT o.id, l.id FROM orders o JOIN lines l ON l.order_id = o.id WHERE l.tenant = 0;
+
 -- Both cascades come before the check between their tables.
 DELETE FROM lines WHERE order_id IN (1, 5);
 DELETE FROM owners WHERE id = 1;

@@ -10,7 +10,8 @@ CREATE TYPE shoal.key_check AS (
   fired_on regclass, -- With partitions, errors name a leaf and its own copy of the constraint.
   fired_name name,
   origin int,        -- The children's shard.
-  is_final boolean   -- The children are known to be there.
+  is_final boolean,  -- The children are known to be there.
+  leads boolean      -- See shoal.precedes_cascades.
 );
 
 CREATE FUNCTION shoal.key_of(subject shoal.key_check) RETURNS shoal.kept_key
@@ -26,14 +27,6 @@ BEGIN
   END IF;
   RETURN key;
 END $$;
-
-CREATE FUNCTION shoal.may_see_columns(target regclass, columns smallint[]) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN (SELECT NOT relrowsecurity OR rolsuper OR rolbypassrls
-               OR pg_has_role(r.oid, relowner, 'USAGE') AND NOT relforcerowsecurity
-        FROM pg_class c, pg_roles r WHERE c.oid = target AND rolname = shoal.caller())
-   AND (SELECT bool_and(has_column_privilege(shoal.caller(), target, number, 'SELECT'))
-        FROM unnest(columns) AS number);
 
 CREATE FUNCTION shoal.scope_hint(key shoal.kept_key) RETURNS text LANGUAGE sql STABLE
 RETURN format('The foreign key is tenant-local: both rows must have the same shard key. To lift '
@@ -66,7 +59,7 @@ BEGIN
   WHERE c.oid = CASE WHEN of_child THEN subject.fired_on ELSE key.child END;
   IF item IS NOT NULL THEN
     detail := format('Key %sis %s table "%s".',
-      CASE WHEN shoal.may_see_columns(subject.fired_on, shoal.column_numbers(subject.fired_on, names))
+      CASE WHEN shoal.shows_key(subject.fired_on, shoal.column_numbers(subject.fired_on, names))
            THEN format('(%s)=(%s) ', array_to_string(names, ', '),
                        (shoal.as_owner(key.child, (key.queries).showing, ARRAY[item]))[1]) END,
       CASE WHEN of_child THEN 'not present in' WHEN restricts THEN 'referenced from'
@@ -197,10 +190,27 @@ DECLARE
   subject shoal.key_check := topic::shoal.key_check;
   key shoal.kept_key := shoal.key_of(subject);
 BEGIN
-  PERFORM shoal.send(CASE WHEN subject.action IN ('a', 'r') THEN shoal.afterwards(s.id) ELSE s.id END,
+  PERFORM shoal.send(CASE WHEN subject.action IN ('a', 'r') AND NOT subject.leads
+                          THEN shoal.afterwards(s.id) ELSE s.id END,
                      'serve_children', topic, share)
   FROM shoal.holders_of(key.child, key.child_place, items)
   JOIN shoal.shard s ON s.id = holding OR holding IS NULL ORDER BY s.id;
+END $$;
+
+-- Each shard's parents cascade in turn. If one takes a key that a later shard's parent gives up,
+-- their children would be mixed.
+CREATE FUNCTION shoal.require_unused_keys(key shoal.kept_key, changes text[], width int)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  users text[] := shoal.as_owner(key.child, (key.queries).finding_children, ARRAY(
+    SELECT (item::text[])[width + 1:]::text FROM unnest(changes) AS item));
+BEGIN
+  IF cardinality(users) > 0
+     AND NOT users <@ shoal.as_owner(key.child, (key.queries).finding_children, changes) THEN
+    PERFORM shoal.fail('0A000',
+      format('cannot cascade to a key that rows of %s already refer to', key.child),
+      'Change the keys in two statements, by way of values that no row has.');
+  END IF;
 END $$;
 
 CREATE FUNCTION shoal.serve_children(topic text, items text[], sender int) RETURNS void
@@ -215,6 +225,9 @@ DECLARE
 BEGIN
   PERFORM shoal.await_links(key.oid, ARRAY(SELECT (item::text[])[:width]::text
                                            FROM unnest(items) AS item));
+  IF subject.cause = 'update' AND subject.action = 'c' THEN
+    PERFORM shoal.require_unused_keys(key, items, width);
+  END IF;
   IF action IS NOT NULL THEN
     PERFORM shoal.as_owner(key.child, action, items, current_setting('shoal.client_path'));
     -- A default may be the very key that has gone.

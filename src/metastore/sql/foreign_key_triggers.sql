@@ -46,6 +46,16 @@ BEGIN ATOMIC
   SELECT count(*) FROM dependent;
 END;
 
+-- A parent's keys are served in the order in which they were made. So an older key's check protects
+-- the children that a newer one would cascade to.
+CREATE FUNCTION shoal.precedes_cascades(key pg_constraint, event text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT (min(oid) > key.oid) IS TRUE FROM pg_constraint
+          WHERE conrelid = key.conrelid AND confrelid = key.confrelid
+            AND CASE event WHEN 'delete' THEN confdeltype ELSE confupdtype END IN ('c', 'n', 'd'));
+END $$;
+
 CREATE TYPE shoal.key_trigger AS (
   relation regclass,
   name text,  -- Has a digest of the definition, and is the same on every shard.
@@ -55,7 +65,7 @@ CREATE TYPE shoal.key_trigger AS (
 );
 
 CREATE FUNCTION shoal.key_trigger(relation regclass, event text, timing text, condition text,
-                                  call text, rank bigint DEFAULT 9999) RETURNS shoal.key_trigger
+                                  call text, rank bigint DEFAULT NULL) RETURNS shoal.key_trigger
 LANGUAGE sql STABLE
 RETURN (SELECT ROW(relation,
                    format('shoal_key_%s_%s', to_char(least(rank, 9999), 'FM0000'),
@@ -81,6 +91,7 @@ DECLARE
   covered name[];  -- With a tenant-local key's shard key.
   action "char";
   acts boolean;
+  leads boolean;
   subject shoal.key_check;
   item text;
   condition text;
@@ -93,11 +104,14 @@ BEGIN
     action := CASE WHEN native.of_child THEN NULL
                    WHEN native.event = 'delete' THEN native.confdeltype ELSE native.confupdtype END;
     acts := action IN ('c', 'n', 'd') AND NOT is_tenant;
+    -- A deferrable trigger's name must not depend on OIDs, whose order may differ between shards.
+    leads := NOT (is_tenant OR native.of_child) AND native.timing IS NULL
+             AND shoal.precedes_cascades(native.declared, native.event);
     CONTINUE WHEN is_tenant AND native.event = 'delete' AND action NOT IN ('a', 'd');
 
     subject := ROW(key.child, key.name, CASE WHEN native.of_child THEN 'child' ELSE native.event END,
                    CASE WHEN is_tenant AND action IS NOT NULL THEN 'a' ELSE action END,
-                   native.relation, native.conname, NULL, false);
+                   native.relation, native.conname, NULL, false, leads);
     item := format('SELECT ARRAY[%s]::text', concat_ws(', ',
       shoal.item_values(CASE WHEN native.of_child THEN '($1)' ELSE '($2)' END, covered),
       CASE WHEN acts AND native.event = 'update' THEN shoal.item_values('($1)', covered) END));
@@ -119,7 +133,7 @@ BEGIN
       condition,
       format('%s(%L, %L)', CASE WHEN is_tenant THEN 'require_same_key' ELSE 'watch_key' END,
              subject, item),
-      CASE WHEN acts THEN shoal.count_dependents(key.child) END);
+      CASE WHEN acts THEN shoal.count_dependents(key.child) WHEN leads THEN 0 END);
 
     CONTINUE WHEN native.of_child OR native.event <> 'update';
     IF is_tenant THEN
@@ -197,9 +211,12 @@ BEGIN
   RETURN hashtextextended(concat(key,
     (SELECT array_agg(ROW(oid, conname, conrelid::regclass, confrelid::regclass, condeferrable,
                           condeferred, conpfeqop::regoperator[],
+                          CASE key.scope WHEN 'cluster' THEN ARRAY[
+                            shoal.precedes_cascades(c, 'delete'),
+                            shoal.precedes_cascades(c, 'update')] END,
                           CASE WHEN ARRAY[confdeltype, confupdtype] && '{c, n, d}'
                                THEN shoal.count_dependents(key.child) END) ORDER BY oid)
-     FROM pg_constraint WHERE oid = ANY (ARRAY(SELECT shoal.constraint_tree(key.oid)))),
+     FROM pg_constraint c WHERE oid = ANY (ARRAY(SELECT shoal.constraint_tree(key.oid)))),
     (SELECT array_agg(ROW(attname, atttypid::regtype, attcollation::regcollation)
                       ORDER BY attrelid, attnum)
      FROM (VALUES (key.child, key.child_columns), (key.parent, key.parent_columns))

@@ -69,7 +69,8 @@ DECLARE
                              WHERE oid IN (SELECT shoal.constraint_tree(key.oid)) AND conrelid = leaf
                              ORDER BY oid LIMIT 1);
   subject shoal.key_check :=
-    ROW(key.child, key.name, 'validation', NULL, leaf, declared.conname, NULL, key.scope = 'tenant');
+    ROW(key.child, key.name, 'validation', NULL, leaf, declared.conname, NULL, key.scope = 'tenant',
+        false);
   own text := shoal.column_list('t', shoal.column_names(key.child, key.child_columns));
   items text[];
 BEGIN
