@@ -149,6 +149,7 @@ struct Catalog {
   StringMap<std::vector<std::string>> operators;  // Users' operators, and their functions' names.
   boost::unordered_flat_map<Oid, Type> types;
   bool has_sequences = false;
+  bool has_deferrable_triggers = false;        // Of users' own.
   std::vector<std::string> transition_tables;  // The names that triggers give them.
 
   const Function* find_function(std::string_view name) const;

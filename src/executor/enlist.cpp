@@ -92,6 +92,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     Participant& member = *co_await context.participants().join(shard, uses_sequences);
     if (effects.writes) member.may_have_written();
     if (effects.notifies) transaction::expect_notify(context.participants(), member);
+    member.connection->defers_errands |=
+        effects.sends_errands && portal.catalog().has_deferrable_triggers;
     member.has_snapshot |= plan.takes_snapshot;
     member.pin_may_change |= effects.holds_state;
     member.pinned_for_good |= shard == kHomeShard && context.participants().has_unknown_settings;

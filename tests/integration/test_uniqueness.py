@@ -136,3 +136,32 @@ def test_a_new_shard_keeps_the_indexes(new_cluster, new_server):
             db.execute("INSERT INTO users VALUES (99, %s, %s)", [tenant + 1, f"{tenant}@x"])
         with pytest.raises(psycopg.errors.UniqueViolation):
             db.execute("INSERT INTO users VALUES (%s, %s)", [tenant + 1, tenant + 1])
+
+
+OVERLOAD = """
+CREATE FUNCTION {name}(text[]) RETURNS {result} LANGUAGE plpgsql AS $$
+BEGIN RAISE 'ran as %', current_user; END $$
+"""
+
+
+def test_no_role_overloads_what_runs_as_the_owner(db, tenants):
+    db.execute("CREATE ROLE clerk; GRANT CREATE ON SCHEMA public TO clerk")
+    db.execute("SET ROLE clerk")
+    db.execute(OVERLOAD.format(name="unnest", result="SETOF text"))
+    db.execute("RESET ROLE; REVOKE CREATE ON SCHEMA public FROM clerk")
+    assert db.execute(SIGN_UP, [tenants[0], "a"]).rowcount == 1
+
+
+@pytest.mark.parametrize("placing", ["distribute('t', 'k')", "replicate('t')"])
+def test_no_owner_chooses_the_administrators_search_path(db, placing):
+    db.execute("CREATE ROLE keeper; CREATE SCHEMA own AUTHORIZATION keeper")
+    db.execute("GRANT CREATE ON SCHEMA public TO keeper; SET ROLE keeper")
+    db.execute(OVERLOAD.format(name="own.cardinality", result="int"))
+    db.execute(
+        "CREATE FUNCTION turn(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$"
+        " BEGIN PERFORM set_config('search_path', 'own', false); RETURN $1; END $$;"
+        "CREATE TABLE t (k int, v int); CREATE UNIQUE INDEX ON t (turn(v)); RESET ROLE"
+    )
+    db.execute(f"SELECT shoal.{placing}")
+    with pytest.raises(psycopg.NotSupportedError, match="cannot set search_path"):
+        db.execute("INSERT INTO t VALUES (1, 1)")

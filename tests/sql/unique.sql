@@ -133,6 +133,36 @@ INSERT INTO events VALUES (0, 1, '2024-01-01'), (1, 1, '2024-01-02');
 -- @error 23505
 INSERT INTO events VALUES (1, 1, '2024-01-01');
 
+-- Rows that trade shards in one statement.
+CREATE TABLE twins (id serial, tenant int, email text UNIQUE, UNIQUE NULLS NOT DISTINCT (id));
+CREATE TABLE pairs (id serial PRIMARY KEY, tenant int);
+-- @cluster
+SELECT shoal.distribute('twins', 'tenant'), shoal.distribute('pairs', 'tenant');
+INSERT INTO twins (tenant, email) VALUES (0, 'a'), (1, 'b');
+INSERT INTO pairs (tenant) VALUES (0), (1);
+-- @error 23505
+UPDATE twins SET tenant = 1 - tenant, email = 'z';
+-- @error 23505
+UPDATE pairs SET tenant = 1 - tenant, id = 99;
+UPDATE twins SET tenant = 1 - tenant;
+UPDATE pairs SET tenant = 1 - tenant;
+ALTER TABLE twins ALTER id DROP NOT NULL;
+INSERT INTO twins VALUES (NULL, 0);
+-- @error 23505
+INSERT INTO twins VALUES (NULL, 1);
+
+-- A deferred trigger's rows are checked at the commit.
+CREATE FUNCTION add_twin() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  INSERT INTO twins VALUES (NEW.id, NEW.tenant, 'late'); RETURN NULL; END $$;
+CREATE CONSTRAINT TRIGGER add_twin AFTER INSERT ON pairs INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION add_twin();
+INSERT INTO pairs (tenant) VALUES (0);
+BEGIN;
+INSERT INTO pairs (tenant) VALUES (1);
+-- @error 23505
+COMMIT;
+SELECT * FROM twins ORDER BY id;
+
 -- An owner who is no superuser, and a role that may not read the value.
 CREATE ROLE keeper;
 CREATE ROLE clerk;
@@ -140,6 +170,9 @@ ALTER TABLE seats OWNER TO keeper;
 GRANT INSERT ON seats TO clerk;
 SET ROLE clerk;
 INSERT INTO seats VALUES (0, 51, md5('a')::uuid);
+-- @error 23505
+INSERT INTO seats VALUES (1, 51, md5('b')::uuid);
+SET shoal.moving = on;
 -- @error 23505
 INSERT INTO seats VALUES (1, 51, md5('b')::uuid);
 SET ROLE keeper;

@@ -68,7 +68,7 @@ INSERT INTO users (tenant, email) VALUES (1, 'A') ON CONFLICT (email) DO UPDATE 
 SELECT * FROM users ORDER BY id;
 
 CREATE OR REPLACE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-  NEW.visits := (SELECT count(*) FROM users WHERE tenant = NEW.tenant); RETURN NEW; END $$;
+  /* It's */ NEW.visits := (SELECT count(*) FROM users WHERE tenant = NEW.tenant); /* that's */ RETURN NEW; END $$;
 INSERT INTO users (tenant, email) VALUES (0, 'a') ON CONFLICT (email) DO UPDATE SET visits = excluded.visits RETURNING *;
 -- @refused
 INSERT INTO users (tenant, email) VALUES (1, 'a') ON CONFLICT (email) DO UPDATE SET visits = excluded.visits;

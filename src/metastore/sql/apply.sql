@@ -100,9 +100,7 @@ DECLARE
   count bigint;
 BEGIN
   -- For the users' functions that constraints and cascades call.
-  PERFORM set_config('search_path',
-                     format('pg_catalog, %s, public, pg_temp', relnamespace::regnamespace), true)
-  FROM pg_class WHERE oid = target;
+  PERFORM set_config('search_path', shoal.path_of(target), true);
 
   IF sql.locating IS NOT NULL AND pg_catalog.num_nonnulls(VARIADIC old_rows) > 1 THEN
     EXECUTE sql.locating INTO tuples USING old_rows;
@@ -150,6 +148,7 @@ BEGIN
     EXECUTE format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', target);
   END IF;
   EXECUTE format('SELECT %s($1, $2, $3, $4)', proxy) USING target, kinds, old_rows, new_rows;
+  PERFORM shoal.require_own_path();
   IF owner.is_policed THEN
     EXECUTE format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', target);
   END IF;

@@ -47,6 +47,9 @@ BEGIN
       'placement_version', (SELECT version FROM shoal.placement_state),
       'database', current_database(),
       'encoding', getdatabaseencoding(),
+      'has_deferrable_triggers', EXISTS (
+        SELECT FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
+        WHERE tgdeferrable AND NOT tgisinternal AND pronamespace <> 'shoal'::regnamespace),
       'shards', (SELECT json_agg(json_build_array(id, name, url) ORDER BY id)
                  FROM shoal.shard WHERE instance IS NOT NULL),
       'oids', (SELECT json_agg(json_build_array(shard, is_type, home_oid::int8, shard_oid::int8))

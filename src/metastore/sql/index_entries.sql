@@ -42,7 +42,9 @@ END $$;
 CREATE FUNCTION shoal.watch_index() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  IF current_setting('shoal.moving', true) IS DISTINCT FROM 'on' THEN
+  -- Any role could set the first by itself.
+  IF current_setting('shoal.moving', true) IS DISTINCT FROM 'on'
+     OR current_setting('session_replication_role') <> 'replica' THEN
     PERFORM shoal.send(NULL, 'index_rows', TG_ARGV[0],
                        CASE TG_OP WHEN 'INSERT' THEN ARRAY[concat('+', NEW)]
                                   WHEN 'DELETE' THEN ARRAY[concat('-', OLD)]
@@ -80,7 +82,7 @@ BEGIN
     WHERE index = i.indexrelid HAVING count(*) > 0);
 END $$;
 
--- On the rows' shard. Sends on {change, hash, key, this shard, row}.
+-- On the rows' shard. Sends on {change, hash, key, the shard that has the row by now, row}.
 CREATE FUNCTION shoal.index_rows(subject text, items text[], sender int) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -98,7 +100,9 @@ BEGIN
   END IF;
   hashed := shoal.evaluate(g.relation, hashing, items);
   PERFORM shoal.send(p.shard, g.kind || '_entries', subject, array_agg(
-            ARRAY[change, hashed[n][1], hashed[n][2], sender::text,
+            ARRAY[change, hashed[n][1], hashed[n][2],
+                  CASE change WHEN '~' THEN shoal.owner_of(g.relation, hashed[n][2])
+                              ELSE sender END::text,
                   CASE WHEN change <> '-' AND g.kind = 'unique' THEN substr(items[n], 2) END]::text
             ORDER BY n))
   FROM generate_subscripts(items, 1) n, left(items[n], 1) AS change, shoal.placement p

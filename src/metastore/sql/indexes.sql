@@ -52,7 +52,7 @@ RETURN concat('((', pg_get_indexdef(index, place, false), ')',
 -- Unique and exclusion indexes whose conflicting rows may lie on different shards.
 CREATE VIEW shoal.keyless_index AS
 SELECT t.relation, t.key_name, i.indexrelid::regclass AS index, i.indisvalid AS is_valid,
-       shoal.signature_of(i) AS signature,
+       shoal.signature_of(i) AS signature, i.indnullsnotdistinct AS has_equal_nulls,
        CASE WHEN i.indisexclusion THEN 'it is an exclusion constraint'
             WHEN NOT i.indimmediate THEN 'it is deferrable'
             WHEN NOT EXISTS (SELECT FROM shoal.index_column c
@@ -165,7 +165,8 @@ BEGIN
   -- A unique index of a partitioned table has the partition key, so its partitions' are enough.
   INSERT INTO shoal.global_index (relation, kind, signature, column_number, pending)
   SELECT DISTINCT relation,
-         CASE WHEN shoal.is_numbered(relation, shoal.only_column(index)) THEN 'id' ELSE 'unique' END,
+         CASE WHEN shoal.is_numbered(relation, shoal.only_column(index)) AND NOT has_equal_nulls
+              THEN 'id' ELSE 'unique' END,
          signature, shoal.only_column(index), 'add'
   FROM shoal.keyless_index k JOIN pg_class c ON c.oid = k.relation AND c.relkind = 'r'
   WHERE is_valid AND obstacle IS NULL AND NOT EXISTS (

@@ -14,11 +14,40 @@ BEGIN
   RETURN answer;
 END $$;
 
+-- False if a role without the owner's rights could overload what the owner's SQL calls.
+CREATE FUNCTION shoal.is_trusted_by(owner oid, space pg_namespace) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+  RETURN NOT EXISTS (
+    SELECT FROM (SELECT space.nspowner
+                 UNION ALL SELECT grantee FROM aclexplode(space.nspacl) WHERE privilege_type = 'CREATE'
+                 UNION ALL SELECT proowner FROM pg_proc WHERE oid >= 16384 AND pronamespace = space.oid
+                 UNION ALL SELECT oprowner FROM pg_operator
+                           WHERE oid >= 16384 AND oprnamespace = space.oid) AS author (role)
+    WHERE CASE role WHEN 0 THEN true
+                    WHEN 'pg_database_owner'::regrole
+                    THEN (SELECT NOT pg_has_role(datdba, owner, 'MEMBER') FROM pg_database
+                          WHERE datname = current_database())
+                    ELSE NOT pg_has_role(role, owner, 'MEMBER') END);
+END $$;
+
 -- Where the bodies of the functions in a table's indexes and constraints may look for names.
 CREATE FUNCTION shoal.path_of(target regclass) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN (SELECT format('pg_catalog, %s, public, pg_temp', relnamespace::regnamespace)
-          FROM pg_class WHERE oid = target);
+  RETURN (SELECT concat('pg_catalog, ', string_agg(quote_ident(nspname) || ', ', ''
+                                                   ORDER BY s.oid <> relnamespace), 'pg_temp')
+          FROM pg_class c JOIN pg_namespace s ON s.oid = relnamespace OR nspname = 'public'
+          WHERE c.oid = target AND shoal.is_trusted_by(relowner, s));
+END $$;
+
+-- A plain SET outlasts the function that made it, so an owner's code could choose the functions
+-- that the administrator calls next. Call straight after such code.
+CREATE FUNCTION shoal.require_own_path() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF pg_catalog.current_setting('search_path') OPERATOR(pg_catalog.<>) 'pg_catalog, pg_temp' THEN
+    RAISE 'cannot set search_path in code that runs for a change on another shard'
+    USING ERRCODE = '0A000', HINT = 'Give the function a SET clause instead.';
+  END IF;
 END $$;
 
 -- `statement` gets `items` as $1, and gives one text[]. To fire users' triggers, pass
@@ -37,6 +66,7 @@ BEGIN
   END IF;
   EXECUTE format('SELECT shoal_owners.%I($1, $2, $3)', owner) INTO answer
   USING statement, items, path;
+  PERFORM shoal.require_own_path();
   RETURN answer;
 END $$;
 

@@ -64,7 +64,7 @@ EXCEPTION WHEN SQLSTATE 'SH003' THEN
   RETURN FOUND;
 END $$;
 
--- On the rows' shard; the items are those of shoal.watch_index. An updated row may be on its way
+-- On the rows' shard; the items are those of shoal.watch_index. An updated row may have gone
 -- to another shard, where it would meet itself, and is not here to be asked for later.
 CREATE FUNCTION shoal.check_ids(g shoal.global_index, subject text, items text[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -86,7 +86,7 @@ BEGIN
   PERFORM shoal.send(s.id, 'find_ids', subject, ids) FROM shoal.shard s WHERE s.id <> here;
   PERFORM shoal.send(s.id, 'try_rows', subject, array_agg(substr(items[n], 2)))
   FROM generate_subscripts(items, 1) n, shoal.shard s
-  WHERE starts_with(items[n], '~') AND s.id NOT IN (here, shoal.owner_of(g.relation, known[n][2]))
+  WHERE starts_with(items[n], '~') AND s.id <> shoal.owner_of(g.relation, known[n][2])
   GROUP BY s.id ORDER BY s.id;
 END $$;
 

@@ -26,6 +26,7 @@ constexpr std::string_view kDocument = R"json({
                 ["sum", "f", false, "s", [], true, ["public", "c", false, 0, [["n", "i"]], null]]],
   "triggers": null,
   "clock_roles": null,
+  "has_deferrable_triggers": false,
   "watches": null,
   "foreign_keys": null,
   "global_indexes": null,
