@@ -138,7 +138,7 @@ struct Type {
 struct Catalog {
   std::int64_t version = 0;            // Rises with every committed change.
   std::int64_t placement_version = 0;  // Rises when shards or tables' placements change.
-  std::int64_t roles_version = 0;      // Rises when role or database settings change.
+  std::int64_t roles_version = 0;      // Rises when roles or their settings change.
   std::string database;
   std::string encoding;
   std::vector<Shard> shards;  // By id, which has no gaps.

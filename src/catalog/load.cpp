@@ -83,6 +83,7 @@ class Loader {
     catalog_.roles_version = document_.at("roles_version");
     catalog_.database = document_.at("database");
     catalog_.encoding = document_.at("encoding");
+    catalog_.has_deferrable_triggers = document_.at("has_deferrable_triggers");
     read_shards();
     read_keyspaces();
     read_types();

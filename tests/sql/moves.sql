@@ -145,3 +145,19 @@ UPDATE orders SET tenant = tenant % 3 + 1 WHERE id > 1;
 ALTER TABLE parts ADD UNIQUE (k, n) DEFERRABLE;
 -- @refused
 UPDATE parts SET k = k + 1;
+
+-- A move neither shows hidden values nor passes a view's check by.
+CREATE TABLE safes (id int PRIMARY KEY, tenant int, secret text, UNIQUE (tenant, secret));
+-- @cluster
+SELECT shoal.distribute('safes', 'tenant');
+INSERT INTO safes VALUES (1, 0, 'hush'), (2, 1, 'hush');
+CREATE ROLE porter;
+GRANT SELECT (id), UPDATE (tenant) ON safes TO porter;
+SET ROLE porter;
+-- @error 23505
+UPDATE safes SET tenant = 1 WHERE id = 1;
+RESET ROLE;
+CREATE VIEW lone_safes AS SELECT * FROM safes s
+WHERE NOT EXISTS (SELECT FROM safes o WHERE o.tenant = s.tenant AND o.id <> s.id) WITH CHECK OPTION;
+-- @refused
+UPDATE lone_safes SET tenant = 42 WHERE id = 1;

@@ -2,8 +2,11 @@
 -- Placements travel only in the transaction that changes them, which has the cluster to itself.
 -- Otherwise each shard works from its stored map, so concurrent DDL meets only at commit.
 
+-- Names count too: a pooled connection may act as a role whose name has passed to another.
 CREATE FUNCTION shoal.roles_digest() RETURNS bigint LANGUAGE sql STABLE
-RETURN (SELECT bit_xor(hashtextextended(s::text COLLATE "C", 0)) FROM pg_db_role_setting s);
+RETURN (SELECT bit_xor(hashtextextended(fact COLLATE "C", 0))
+        FROM (SELECT s::text FROM pg_db_role_setting s
+              UNION ALL SELECT concat(oid, ' ', rolname) FROM pg_roles) AS facts (fact));
 
 CREATE FUNCTION shoal.describe_placements() RETURNS json LANGUAGE sql STABLE
 RETURN json_build_object(

@@ -83,6 +83,20 @@ BEGIN
     WHERE c.relname IN (SELECT name FROM named) LIMIT 1);
 END $$;
 
+-- Whether a view's CHECK OPTION may judge the table's rows by a subquery.
+CREATE FUNCTION shoal.is_checked_by_query(target regclass) RETURNS boolean LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH RECURSIVE above (relation, has_query) AS (
+    SELECT shoal.with_ancestors(target)::oid, false
+    UNION
+    SELECT ev_class, has_query OR strpos(ev_action::text, '{SUBLINK ') > 0
+    FROM above JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = relation
+    JOIN pg_rewrite r ON classid = 'pg_rewrite'::regclass AND r.oid = objid
+  )
+  SELECT EXISTS (SELECT FROM above JOIN pg_class ON oid = relation, pg_options_to_table(reloptions)
+                 WHERE has_query AND option_name = 'check_option');
+END;
+
 CREATE FUNCTION shoal.refuse_move(target regclass, reason text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -103,6 +117,8 @@ BEGIN
     UNION ALL
     SELECT format('constraint %s is deferrable', indexrelid::regclass)
     FROM pg_index WHERE indrelid = target AND NOT indimmediate
+    UNION ALL
+    SELECT 'a view of it has a CHECK OPTION and a subquery' WHERE shoal.is_checked_by_query(target)
     UNION ALL
     SELECT format('its triggers or policies read %s, and would do so on the wrong shard', other)
     FROM shoal.table_read_by(target, 16, '{r, w, *}') AS other
@@ -182,6 +198,11 @@ CREATE FUNCTION shoal.receive_rows(subject text, items text[], sender int) RETUR
 LANGUAGE plpgsql AS $$
 DECLARE
   target regclass := subject::regclass;
+  message text;
+  detail text;
+  space text;
+  name text;
+  violated text;
 BEGIN
   PERFORM shoal.change_silently(target, format(
     'WITH stored AS (INSERT INTO %1$s (%2$s) OVERRIDING SYSTEM VALUE '
@@ -190,6 +211,10 @@ BEGIN
   PERFORM shoal.record_passage(target, sender, true, items[1]::bigint);
   PERFORM shoal.send(NULL, 'check_arrivals', subject, items[2:])
   WHERE EXISTS (SELECT FROM pg_constraint WHERE conrelid = target AND contype = 'f');
+EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+  GET STACKED DIAGNOSTICS message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
+    space = SCHEMA_NAME, name = TABLE_NAME, violated = CONSTRAINT_NAME;
+  PERFORM shoal.raise_for_caller(SQLSTATE, message, detail, space, name, violated);
 END $$;
 
 -- As shoal.exchange, but only for rows: stores those in `parcel`, or hands over the next megabyte.

@@ -21,6 +21,18 @@ CREATE FUNCTION shoal.may_see_values(index regclass) RETURNS boolean LANGUAGE sq
 RETURN (SELECT shoal.shows_key(indrelid, (indkey::int2[])[:indnkeyatts - 1])
         FROM pg_index WHERE indexrelid = index);
 
+-- Repeats an index's error that the table's owner has met.
+CREATE FUNCTION shoal.raise_for_caller(code text, message text, detail text, space text, name text,
+                                       violated text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF detail <> '' AND shoal.may_see_values(format('%I.%I', space, violated)::regclass) THEN
+    RAISE USING ERRCODE = code, MESSAGE = message, DETAIL = detail, SCHEMA = space, TABLE = name,
+      CONSTRAINT = violated;
+  END IF;
+  RAISE USING ERRCODE = code, MESSAGE = message, SCHEMA = space, TABLE = name,
+    CONSTRAINT = violated;
+END $$;
+
 -- Items are rows as text.
 CREATE FUNCTION shoal.try_rows(subject text, items text[], sender int) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -48,20 +60,12 @@ BEGIN
       GET STACKED DIAGNOSTICS message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
         space = SCHEMA_NAME, name = TABLE_NAME, violated = CONSTRAINT_NAME;
   END;
-  IF NOT shoal.may_see_values(format('%I.%I', space, violated)::regclass) THEN
-    detail := '';
-  END IF;
   IF subject LIKE '% new' THEN
     message := format('could not create unique index "%s"', violated);
     detail := coalesce(regexp_replace(nullif(detail, ''), 'already exists.$', 'is duplicated.'),
                        'Duplicate keys exist.');
   END IF;
-  IF detail = '' THEN
-    RAISE unique_violation USING MESSAGE = message, SCHEMA = space, TABLE = name,
-      CONSTRAINT = violated;
-  END IF;
-  RAISE unique_violation USING MESSAGE = message, DETAIL = detail, SCHEMA = space, TABLE = name,
-    CONSTRAINT = violated;
+  PERFORM shoal.raise_for_caller('23505', message, detail, space, name, violated);
 END $$;
 
 -- The rows have passed their trials, so their claims go back marked "!".
