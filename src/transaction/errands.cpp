@@ -1,13 +1,13 @@
 #include "transaction/errands.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 
 namespace shoal::transaction {
 namespace {
 
-constexpr std::string_view kExchangeErrands =
-    "SELECT * FROM shoal.exchange($1, $2, pg_catalog.current_setting('search_path'))";
 constexpr std::string_view kExchangeRows = "SELECT * FROM shoal.exchange_rows($1, $2)";
 
 struct Parcel {
@@ -23,7 +23,7 @@ Task<Rows> exchange_parcel(Participants& participants, std::string_view sql, con
   connection.send_call(sql, {participants.cluster().control().secret(), parcel.contents});
   try {
     Rows rows = (co_await connection.result(notices)).rows;
-    if (sql == kExchangeErrands) connection.has_errands = false;
+    if (sql != kExchangeRows) connection.has_errands = false;
     co_return rows;
   } catch (Error& error) {
     // These are about Shoal's own SQL, and the context may show the secret.
@@ -69,12 +69,15 @@ bool has_errands(const Participants& participants) {
 
 // Depth first, so that few parcels wait in the router.
 Task<> carry_errands(Participants& participants, std::string* notices) {
+  const std::string sql = fmt::format(
+      "SELECT * FROM shoal.exchange($1, $2, pg_catalog.current_setting('search_path'), {})",
+      participants.cluster().unique_number());
   std::deque<Parcel> stack;
   co_await collect_errands(participants, stack, notices);
   while (!stack.empty()) {
     const Parcel parcel = std::move(stack.back());
     stack.pop_back();
-    Rows outgoing = co_await exchange_parcel(participants, kExchangeErrands, parcel, notices);
+    Rows outgoing = co_await exchange_parcel(participants, sql, parcel, notices);
     std::vector<Parcel> next;
     for (Row& row : outgoing) {
       const int shard = std::stoi(*row.at(0));

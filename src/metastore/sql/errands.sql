@@ -114,8 +114,8 @@ BEGIN
 END $$;
 
 -- Runs the errands in `parcel` and this shard's own, and returns parcels for other shards. A row
--- without a parcel asks the router to come again.
-CREATE FUNCTION shoal.exchange(secret text, parcel text, client_path text)
+-- without a parcel asks the router to come again. `round` is the same for all of one statement's.
+CREATE FUNCTION shoal.exchange(secret text, parcel text, client_path text, round bigint)
 RETURNS TABLE (to_shard int, outgoing text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -126,7 +126,8 @@ DECLARE
   size bigint := 0;
 BEGIN
   PERFORM shoal.require_router(secret);
-  PERFORM set_config('shoal.client_path', client_path, true);
+  PERFORM set_config('shoal.client_path', client_path, true),
+          set_config('shoal.round', round::text, true);
   IF parcel <> '' THEN
     PERFORM shoal.open_parcel(parcel);
   END IF;

@@ -202,11 +202,21 @@ END $$;
 CREATE FUNCTION shoal.require_unused_keys(key shoal.kept_key, changes text[], width int)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  users text[] := shoal.as_owner(key.child, (key.queries).finding_children, ARRAY(
-    SELECT (item::text[])[width + 1:]::text FROM unnest(changes) AS item));
+  finding text := (key.queries).finding_children;
+  taken text[] := ARRAY(SELECT (item::text[])[width + 1:]::text FROM unnest(changes) AS item);
+  users text[] := shoal.as_owner(key.child, finding, taken);
+  -- The round, and then the new keys of its earlier batches, each after its constraint.
+  earlier text[] := nullif(current_setting('shoal.cascaded', true), '');
 BEGIN
-  IF cardinality(users) > 0
-     AND NOT users <@ shoal.as_owner(key.child, (key.queries).finding_children, changes) THEN
+  IF earlier[1] IS DISTINCT FROM current_setting('shoal.round') THEN
+    earlier := ARRAY[current_setting('shoal.round')];
+  END IF;
+  PERFORM set_config('shoal.cascaded',
+                     (earlier || ARRAY(SELECT concat(key.oid, unnest(taken))))::text, true);
+  IF cardinality(users) > 0 AND NOT users <@ shoal.as_owner(key.child, finding, changes)
+     OR cardinality(shoal.as_owner(key.child, finding, ARRAY(
+          SELECT item FROM unnest(changes) AS item
+          WHERE concat(key.oid, (item::text[])[:width]) IN (SELECT unnest(earlier))))) > 0 THEN
     PERFORM shoal.fail('0A000',
       format('cannot cascade to a key that rows of %s already refer to', key.child),
       'Change the keys in two statements, by way of values that no row has.');
@@ -283,7 +293,7 @@ DECLARE
 BEGIN
   EXECUTE TG_ARGV[1] INTO item USING NEW, OLD;
   IF passing IS NOT NULL THEN
-    items := shoal.as_owner(key.parent, passing, item::text[]);
+    items := shoal.as_owner(key.parent, passing, item::text[], 'pg_catalog, pg_temp');
   END IF;
   IF items IS NOT NULL THEN
     RETURN NULL;

@@ -222,6 +222,10 @@ BEGIN
   RETURN done || rest;
 END $body$;
 
+-- Reading a constant of a user's type again could run its domains' checks as the administrator.
+CREATE FUNCTION shoal.has_users_constant(trees text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN trees ~ ':consttype [0-9]{5}';
+
 -- Away from home. Call once the sequences' copies have been closed.
 CREATE FUNCTION shoal.reconcile_borrowers() RETURNS void
 LANGUAGE plpgsql SET check_function_bodies = off AS $$
@@ -233,6 +237,8 @@ BEGIN
                    FOR length(body))
     FROM shoal.users_function, pg_get_functiondef(oid) AS definition
     WHERE body <> shoal.borrowing(body)
+      AND NOT (SELECT shoal.has_users_constant(concat(prosqlbody, proargdefaults)) FROM pg_proc p
+               WHERE p.oid = users_function.oid)
     UNION ALL
     SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %s', relation, attname,
                   shoal.borrowing(value))
@@ -240,6 +246,7 @@ BEGIN
     JOIN pg_attribute ON attrelid = relation AND attnum = number
     JOIN pg_attrdef ON adrelid = relation AND adnum = number, pg_get_expr(adbin, 0) AS value
     WHERE NOT is_identity AND value <> shoal.borrowing(value)
+      AND NOT shoal.has_users_constant(adbin::text)
     UNION ALL
     SELECT format('ALTER SEQUENCE %s INCREMENT 9223372036854775807 MINVALUE -2147483648 CACHE 1 '
                   'CYCLE RESTART; SELECT setval(%L, 1)', sequence, sequence)
