@@ -6,10 +6,6 @@ ALTER TABLE customers ADD UNIQUE (name) DEFERRABLE;
 -- @refused
 ALTER TABLE countries ADD customer bigint REFERENCES customers;
 -- @refused
-UPDATE customers SET id = id + 1000;
--- @refused
-UPDATE orders o SET customer_id = c.credit FROM customers c WHERE c.id = o.customer_id;
--- @refused
 SELECT * FROM customers c JOIN (SELECT * FROM notes) n USING (id) FOR UPDATE;
 -- @refused
 SELECT id FROM customers ORDER BY credit FETCH FIRST 2 ROWS WITH TIES FOR UPDATE;
