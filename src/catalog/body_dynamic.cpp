@@ -25,7 +25,9 @@ Spelling spell_format(const std::vector<sql::Expr>& args, Parameters& parameters
   std::string text;
   std::size_t next = 1;
   for (const char* at = pattern.c_str(); *at != 0; ++at) {
-    if (*at != '%' || *++at == '%') {
+    const bool is_directive = *at == '%';
+    if (is_directive) ++at;
+    if (!is_directive || *at == '%') {
       text += *at;
       continue;
     }

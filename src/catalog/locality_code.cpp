@@ -65,6 +65,7 @@ void Prover::run(const Step& step) {
   if (step.executed) {
     query(*step.executed, {});
     std::vector<Marks> parameters;
+    parameters.reserve(step.parameters.size());
     for (const sql::Expr* parameter : step.parameters) parameters.push_back(value(*parameter, {}));
     frame_.executed_with = std::move(parameters);
   }

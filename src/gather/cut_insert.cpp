@@ -91,6 +91,7 @@ class Cutter::InsertSource {
   Template insert(std::size_t rows) const {
     const std::string columns = column_list(values_.size());
     std::vector<std::string> stored;
+    stored.reserve(names_.size());
     for (std::size_t i = 0; i < names_.size(); ++i) stored.push_back(fmt::format("c{}", i));
     for (const Numbering& id : numberings_) {
       if (!id.fresh_column) continue;

@@ -22,7 +22,7 @@ void Bracket::take(const wire::Message& row) {
   while (!entries.rest().empty()) {
     const std::size_t peer = entries.int16();
     if (after_.size() <= peer) after_.resize(peer + 1);
-    after_[peer] = load_big<std::uint64_t>(entries.bytes(8).data());
+    after_[peer] = load_big<std::uint64_t>(&entries.bytes(8)[0]);
   }
   if (!std::exchange(is_read_, true)) before_ = after_;
 }

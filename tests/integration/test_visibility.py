@@ -197,14 +197,15 @@ def test_a_commit_waits_at_the_barrier_whatever_its_lock_timeout(cluster, accoun
 
 
 def test_the_tallies_of_closed_connections_are_folded(cluster, db, accounts):
-    router = cluster.start_router()
-    router.sql("UPDATE accounts SET balance = 1")
-    cluster.stop_extra_routers()
     shard = cluster.shards[1]
-    closed = "SELECT pid FROM shoal.tally WHERE pid NOT IN (SELECT pid FROM pg_stat_activity)"
-    wait_for(lambda: shard.sql(closed), "the router's backends to end")
+    writers = "SELECT pid FROM shoal.tally WHERE writer <> 0"
+    others = set(shard.sql(writers))
+    cluster.start_router().sql("UPDATE accounts SET balance = 1")
+    (own,) = set(shard.sql(writers)) - others
+    cluster.stop_extra_routers()
+    wait_for(lambda: own not in shard.sql("SELECT pid FROM pg_stat_activity"), "its backend to end")
     cluster.start_router()
-    wait_for(lambda: not shard.sql(closed), "a new router to fold their rows")
+    wait_for(lambda: own not in shard.sql(writers), "a new router to fold its rows")
     assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (100,)
 
 

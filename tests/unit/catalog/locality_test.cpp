@@ -83,8 +83,8 @@ TEST_F(LocalityTest, AcceptsRowsFoundThroughTheTriggersRow) {
   for (const char* code :
        Texts{"UPDATE tenants SET n = 1 WHERE id = NEW.tenant",
              "UPDATE items SET n = 1 WHERE id = OLD.id",
-             "UPDATE orders o SET n = (SELECT sum(n) FROM items WHERE order_id = o.id) "
-             "WHERE id = NEW.order_id",
+             ("UPDATE orders o SET n = (SELECT sum(n) FROM items WHERE order_id = o.id) "
+              "WHERE id = NEW.order_id"),
              "DELETE FROM orders o WHERE (o.id, o.tenant) = (1, w)",
              "PERFORM FROM orders WHERE tenant IN (NEW.tenant, OLD.tenant)",
              "PERFORM FROM orders WHERE tenant = ANY (ARRAY[w, OLD.tenant]) AND n > 0",
@@ -150,8 +150,7 @@ TEST_F(LocalityTest, RefusesRowsFoundAnyOtherWay) {
              "PERFORM FROM top WHERE tenant = w",
              "PERFORM FROM (SELECT tenant, count(*) OVER () FROM orders) s WHERE tenant = w",
              "PERFORM FROM orders WHERE tenant = w UNION SELECT FROM orders",
-             "WITH gone AS (DELETE FROM orders RETURNING *) SELECT 1 INTO v FROM gone WHERE tenant "
-             "= w",
+             "WITH g AS (DELETE FROM orders RETURNING *) SELECT 1 INTO v FROM g WHERE tenant = w",
              "INSERT INTO orders VALUES (1, 2); EXCEPTION WHEN others THEN NULL",
              "TRUNCATE orders",
              "FOREACH w IN ARRAY NEW.tags LOOP PERFORM touch(1, w); END LOOP",
@@ -184,8 +183,8 @@ TEST_F(LocalityTest, KnowsStatementTriggersThatEachShardCanFire) {
              "INSERT INTO orders VALUES (1, 1)", "INSERT INTO orders SELECT count(*), 1 FROM added",
              "INSERT INTO orders SELECT id, tenant FROM added LIMIT 1",
              "IF (SELECT count(*) FROM added) > 9 THEN RETURN NULL; END IF",
-             "UPDATE tenants SET n = (SELECT count(*) FROM added) FROM added a WHERE id = "
-             "a.tenant"}) {
+             ("UPDATE tenants SET n = (SELECT count(*) FROM added) FROM added a "
+              "WHERE id = a.tenant")}) {
     EXPECT_EQ(with_trigger(code, false).code.fires_once, kInsert) << code;
   }
 }
