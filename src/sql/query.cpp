@@ -69,8 +69,7 @@ void for_each_clause(const Query& query, const ClauseVisitor& visit) {
 
 void for_each_own_clause(const Query& query, const ClauseVisitor& visit) {
   for (const auto& row : query.rows) visit_all(row, Clause::other, visit);
-  const bool may_repeat_keys = query.having && !query.group_by.empty();
-  visit_all(query.outputs, may_repeat_keys ? Clause::group_key : Clause::other, visit);
+  visit_all(query.outputs, query.group_by.empty() ? Clause::other : Clause::group_key, visit);
   visit_all(query.assignments, Clause::stored_value, visit);
   if (query.where) visit(*query.where, Clause::condition);
   if (query.having) visit(*query.having, Clause::other);

@@ -65,6 +65,8 @@ WITH once AS (SELECT gen_random_uuid() AS u) SELECT count(DISTINCT u) FROM staff
 SELECT count(DISTINCT r) FROM (SELECT (SELECT random()) AS r FROM staff) s;
 SELECT (SELECT count(*) FROM items i WHERE i.maker > s.id), count(*) FROM staff s
 GROUP BY 1 HAVING (SELECT count(*) FROM items i WHERE i.maker > s.id) > 1;
+SELECT (SELECT count(*) FROM items i WHERE i.maker = s.id), count(*),
+  (SELECT count(*) FROM items i WHERE i.maker = s.id) FROM staff s GROUP BY 1;
 WITH unused AS (SELECT 1 / (id - id) FROM staff) SELECT count(*) FROM items;
 
 -- @error 21000
