@@ -93,18 +93,18 @@ TEST_F(LocalityTest, AcceptsRowsFoundThroughTheTriggersRow) {
              "IF a THEN r := OLD; ELSE r = NEW; END IF; PERFORM touch(k => r.tenant, v => 1)",
              "SELECT * INTO STRICT o FROM orders WHERE tenant = w; PERFORM touch(1, o.tenant)",
              "SELECT n, tenant FROM items WHERE id = NEW.id INTO r.x, v; PERFORM touch(1, v)",
-             "FOR r IN SELECT id FROM orders WHERE tenant = w LOOP "
-             "DELETE FROM orders WHERE id = r.id; END LOOP",
+             ("FOR r IN SELECT id FROM orders WHERE tenant = w LOOP "
+              "DELETE FROM orders WHERE id = r.id; END LOOP"),
              "PERFORM touch(1, owner(NEW.tenant::bigint)), down(w, w)",
              "PERFORM FROM tenants t LEFT JOIN orders o ON o.tenant = t.id WHERE t.id = w",
              "PERFORM FROM orders JOIN items USING (tenant) WHERE items.id = NEW.id",
-             "UPDATE tenants t SET n = (SELECT count(*) FROM orders WHERE tenant = t.id) WHERE id "
-             "= w",
+             ("UPDATE tenants t SET n = (SELECT count(*) FROM orders WHERE tenant = t.id) WHERE id "
+              "= w"),
              "IF EXISTS (SELECT FROM totals WHERE k = w) THEN RAISE 'no %', owner(w); END IF",
              "IF NEW.tenant IN (SELECT id FROM tenants WHERE n > 0) THEN NULL; END IF",
              "WITH a AS (SELECT * FROM orders) SELECT max(n) INTO v FROM a WHERE tenant = w",
-             "WITH RECURSIVE a AS (SELECT tenant FROM orders WHERE tenant = w UNION "
-             "SELECT t.id FROM tenants t, a WHERE t.id = a.tenant) SELECT 1 INTO v FROM a",
+             ("WITH RECURSIVE a AS (SELECT tenant FROM orders WHERE tenant = w UNION "
+              "SELECT t.id FROM tenants t, a WHERE t.id = a.tenant) SELECT 1 INTO v FROM a"),
              "UPDATE tenants SET n = 1 FROM added WHERE tenants.id = added.tenant",
              "FOREACH v IN ARRAY NEW.tags LOOP PERFORM touch(v, NEW.tenant); END LOOP",
              "INSERT INTO orders SELECT NEW.*",
@@ -170,9 +170,9 @@ TEST_F(LocalityTest, RefusesRowsFoundAnyOtherWay) {
 TEST_F(LocalityTest, KnowsStatementTriggersThatEachShardCanFire) {
   for (const char* code :
        Texts{"IF TG_OP = 'INSERT' THEN INSERT INTO orders SELECT id, tenant FROM added; END IF",
-             "UPDATE tenants SET n = n + s.c FROM (SELECT tenant, count(*) c FROM added GROUP BY "
-             "1) s "
-             "WHERE id = s.tenant",
+             ("UPDATE tenants SET n = n + s.c FROM (SELECT tenant, count(*) c FROM added GROUP BY "
+              "1) s "
+              "WHERE id = s.tenant"),
              "DELETE FROM orders WHERE tenant IN (SELECT tenant FROM added)"}) {
     const Relation items = with_trigger(code, false);
     EXPECT_EQ(items.code.fires_once, 0U) << code;
