@@ -13,6 +13,7 @@
 namespace shoal::backend {
 
 class Cluster;
+class Usher;
 
 // What a new session is given.
 struct Greeting {
@@ -44,6 +45,8 @@ class Account {
   void close_idle(net::Clock::time_point idle_since, std::optional<ShardId> only = std::nullopt);
   // For when the role or its defaults have changed.
   void retire_connections();
+
+  std::map<ShardId, std::weak_ptr<Usher>> ushers;  // See usher.h.
 
  private:
   const std::shared_ptr<Pool>& pool_of(const catalog::Shard& shard);

@@ -24,7 +24,7 @@ struct Statement {
 };
 
 // The router's own prepared statements, whose ids lie above all of its clients'.
-enum class OwnStatement { read_tallies, add_mark, decide, find_xid, ask_index };
+enum class OwnStatement { read_tallies, add_mark, decide, find_xid, ask_index, usher };
 constexpr std::uint64_t own_id(OwnStatement statement) {
   return (std::uint64_t{1} << 60) + static_cast<std::uint64_t>(statement);
 }

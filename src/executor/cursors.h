@@ -10,6 +10,7 @@
 namespace shoal::executor {
 
 class CursorStream;
+struct Passages;
 
 struct Cursor {
   ShardId shard = kHomeShard;  // Has it under its own name, unless there is a `stream`.
@@ -18,6 +19,7 @@ struct Cursor {
   // Of the client's query, if that reads several shards.
   std::shared_ptr<const Description> description;
   std::shared_ptr<CursorStream> stream;  // If its rows stay on the shards until they are fetched.
+  std::shared_ptr<const Passages> passages;  // If it also locks them then.
 
   // When it was declared.
   std::uint64_t transaction = 0;

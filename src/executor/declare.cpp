@@ -8,6 +8,7 @@
 #include "executor/cursor_stream.h"
 #include "executor/enlist.h"
 #include "executor/inner_query.h"
+#include "executor/moving_rows.h"
 
 namespace shoal::executor {
 namespace {
@@ -81,13 +82,25 @@ Task<Cursor> declare_across(Context& context, const Portal& portal, const Declar
   co_return cursor;
 }
 
+Task<Cursor> declare_locking(Context& context, const Portal& portal, const DeclareCursor& declare,
+                             ShardSet shards) {
+  MoveWatch watch(context, portal, declare);
+  for (const ShardId shard : shards) co_await watch.add(shard);
+  Cursor cursor = co_await declare_across(context, portal, declare, std::move(shards));
+  if (co_await watch.may_have_missed_rows()) co_await watch.wait_to_repeat(false);
+  if (cursor.stream) cursor.passages = watch.passages();
+  co_return cursor;
+}
+
 }  // namespace
 
 Task<Outcome> run(Context& context, Portal& portal, const DeclareCursor& declare) {
   ShardSet shards = declare.route->shards(portal.bind.values);
   if (shards.empty()) shards.push_back(context.participants().anchor());
   Cursor cursor{shards.front(), declare.hold};
-  if (shards.size() > 1) {
+  if (shards.size() > 1 && !declare.locked_tables.empty()) {
+    cursor = co_await declare_locking(context, portal, declare, std::move(shards));
+  } else if (shards.size() > 1) {
     cursor = co_await declare_across(context, portal, declare, std::move(shards));
   } else {
     co_await check_name(context, declare.name, cursor.shard);

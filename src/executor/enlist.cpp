@@ -182,6 +182,11 @@ Task<> follow_up(Context& context, const Portal& portal, Participant& origin) {
 Task<Outcome> relay_answer(Context& context, const Portal& portal, Participant& member,
                            std::string* hold) {
   Relay relay(context.client, portal.catalog(), member.connection->shard(), hold);
+  co_return co_await relay_answer(context, portal, member, relay);
+}
+
+Task<Outcome> relay_answer(Context& context, const Portal& portal, Participant& member,
+                           Relay& relay) {
   Outcome outcome;
   try {
     outcome = co_await relay.pump(*member.connection);

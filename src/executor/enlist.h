@@ -31,5 +31,8 @@ Task<> follow_up(Context& context, const Portal& portal, transaction::Participan
 // Relays the answer that `member` is giving to the portal's statement.
 Task<Outcome> relay_answer(Context& context, const Portal& portal, transaction::Participant& member,
                            std::string* hold = nullptr);
+// Likewise, if `relay` may have taken the first of it.
+Task<Outcome> relay_answer(Context& context, const Portal& portal, transaction::Participant& member,
+                           Relay& relay);
 
 }  // namespace shoal::executor

@@ -9,6 +9,7 @@
 #include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
+#include "executor/turns.h"
 #include "planner/route.h"
 
 namespace shoal::executor {
@@ -137,21 +138,20 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
       fetched[i].emplace_back(survey.inputs[input][column]);
   }
   if (by_shard.empty()) co_return fetched;
+  const bool writes = readings.front().writes;
+  const bool in_turn = writes || std::ranges::any_of(readings, &Reading::locks);
   // A shard's portal must outlast the answers of those before it.
-  if (by_shard.size() > 1 && std::ranges::any_of(readings, &Reading::locks))
-    context.transaction.open_implicit();
+  if (by_shard.size() > 1 && in_turn) context.transaction.open_implicit();
   ShardSet shards;
   for (const auto& [shard, own] : by_shard) shards.push_back(shard);
   const transaction::Group group = co_await enlist(context, portal, std::move(shards));
 
-  // Locks are taken in shard order, so that two such statements cannot deadlock across shards.
-  const std::size_t at_once = std::ranges::any_of(readings, &Reading::locks) ? 1 : group.size();
   const Layout layout(survey, readings, parameters);
-  FanOut answers(group, portal.catalog());
   const backend::ProfilePtr profile = context.transaction.profile();
   // A step is read shard by shard, and its rows add up. Other readings replace the ones before.
   std::size_t own_size = 0;
-  std::size_t& size = readings.front().shard ? context.running.bytes_from_steps : own_size;
+  std::size_t& size =
+      readings.front().shard || writes ? context.running.bytes_from_steps : own_size;
   Request request{{{}, layout.parameters().types(), prepared_id},
                   layout.parameters().values(),
                   layout.formats()};
@@ -160,26 +160,32 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
     request.statement.sql = sql;
     if (!send_binding(connection, portal.catalog(), request)) context.client.acknowledge_parse();
   };
-  const bool is_guess = std::ranges::all_of(readings, &Reading::is_guess);
-  if (!is_guess) co_await bind_at_one_cut(context, group, "", bind);
-  for (std::size_t sent = 0; sent < group.size();) {
-    backend::Connection& connection = *group[sent]->connection;
-    if (is_guess) bind(connection);
-    send_bound(connection, portal.catalog(), request);
-    if (++sent % at_once != 0) continue;
-    while (answers.busy()) {
-      const auto answer = answers.poll();
-      if (!answer) {
-        co_await answers.more();
-      } else if (answer->message.type() == wire::from_server::kDataRow) {
-        size += layout.take(answer->message.body(), fetched);
-        if (size > profile->router.gather_limit)
-          throw too_much(profile->get(backend::kGatherLimit));
-      } else if (answer->message.type() == wire::from_server::kNotice) {
-        context.client.forward(answer->message.whole);
+  const Turns::Listener hear = [&](std::size_t, const wire::Message& message) {
+    if (message.type() == wire::from_server::kNotice) context.client.forward(message.whole);
+    if (message.type() != wire::from_server::kDataRow) return;
+    size += layout.take(message.body(), fetched);
+    if (size > profile->router.gather_limit) throw too_much(profile->get(backend::kGatherLimit));
+  };
+  const bool binds_first = !writes && !std::ranges::all_of(readings, &Reading::is_guess);
+  Turns turns(context, group, [&](std::size_t member) {
+    if (!binds_first) bind(*group[member]->connection);
+    send_bound(*group[member]->connection, portal.catalog(), request);
+  });
+  if (binds_first) co_await bind_at_one_cut(context, group, "", bind);
+  if (writes) co_await turns.line_up(hear);
+  for (std::size_t member = 0; member < group.size(); ++member) {
+    turns.begin(member);
+    if (!in_turn && member + 1 < group.size()) continue;
+    const transaction::Group running = in_turn ? transaction::Group{group[member]} : group;
+    for (FanOut answers(running, portal.catalog()); answers.busy();) {
+      if (const auto answer = answers.poll()) {
+        hear(answer->member, answer->message);
         if (context.client.congested()) co_await context.client.drain();
+      } else {
+        co_await answers.more();
       }
     }
+    turns.end(member);
   }
   co_return fetched;
 }

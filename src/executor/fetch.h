@@ -11,6 +11,7 @@ struct Reading {
   std::string sql;
   std::optional<ShardId> shard;  // In place of the input's own.
   bool locks = false;
+  bool writes = false;
   bool is_guess = false;  // No answer rests on it, so it may see half of a commit.
 };
 Reading whole_reading(const Survey& survey, std::size_t input, std::string sql);

@@ -10,46 +10,67 @@ namespace shoal::executor {
 namespace {
 
 constexpr int kFewestRepeats = 2;
-constexpr std::chrono::seconds kTimeForRepeats{1};
+// Each repeat follows a move that has committed. It takes a stream of them to last this long.
+constexpr std::chrono::seconds kTimeForRepeats{30};
+constexpr int kLongestPauseMs = 8;
 
-}  // namespace
+struct Tokens {
+  std::int64_t arrivals = 0, departures = 0;
+};
 
-Task<> MoveWatch::add(ShardId shard) {
-  context_.transaction.open_implicit();
-  group_.push_back(co_await context_.participants().join(shard, portal_.catalog().has_sequences));
-  group_.back()->connection->send_quietly("SELECT shoal.note_arrivals()");
-}
-
-Task<bool> MoveWatch::may_have_missed_rows() {
-  const transaction::Group group = std::exchange(group_, {});
-  ShardSet shards;
+Task<Tokens> read_tokens(Context& context, const catalog::Catalog& catalog,
+                         const Passages& passages) {
+  const transaction::Group group = co_await context.participants().join_all(passages.shards);
+  for (const auto* member : group) member->connection->send_query("SELECT * FROM shoal.passages()");
+  Tokens tokens;
   for (const transaction::Participant* member : group) {
-    member->connection->send_query("SELECT * FROM shoal.passages()");
-    shards.push_back(member->connection->shard());
-  }
-  std::int64_t unmatched = 0;
-  for (const transaction::Participant* member : group) {
-    const OidTranslator oids(portal_.catalog(), member->connection->shard(),
+    const OidTranslator oids(catalog, member->connection->shard(),
                              OidTranslator::Direction::to_home);
-    const backend::Result passages = co_await member->connection->result();
-    for (const Row& row : passages.rows) {
+    const backend::Result answer = co_await member->connection->result();
+    for (const Row& row : answer.rows) {
       const Oid table = oids.relation(static_cast<Oid>(std::stoul(*row.at(0))));
-      if (std::ranges::count(routed_.locked_tables, table) > 0 &&
-          std::ranges::count(shards, std::stoul(*row.at(1))) > 0) {
-        unmatched ^= std::stoll(*row.at(2));
+      if (std::ranges::count(passages.tables, table) > 0 &&
+          std::ranges::count(passages.shards, std::stoul(*row.at(1))) > 0) {
+        (row.at(3) == "t" ? tokens.arrivals : tokens.departures) ^= std::stoll(*row.at(2));
       }
     }
   }
-  co_return unmatched != 0;
+  co_return tokens;
+}
+
+Error row_has_moved() {
+  return Error("40001", "could not serialize access due to a row that moved between shards")
+      .detail("Another transaction has changed a shard key in a table that this statement locks.")
+      .hint("Run the transaction again.");
+}
+
+}  // namespace
+
+Task<> require_no_new_moves(Context& context, const catalog::Catalog& catalog, Passages passages) {
+  if ((co_await read_tokens(context, catalog, passages)).departures != passages.arrivals)
+    throw row_has_moved();
+}
+
+Task<> MoveWatch::add(ShardId shard) {
+  context_.transaction.open_implicit();
+  const transaction::Participant* member =
+      co_await context_.participants().join(shard, portal_.catalog().has_sequences);
+  member->connection->send_quietly("SELECT shoal.note_arrivals()");
+  added_.push_back(shard);
+}
+
+Task<bool> MoveWatch::may_have_missed_rows() {
+  passages_.shards = std::exchange(added_, {});
+  const Tokens tokens = co_await read_tokens(context_, portal_.catalog(), passages_);
+  passages_.arrivals = tokens.arrivals;
+  co_return tokens.arrivals != tokens.departures;
 }
 
 Task<> MoveWatch::wait_to_repeat(bool possible) {
-  if (!possible || (++repeats_ > kFewestRepeats && net::Clock::now() - start_ > kTimeForRepeats)) {
-    throw Error("40001", "could not serialize access due to a row that moved between shards")
-        .detail("Another transaction has changed a shard key in a table that this statement locks.")
-        .hint("Run the transaction again.");
-  }
-  co_await context_.borrower.sleep_for(std::chrono::milliseconds(repeats_));
+  if (!possible || (++repeats_ > kFewestRepeats && net::Clock::now() - start_ > kTimeForRepeats))
+    throw row_has_moved();
+  co_await context_.borrower.sleep_for(
+      std::chrono::milliseconds(std::min(repeats_, kLongestPauseMs)));
 }
 
 Task<Outcome> run_past_moves(Context& context, Portal& portal, const planner::Routed& routed,

@@ -10,6 +10,7 @@
 #include "executor/moving_rows.h"
 #include "executor/sharing.h"
 #include "executor/supervision.h"
+#include "executor/turns.h"
 #include "sql/lexer.h"
 
 namespace shoal::executor {
@@ -90,37 +91,49 @@ Task<Outcome> read_at_once(Context& context, const Portal& portal, const Group& 
   co_return Outcome{wire::with_count(relays.front().outcome.tag, count)};
 }
 
-// Writes take their locks in shard order, so that two of them cannot deadlock across shards.
-Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, std::string* hold) {
+void send_unchanged(Context& context, const Portal& portal, const Participant& member) {
+  if (portal.statement->has_written && !portal.lifted_from.empty()) {
+    send_request(*member.connection, portal.catalog(), prepared_request(context, portal),
+                 context.client);
+  } else {
+    send_portal(*member.connection, portal, context.client);
+  }
+}
+
+Task<Outcome> concatenate_several(Context& context, Portal& portal, const Group& group,
+                                  std::string* hold) {
+  const auto hold_of = [hold](std::size_t) { return hold; };
   // A write takes its snapshot only when it is executed.
-  std::optional<Request> bound;
-  if (group.size() > 1 && !portal.plan().is_write && !lacks_parameters(context, portal)) {
-    bound = request_for(portal, context.client);
-    co_await bind_at_one_cut(context, portal, group, *bound);
-    if (!portal.plan().effects.writes)
-      co_return co_await read_at_once(context, portal, group, *bound);
+  if (portal.plan().is_write || lacks_parameters(context, portal)) {
+    const auto send = [&](std::size_t member) { send_unchanged(context, portal, *group[member]); };
+    co_return co_await relay_in_turns(context, portal, group, portal.plan().is_write, send,
+                                      hold_of);
+  }
+  const Request request = request_for(portal, context.client);
+  co_await bind_at_one_cut(context, portal, group, request);
+  if (!portal.plan().effects.writes)
+    co_return co_await read_at_once(context, portal, group, request);
+  const auto send = [&](std::size_t member) {
+    send_bound(*group[member]->connection, portal.catalog(), request);
+  };
+  co_return co_await relay_in_turns(context, portal, group, false, send, hold_of);
+}
+
+Task<Outcome> concatenate(Context& context, Portal& portal, const Group& group, std::string* hold) {
+  Outcome outcome;
+  if (group.size() > 1) {
+    outcome = co_await concatenate_several(context, portal, group, hold);
+  } else {
+    Participant& member = *group.front();
+    send_unchanged(context, portal, member);
+    const auto start = net::Clock::now();
+    outcome = co_await relay_answer(context, portal, member, hold);
+    if (portal.plan().is_write)
+      member.longest_write = std::max(member.longest_write, net::Clock::now() - start);
   }
   Planned& planned = *portal.statement;
-  Outcome total;
-  std::uint64_t count = 0;
-  for (Participant* member : group) {
-    if (bound) {
-      send_bound(*member->connection, portal.catalog(), *bound);
-    } else if (planned.has_written && !portal.lifted_from.empty()) {
-      send_request(*member->connection, portal.catalog(), prepared_request(context, portal),
-                   context.client);
-    } else {
-      send_portal(*member->connection, portal, context.client);
-    }
-    const auto start = net::Clock::now();
-    total = co_await relay_answer(context, portal, *member, hold);
-    if (group.size() == 1 && portal.plan().is_write)
-      member->longest_write = std::max(member->longest_write, net::Clock::now() - start);
-    count += wire::tag_count(total.tag).value_or(0);
-  }
-  if (group.size() > 1) total.tag = wire::with_count(total.tag, count);
   planned.has_written = planned.is_plain_write && planned.cached;
-  co_return total;
+  co_return outcome;
 }
 
 // Goes through the shards' portals in turn until the client has the rows that it asked for.

@@ -87,8 +87,12 @@ Task<Fetched> Steps::run(std::size_t input) {
   std::vector<ShardId> owners;
   if (!step.conflict_sql.empty())
     owners = co_await find_conflicts(context_, portal_, survey_, *this, input);
-  for (const Share& share : shares_of(input, std::move(owners)).list) {
-    readings[0].shard = share.shard;
+  Shares shares = shares_of(input, std::move(owners));
+  // Its shards all have the same parameters, and need one cut.
+  readings[0].writes = step.finds_rows && !step.split && shares.list.size() > 1;
+  if (readings[0].writes) shares.list.erase(shares.list.begin() + 1, shares.list.end());
+  for (const Share& share : shares.list) {
+    if (!readings[0].writes) readings[0].shard = share.shard;
     auto fetched = co_await fetch(context_, portal_, survey_, readings, share.parameters);
     for (std::size_t i = 0; i < all.size(); ++i) all[i].append(std::move(fetched[0][i]));
   }

@@ -8,6 +8,7 @@
 #include "executor/cursor_stream.h"
 #include "executor/enlist.h"
 #include "executor/executor.h"
+#include "executor/moving_rows.h"
 
 namespace shoal::executor {
 namespace {
@@ -110,7 +111,11 @@ Task<Outcome> run(Context& context, Portal& portal, const UseCursor& use) {
             : "";
     context.client.describe(columns);
   }
-  if (cursor.stream) co_return co_await move_stream(context, portal, use, cursor);
+  if (cursor.stream) {
+    Outcome outcome = co_await move_stream(context, portal, use, cursor);
+    if (cursor.passages) co_await require_no_new_moves(context, portal.catalog(), *cursor.passages);
+    co_return outcome;
+  }
   auto outcome = co_await run_on_shards(context, portal, {cursor.shard});
   if (use.verb == Verb::close) cursors.remove(use.name);
   co_return outcome;

@@ -4,6 +4,7 @@
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/turns.h"
 #include "executor/upsert.h"
 
 namespace shoal::executor {
@@ -14,30 +15,27 @@ Task<> write_shares(Context& context, Portal& portal, const Survey& survey, Step
   for (const Steps::Share& share : shares.list) shards.push_back(share.shard);
   const transaction::Group group = co_await enlist(context, portal, shards);
 
-  // In shard order, so that two writes cannot deadlock across shards.
-  std::vector<std::string> returned(group.size());
-  Outcome outcome;
-  std::uint64_t count = 0;
-  for (std::size_t i = 0; i < group.size(); ++i) {
-    const Parameters parameters = std::move(shares.list[i].parameters);
-    send_request(*group[i]->connection, portal.catalog(),
+  const gather::Step& step = *survey.plan.inputs[last].step;
+  const auto send = [&](std::size_t member) {
+    const Parameters& parameters = shares.list[member].parameters;
+    send_request(*group[member]->connection, portal.catalog(),
                  {{survey.step_sql[last], parameters.types()},
                   parameters.values(),
                   portal.bind.result_formats},
                  context.client);
-    outcome = co_await relay_answer(context, portal, *group[i], &returned[i]);
-    count += wire::tag_count(outcome.tag).value_or(0);
-  }
+  };
+  std::vector<std::string> returned(group.size());
+  const auto hold = [&](std::size_t member) { return &returned[member]; };
+  portal.tag = (co_await relay_in_turns(context, portal, group, step.finds_rows, send, hold)).tag;
 
   std::vector<std::size_t> row_pieces;
-  if (survey.plan.inputs[last].step->keeps_order && count == shares.owners.size()) {
+  if (step.keeps_order && wire::tag_count(portal.tag) == shares.owners.size()) {
     for (const ShardId owner : shares.owners) {
       row_pieces.push_back(
           static_cast<std::size_t>(std::ranges::lower_bound(shards, owner) - shards.begin()));
     }
   }
   portal.held_rows = in_source_order({returned.begin(), returned.end()}, row_pieces);
-  portal.tag = wire::with_count(outcome.tag, count);
   if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *group.front());
 }
 

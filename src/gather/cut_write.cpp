@@ -48,6 +48,7 @@ std::size_t Cutter::cut_write(const sql::Query& query) {
               : query.verb == Verb::merge  ? cut_merge(write)
                                            : cut_change(write);
   step.writes = true;
+  step.finds_rows = !step.split || query.verb == Verb::merge;
   auto route = placed ? placed->input.route : route_of(write, step);
   if (write.sharded != nullptr)
     step.keyspace = &statement_.names().catalog().keyspaces[write.sharded->keyspace];

@@ -31,6 +31,7 @@ struct Step {
   std::optional<std::size_t> split;
   const placement::Keyspace* keyspace = nullptr;
   bool writes = false;
+  bool finds_rows = false;   // A write that depends on what its own snapshots see.
   bool keeps_order = false;  // Each of those rows returns at most one, in their order.
   // For ON CONFLICT on a global index, a call of shoal.find_conflicts. It takes the secret and the
   // last column but one of `split`.

@@ -33,6 +33,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/visibility.sql.inc"
     ,
+#include "metastore/sql/turns.sql.inc"
+    ,
 #include "metastore/sql/locks.sql.inc"
     ,
 #include "metastore/sql/materialized.sql.inc"

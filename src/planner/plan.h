@@ -80,6 +80,7 @@ struct Reach {
   // What keeps the answers of several shards from simply being put one after another, if anything.
   std::string obstacle;
   bool keyless = false;  // It needs every shard of some table, whatever the parameters are.
+  std::vector<Oid> locked_tables;  // The sharded ones whose rows it changes or locks.
 
   bool is_obstructed(const ShardSet& shards) const {
     return !obstacle.empty() && shards.size() > 1;
@@ -91,7 +92,6 @@ struct Routed : Reach {
   // Each shard returns one row of counts and sums instead, to be added up column by column.
   bool adds_up = false;
   std::shared_ptr<const Lookup> lookup;  // A way to fewer shards, if there is one.
-  std::vector<Oid> locked_tables;        // The sharded ones whose rows it changes or locks.
   bool counts_its_work = false;          // It has changed nothing if its count is 0.
 };
 

@@ -15,13 +15,16 @@ bool spans_shards(const Analysis& analysis, const Request& request) {
   return request.names.has_several_shards() && analysis.footprint.effects.uses_sharded;
 }
 
+bool locks_sharded_rows(const TableUse& use) {
+  return use.locked && Resolved{use.relation}.is(catalog::Distribution::sharded);
+}
+
 Routed routed_of(const sql::Query& query, Analysis& analysis, const Request& request) {
   Routed routed{reach_of(analysis, request), analysis.adds_up};
   if (routed.keyless) routed.lookup = plan_lookup(query, analysis, request);
   routed.counts_its_work = query.with.empty();
   for (const TableUse& use : analysis.tables) {
-    if (!use.locked || !Resolved{use.relation}.is(catalog::Distribution::sharded)) continue;
-    routed.locked_tables.push_back(use.relation->oid);
+    if (!locks_sharded_rows(use)) continue;
     routed.counts_its_work &=
         !triggers_may_skip(query.verb, *use.relation, request.names.catalog());
   }
@@ -57,9 +60,13 @@ Reach reach_of(Analysis& analysis, const Request& request) {
   const bool keyless =
       std::ranges::any_of(parts.tables, [](const KeyedTable& table) { return !table.keys; });
   auto route = std::make_shared<KeyRoute>(std::move(parts));
+  std::vector<Oid> locked;
+  for (const TableUse& use : analysis.tables) {
+    if (locks_sharded_rows(use)) locked.push_back(use.relation->oid);
+  }
   return {footprint.has_parameters ? route : fixed_route(route->shards({})),
           footprint.home_only ? "a statement that needs the home shard too" : analysis.obstacle,
-          keyless};
+          keyless, std::move(locked)};
 }
 
 Plan plan_query(const sql::Query& query, const Request& request) {

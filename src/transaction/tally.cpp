@@ -17,8 +17,12 @@ void Bracket::ask(backend::Connection& connection) {
 }
 
 void Bracket::take(const wire::Message& row) {
+  take(wire::Reader(row.body().substr(2)).value().value_or(""));
+}
+
+void Bracket::take(std::string_view tallies) {
   after_.clear();
-  wire::Reader entries(wire::Reader(row.body().substr(2)).value().value_or(""));
+  wire::Reader entries(tallies);
   while (!entries.rest().empty()) {
     const std::size_t peer = entries.int16();
     if (after_.size() <= peer) after_.resize(peer + 1);

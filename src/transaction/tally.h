@@ -17,6 +17,8 @@ class Bracket {
   static void ask(backend::Connection& connection);
   // Takes a reading's DataRow. Where the snapshot cannot change, one reading is enough.
   void take(const wire::Message& row);
+  // Likewise, for the value in it.
+  void take(std::string_view tallies);
 
   // Whether the snapshots see each commit on all of these shards or on none.
   friend bool is_one_cut(std::span<const Bracket> brackets);

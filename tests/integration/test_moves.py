@@ -52,6 +52,25 @@ def test_a_waiting_writer_that_cannot_start_over_fails(cluster, db, keys):
             written.result()
 
 
+def test_a_locking_cursor_misses_no_row_that_moves(cluster, db, keys):
+    reader = cluster.router.connect()
+    reader.execute("BEGIN")
+    reader.execute("DECLARE c CURSOR FOR SELECT id FROM users FOR UPDATE")
+    assert reader.execute("FETCH 1 FROM c").fetchall() == [(1,)]
+    db.execute("UPDATE users SET tenant = %s WHERE id = 4", [keys[0]])
+    with pytest.raises(SerializationFailure):
+        reader.execute("FETCH ALL FROM c")
+
+
+def test_a_locking_cursor_may_move_its_own_rows(cluster, db, keys):
+    db.execute("UPDATE users SET tenant = %s WHERE id = 1", [keys[1]])
+    with db.transaction():
+        db.execute("DECLARE c CURSOR FOR SELECT id FROM users FOR UPDATE")
+        while db.execute("FETCH 1 FROM c").rowcount:
+            db.execute("UPDATE users SET tenant = %s, n = n + 1 WHERE CURRENT OF c", [keys[3]])
+    assert db.execute("SELECT tenant, n FROM users").fetchall() == [(keys[3], 1)] * 4
+
+
 def test_moving_rows_are_never_missed_lost_or_doubled(cluster, db, keys):
     routers = [cluster.router, cluster.start_router()]
 

@@ -74,12 +74,32 @@ READS = {
     "create table as": in_block(f"CREATE TEMP TABLE copied AS {ALL}", "TABLE copied"),
     "refresh": query("REFRESH MATERIALIZED VIEW balances", "TABLE balances"),
     "insert select": in_block("INSERT INTO log SELECT balance, 0 FROM accounts RETURNING n"),
+    "co-located insert": in_block("INSERT INTO log SELECT id, balance FROM accounts RETURNING k"),
     "after a write": query("BEGIN", "UPDATE log SET k = k", ALL, "COMMIT"),
     "repeatable read": repeatable(),
     "repeatable read under a savepoint": repeatable("SAVEPOINT s"),
     "repeatable read after a lock": repeatable("LOCK accounts IN ACCESS SHARE MODE"),
     "repeatable read by default": query(
         "SET default_transaction_isolation = 'repeatable read'", ALL, "RESET ALL"
+    ),
+}
+# These lock many rows in no set order, so among transfers they would deadlock on one server too.
+WRITES = {
+    "update": in_block("UPDATE accounts SET note = 'x' RETURNING balance"),
+    "extended update": exchange(
+        wire.extended("UPDATE accounts SET note = NULL RETURNING balance"), wire.SYNC
+    ),
+    "delete": in_block("DELETE FROM accounts RETURNING balance"),
+    "delete under a savepoint": in_block("SAVEPOINT s", "DELETE FROM accounts RETURNING balance"),
+    "delete in a CTE": in_block(
+        "WITH gone AS (DELETE FROM accounts RETURNING balance) SELECT sum(balance) FROM gone"
+    ),
+    "co-located update": in_block(
+        "UPDATE copies SET k = balance FROM accounts WHERE n = id RETURNING k"
+    ),
+    "co-located merge": in_block(
+        "MERGE INTO copies USING accounts ON n = id WHEN MATCHED THEN UPDATE SET k = balance",
+        "SELECT k FROM copies",
     ),
 }
 
@@ -89,9 +109,13 @@ def bank(cluster, db, accounts):
     db.execute("CREATE TABLE log (n int, k int)")
     db.execute("SELECT shoal.distribute('log', 'n')")
     db.execute("INSERT INTO log SELECT generate_series(1, 20), 0")
+    db.execute("CREATE TABLE copies (n int, k int) PARTITION BY RANGE (n)")
+    db.execute("CREATE TABLE all_copies PARTITION OF copies DEFAULT")
+    db.execute("SELECT shoal.distribute('copies', 'n')")
+    db.execute("INSERT INTO copies SELECT generate_series(1, 100), 0")
     db.execute(f"CREATE MATERIALIZED VIEW balances AS {ALL}")
     db.execute("CREATE ROLE teller LOGIN PASSWORD 'till'")
-    db.execute("GRANT ALL ON accounts, log TO teller")
+    db.execute("GRANT ALL ON accounts, log, copies TO teller")
     db.execute("ALTER MATERIALIZED VIEW balances OWNER TO teller")
     return accounts
 
@@ -123,10 +147,10 @@ def raised_barriers(cluster):
     )
 
 
-def test_every_kind_of_read_waits_for_the_rest_of_a_commit(cluster, bank):
+def test_every_kind_of_statement_waits_for_the_rest_of_a_commit(cluster, bank):
     client = teller(cluster.router)
     with ThreadPoolExecutor() as pool:
-        for name, read in READS.items():
+        for name, read in (READS | WRITES).items():
             read(client)  # A plan is shared only once it is cached.
             wait_for(lambda: not raised_barriers(cluster), "the last barrier to fall")
             with half_a_commit(cluster, bank):
@@ -163,6 +187,33 @@ def test_a_bank_balances_through_two_routers(cluster, bank):
         finally:
             stop.set()
     assert all(writer.result() for writer in writers)
+
+
+def test_a_waiting_write_sees_no_commit_that_came_after_its_start(cluster, db, accounts):
+    writer = wire.Client(cluster.router)
+    db.execute("BEGIN")
+    db.execute("UPDATE accounts SET note = 'old' WHERE id = %s", [accounts[0]])
+    writer.send(wire.query("DELETE FROM accounts RETURNING id"))
+    wait_for_event([cluster.home], "transactionid")
+    db.execute("INSERT INTO accounts SELECT generate_series(101, 120), 0")
+    db.execute("COMMIT")
+    assert sorted(int(id) for (id,) in wire.rows(writer.read_until())) == list(range(1, 101))
+    locks = "SELECT FROM pg_locks WHERE locktype = 'advisory'"
+    wait_for(lambda: not any(shard.sql(locks) for shard in cluster.shards), "the tickets to end")
+
+
+def test_a_write_that_loses_its_turn_fails_whole(cluster, db, accounts):
+    writer = wire.Client(cluster.router)
+    with db.transaction():
+        db.execute("UPDATE accounts SET note = 'old' WHERE id = %s", [accounts[0]])
+        writer.send(wire.query("DELETE FROM accounts"))
+        wait_for_event([cluster.home], "transactionid")
+        cluster.shards[2].sql(
+            "SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity"
+            " WHERE query ~ '^SELECT shoal.usher' AND state = 'idle'"
+        )
+    assert wire.error(writer.read_until())["C"] == "40001"
+    assert len(writer.ok("DELETE FROM accounts RETURNING id")) == 100
 
 
 def test_a_read_waits_for_recovery_and_blocks_no_writer(cluster, db, accounts):

@@ -9,7 +9,7 @@ DECLARE
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
-                                   has_written_tables, note_arrivals, passages}';
+                                   has_written_tables, note_arrivals, passages, usher}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
                                            pg_get_viewdef, measure, add_measures, measured,
                                            is_measured, measured_rows, add_counts, pg_relation_size,

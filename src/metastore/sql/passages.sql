@@ -7,13 +7,15 @@ CREATE TABLE shoal.passage (
   relation oid NOT NULL,
   peer int NOT NULL,
   is_arrival boolean NOT NULL,
-  token bigint NOT NULL
+  token bigint NOT NULL,
+  writer xid8  -- A transaction keeps its own tokens apart, since it cannot miss its own moves.
 );
 
 -- Folds in the earlier tokens that nobody else is folding.
 CREATE FUNCTION shoal.record_passage(target regclass, other_shard int, arrives boolean,
                                      new_token bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+  own xid8 := pg_current_xact_id();
   member oid;
 BEGIN
   FOR member IN SELECT shoal.with_ancestors(target) LOOP
@@ -22,10 +24,11 @@ BEGIN
         SELECT id FROM shoal.passage
         WHERE (relation, peer, is_arrival) = (member, other_shard, arrives)
           AND shoal.sees_latest_commits() FOR UPDATE SKIP LOCKED))
-      RETURNING token
+      RETURNING token, writer
     )
-    INSERT INTO shoal.passage (relation, peer, is_arrival, token)
-    SELECT member, other_shard, arrives, coalesce(bit_xor(token), 0) # new_token FROM folded;
+    INSERT INTO shoal.passage (relation, peer, is_arrival, token, writer)
+    SELECT member, other_shard, arrives, bit_xor(token), CASE writer WHEN own THEN own END AS kept
+    FROM (TABLE folded UNION ALL SELECT new_token, own) AS tokens GROUP BY kept;
   END LOOP;
 END $$;
 
@@ -37,13 +40,15 @@ BEGIN
 END $$;
 
 -- The arrivals as they were noted, and the departures as they are.
-CREATE FUNCTION shoal.passages() RETURNS TABLE (target oid, other_shard int, tokens bigint)
+CREATE FUNCTION shoal.passages() RETURNS TABLE (target oid, other_shard int, tokens bigint,
+                                                 arrived boolean)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY
-  SELECT relation, peer, token FROM (
+  SELECT relation, peer, token, is_arrival FROM (
     SELECT * FROM unnest(nullif(current_setting('shoal.arrivals', true), '')::shoal.passage[])
     UNION ALL
     SELECT * FROM shoal.passage WHERE NOT is_arrival) AS seen
-  WHERE EXISTS (SELECT FROM pg_class WHERE oid = relation);
+  WHERE (writer = pg_current_xact_id_if_assigned()) IS NOT TRUE
+    AND EXISTS (SELECT FROM pg_class WHERE oid = relation);
 END $$;

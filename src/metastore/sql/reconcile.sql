@@ -17,6 +17,11 @@ JOIN pg_class c ON c.oid = t.relation AND c.relkind = 'r'
 LEFT JOIN shoal.placement p ON p.keyspace = t.keyspace AND p.shard = (SELECT shoal.this_shard()),
 LATERAL (SELECT coalesce(p.slots, '{}')) AS owned (slots)
 UNION ALL
+SELECT relation, 'A_shoal_turn', '',
+       'BEFORE INSERT OR UPDATE OR DELETE ON %s WHEN (current_setting(''shoal.turn'', true) <> '''') '
+       'EXECUTE FUNCTION shoal.await_turn', NULL
+FROM shoal.sharded_table
+UNION ALL
 SELECT relation, 'shoal_shell', '',
        'BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
        'EXECUTE FUNCTION shoal.guard_shell_write', NULL
