@@ -190,6 +190,24 @@ def test_a_crash_and_a_new_shard_repeat_no_id(new_cluster):
     assert cluster.start_router().value(INSERT, [tenant]) > drawn
 
 
+def test_a_crash_loses_no_mark_that_a_commit_relied_on(new_cluster):
+    cluster = new_cluster(3)
+    shard = cluster.shards[1]
+    shard.sql("ALTER SYSTEM SET wal_writer_delay = '10s'")
+    shard.sql("SELECT pg_reload_conf()")
+    db, bystander = cluster.router.connect(), cluster.router.connect()
+    db.execute(f"{ORDERS}; SELECT shoal.distribute('orders', 'tenant')")
+    _, crashing, other = cluster.keys("orders")
+    db.execute("BEGIN; TABLE orders")  # A new connection's first commit would flush the log.
+    bystander.execute(f"BEGIN; INSERT INTO orders VALUES (100, {other})")
+    db.execute(f"INSERT INTO orders VALUES (1, {other}); COMMIT")
+    shard.crash()
+    shard.start()
+    bystander.close()
+    with pytest.raises(errors.UniqueViolation):
+        cluster.start_router().sql(INSERT, [crashing])
+
+
 def test_uuidv7(cluster, db):
     db.execute("CREATE TABLE t (id uuid PRIMARY KEY DEFAULT shoal.uuidv7(), n int)")
     db.execute("SELECT shoal.distribute('t', 'id')")

@@ -150,7 +150,8 @@ DECLARE
   filled shoal.numbered_column := c FROM shoal.numbered_column c WHERE sequence = wanted LIMIT 1;
 BEGIN
   RETURN filled.is_identity IS TRUE
-         AND has_column_privilege(shoal.caller(), filled.relation, filled.number::int2, 'INSERT')
+         AND has_column_privilege(shoal.caller(), filled.relation, filled.number::int2,
+                                  'INSERT, UPDATE')
       OR EXISTS (SELECT FROM shoal.users_function
                  WHERE prosecdef AND (shoal.mentions(body, wanted) OR shoal.mentions(body, filled.relation))
                    AND (has_sequence_privilege(proowner, wanted, 'USAGE, UPDATE') OR filled.is_identity

@@ -38,6 +38,9 @@ DECLARE
   mark regclass := to_regclass('shoal.mark_' || split_part(subject, ' ', 1));
   highest bigint := (SELECT max(id::bigint) FROM unnest(ids) AS id);
 BEGIN
+  -- A crash may lose a rise whose transaction is still open. With an xid, one that relies on that
+  -- rise has to commit here too, which puts it on disk.
+  PERFORM pg_current_xact_id();
   IF highest > pg_sequence_last_value(mark) THEN
     PERFORM pg_advisory_xact_lock(hashtext('shoal.raise_mark'), mark::oid::int);
     PERFORM setval(mark, greatest(highest, pg_sequence_last_value(mark)));
