@@ -12,14 +12,11 @@ def distribute(_apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
         if is_plain_server:
             return
         cursor.execute("SELECT shoal.distribute('shop_tenant', 'id')")
-        for model in "customer", "product", "order", "orderline", "review", "job":
+        for model in "customer", "product", "order", "orderline", "job":
             cursor.execute("SELECT shoal.distribute(%s, 'tenant_id')", [f"shop_{model}"])
+        # These rows join two tenants. Placed by tenant, they could refer only to that tenant's.
+        cursor.execute("SELECT shoal.distribute('shop_review', 'product_id')")
         cursor.execute("SELECT shoal.distribute('shop_wish', 'customer_id')")
-        # Shoal holds a key between two tenants' tables to one tenant, unless it is told otherwise.
-        cursor.execute(
-            "SELECT shoal.scope_foreign_key(%s, %s, %s, 'cluster')",
-            ["shop_review", "{author_id}", "shop_customer"],
-        )
 
 
 class Migration(migrations.Migration):

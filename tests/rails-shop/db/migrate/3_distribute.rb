@@ -4,12 +4,12 @@ class Distribute < ActiveRecord::Migration[6.1]
     return unless schema_exists?("shoal")
 
     execute "SELECT shoal.distribute('tenants', 'id')"
-    %w[customers products orders order_lines reviews jobs].each do |table|
+    %w[customers products orders order_lines jobs].each do |table|
       execute "SELECT shoal.distribute(#{connection.quote(table)}, 'tenant_id')"
     end
+    # These rows join two tenants. Placed by tenant, they could refer only to that tenant's.
+    execute "SELECT shoal.distribute('reviews', 'product_id')"
     execute "SELECT shoal.distribute('wishes', 'customer_id')"
-    # Shoal holds a key between two tenants' tables to one tenant, unless it is told otherwise.
-    execute "SELECT shoal.scope_foreign_key('reviews', '{author_id}', 'customers', 'cluster')"
   end
 
   def down; end
