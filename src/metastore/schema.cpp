@@ -85,6 +85,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/foreign_key_triggers.sql.inc"
     ,
+#include "metastore/sql/stamps.sql.inc"
+    ,
 #include "metastore/sql/reconcile.sql.inc"
     ,
 #include "metastore/sql/definitions.sql.inc"

@@ -64,6 +64,7 @@ Task<> CatalogChange::install_map(bool final) {
   const Group shards = co_await participants_.join_all(participants_.catalog()->all_shards());
   const auto reports = co_await call_on(shards, "SELECT shoal.install_map($1, $2)", secret(), *map);
   for (std::size_t i = 1; i < shards.size(); ++i) {
+    if (reports[i].empty()) continue;
     co_await connection.query(
         "SELECT shoal.record_report($1, $2, $3)",
         {secret(), std::to_string(shards[i]->connection->shard()), reports[i]});

@@ -42,6 +42,8 @@ DECLARE
                                                       admit_shards, joining_shards,
                                                       begin_validation, scope_foreign_key,
                                                       drain_changes, refuse_undrained, ask_index}';
+  -- Planning their queries costs more than running them, and the values make no difference.
+  with_kept_plans constant name[] := '{export_map, install_map, catalog, distribute, replicate}';
   grantee text;
   f record;
 BEGIN
@@ -72,6 +74,9 @@ BEGIN
     END IF;
     IF f.name = ANY (without_jit) THEN
       EXECUTE format('ALTER FUNCTION %s SET jit = off', f.signature);
+    END IF;
+    IF f.name = ANY (with_kept_plans) THEN
+      EXECUTE format('ALTER FUNCTION %s SET plan_cache_mode = force_generic_plan', f.signature);
     END IF;
     IF f.name = ANY (shoal.clock_functions()) THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);

@@ -34,8 +34,8 @@ LEFT JOIN shoal.sharded_table parent ON parent.relation = i.inhparent
 WHERE (c.relispartition AND c.relkind <> 'f' AND child.keyspace = parent.keyspace
        AND child.key_name = parent.key_name) IS NOT TRUE;
 
-CREATE VIEW shoal.unique_problem (message, hint) AS
-SELECT format('cannot enforce %s across the shards of %s: %s', index, relation, obstacle),
+CREATE VIEW shoal.unique_problem (relation, message, hint) AS
+SELECT relation, format('cannot enforce %s across the shards of %s: %s', index, relation, obstacle),
        format('Include the shard key %I in it, compared by equality, or replicate the table.',
               key_name)
 FROM shoal.keyless_index WHERE obstacle IS NOT NULL;
@@ -46,15 +46,26 @@ SELECT format('materialized view %s cannot begin to read the distributed table %
 FROM shoal.ungathered_read;
 
 -- Constraints are judged only at commit, so that related tables can be placed one after another.
-CREATE FUNCTION shoal.check_schema(with_constraints boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.check_schema(changed regclass[], with_constraints boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
-  PERFORM shoal.fail('0A000', message, hint) FROM shoal.table_problem;
-  IF with_constraints THEN
-    PERFORM shoal.fail('0A000', format('cannot drop the shard key of %s', relation),
-                       'Copy the rows to a new table that is distributed by another column.')
-    FROM shoal.keyless_table JOIN pg_class ON oid = relation;
-    PERFORM shoal.fail('0A000', message, hint) FROM shoal.unique_problem;
+  IF EXISTS (SELECT FROM shoal.placed_table JOIN pg_class ON oid = relation) THEN
+    PERFORM shoal.fail('0A000', message, hint) FROM shoal.table_problem;
+  END IF;
+  IF NOT with_constraints THEN
+    RETURN;
+  END IF;
+  PERFORM shoal.fail('0A000', format('cannot drop the shard key of %s', relation),
+                     'Copy the rows to a new table that is distributed by another column.')
+  FROM shoal.keyless_table JOIN pg_class ON oid = relation;
+  IF shoal.has_sharded(changed) THEN
+    PERFORM shoal.fail('0A000', message, hint) FROM shoal.unique_problem
+    WHERE relation = ANY (changed);
+  END IF;
+  IF EXISTS (SELECT FROM pg_constraint WHERE contype = 'f') THEN
     PERFORM shoal.fail('0A000', message, hint) FROM shoal.foreign_key_problem;
+  END IF;
+  IF EXISTS (SELECT FROM pg_class WHERE relkind = 'm') THEN
     PERFORM shoal.fail('0A000', message, hint) FROM shoal.materialized_view_problem;
   END IF;
 END $$;

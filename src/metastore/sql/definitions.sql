@@ -40,14 +40,14 @@ SELECT class, object, stamp, saved.sql IS NOT NULL AS is_saved,
        coalesce(saved.sql, shoal.deparse(class, object)) AS sql
 FROM shoal.definition_stamp LEFT JOIN shoal.saved_definition saved USING (class, object, stamp);
 
-CREATE FUNCTION shoal.save_definitions() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
+CREATE FUNCTION shoal.save_definitions() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
   WITH current AS (SELECT * FROM shoal.definition),
   dropped AS (
     DELETE FROM shoal.saved_definition s
-    WHERE NOT EXISTS (SELECT FROM current c WHERE c.class = s.class AND c.object = s.object)
+    WHERE (s.class, s.object) NOT IN (SELECT class, object FROM current)
   )
   INSERT INTO shoal.saved_definition
   SELECT class, object, stamp, sql FROM current WHERE NOT is_saved
   ON CONFLICT (class, object) DO UPDATE SET stamp = excluded.stamp, sql = excluded.sql;
-END;
+END $$;

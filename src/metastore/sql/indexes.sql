@@ -49,29 +49,45 @@ LANGUAGE sql STABLE
 RETURN concat('((', pg_get_indexdef(index, place, false), ')',
               ' COLLATE ' || nullif(collation_oid, 0)::regcollation, ')');
 
+CREATE FUNCTION shoal.has_hashable_column(index oid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM shoal.index_column c
+                 WHERE c.index = has_hashable_column.index AND (c.is_hashable OR c.is_enum));
+END $$;
+
+-- Whether rows that conflict in the index must have one shard key.
+CREATE FUNCTION shoal.compares_key(i pg_index, key smallint, family text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  FOR n IN 0 .. i.indnkeyatts - 1 LOOP
+    CONTINUE WHEN i.indkey[n] <> key;
+    CONTINUE WHEN NOT (SELECT collisdeterministic FROM pg_collation WHERE oid = i.indcollation[n]);
+    -- An operator class such as citext's calls different keys equal.
+    IF i.indisexclusion THEN
+      PERFORM FROM pg_constraint c JOIN pg_operator o ON o.oid = c.conexclop[n + 1]
+      WHERE c.conrelid = i.indrelid AND c.conindid = i.indexrelid
+        AND o.oprname = '=' AND shoal.family_of(o.oprleft) = family;
+    ELSE
+      PERFORM FROM pg_opclass WHERE oid = i.indclass[n] AND shoal.family_of(opcintype) = family;
+    END IF;
+    IF FOUND THEN
+      RETURN true;
+    END IF;
+  END LOOP;
+  RETURN false;
+END $$;
+
 -- Unique and exclusion indexes whose conflicting rows may lie on different shards.
 CREATE VIEW shoal.keyless_index AS
 SELECT t.relation, t.key_name, i.indexrelid::regclass AS index, i.indisvalid AS is_valid,
        shoal.signature_of(i) AS signature, i.indnullsnotdistinct AS has_equal_nulls,
        CASE WHEN i.indisexclusion THEN 'it is an exclusion constraint'
             WHEN NOT i.indimmediate THEN 'it is deferrable'
-            WHEN NOT EXISTS (SELECT FROM shoal.index_column c
-                             WHERE c.index = i.indexrelid AND (c.is_hashable OR c.is_enum))
+            WHEN NOT shoal.has_hashable_column(i.indexrelid)
             THEN 'none of its columns can be hashed' END AS obstacle
 FROM shoal.sharded_table t
 JOIN pg_index i ON i.indrelid = t.relation
-WHERE (i.indisunique OR i.indisexclusion) AND NOT EXISTS (
-  SELECT FROM generate_series(0, i.indnkeyatts - 1) n
-  WHERE i.indkey[n] = t.key_number
-    AND (i.indcollation[n] = 0
-         OR (SELECT collisdeterministic FROM pg_collation WHERE oid = i.indcollation[n]))
-    -- An operator class such as citext's calls different keys equal.
-    AND CASE WHEN i.indisexclusion
-        THEN EXISTS (SELECT FROM pg_constraint c JOIN pg_operator o ON o.oid = c.conexclop[n + 1]
-                     WHERE c.conrelid = i.indrelid AND c.conindid = i.indexrelid
-                       AND o.oprname = '=' AND shoal.family_of(o.oprleft) = t.family)
-        ELSE (SELECT shoal.family_of(opcintype) FROM pg_opclass WHERE oid = i.indclass[n])
-             = t.family END);
+WHERE (i.indisunique OR i.indisexclusion) AND NOT shoal.compares_key(i, t.key_number, t.family);
 
 -- One of the indexes that it stands behind.
 CREATE FUNCTION shoal.local_index(g shoal.global_index) RETURNS regclass
@@ -82,11 +98,13 @@ BEGIN
             AND shoal.signature_of(i) = g.signature);
 END $$;
 
-CREATE FUNCTION shoal.only_column(index regclass) RETURNS smallint LANGUAGE sql STABLE
-RETURN (SELECT nullif(c.column_number, 0)
-        FROM pg_index i JOIN shoal.index_column c ON c.index = i.indexrelid
-        WHERE i.indexrelid = only_column.index AND indnkeyatts = 1 AND indpred IS NULL
-          AND c.family IS NOT NULL);
+CREATE FUNCTION shoal.only_column(index regclass) RETURNS smallint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT nullif(c.column_number, 0)
+          FROM pg_index i JOIN shoal.index_column c ON c.index = i.indexrelid
+          WHERE i.indexrelid = only_column.index AND indnkeyatts = 1 AND indpred IS NULL
+            AND c.family IS NOT NULL);
+END $$;
 
 CREATE FUNCTION shoal.is_numbered(relation regclass, number smallint) RETURNS boolean
 LANGUAGE sql STABLE
@@ -96,18 +114,22 @@ RETURN EXISTS (SELECT FROM pg_attribute
                  AND shoal.family_of(atttypid) = 'integer'
                  AND (attidentity <> '' OR starts_with(pg_get_expr(adbin, 0), 'nextval(')));
 
-CREATE FUNCTION shoal.watched_columns(g shoal.global_index) RETURNS name[] LANGUAGE sql STABLE
-RETURN ARRAY(
-  SELECT attname FROM pg_attribute
-  WHERE attrelid = g.relation AND attnum > 0 AND NOT attisdropped AND (
-    attnum = g.column_number
-    OR attnum IN (SELECT unnest(key) FROM shoal.placed_table WHERE relation = g.relation)
-    OR attnum IN (SELECT unnest((indkey::int2[])[:indnkeyatts - 1]) FROM pg_index
-                  WHERE indexrelid = shoal.local_index(g))
-    -- Column 0 is the whole row.
-    OR EXISTS (SELECT FROM regexp_matches(g.signature, ':varattno ([0-9]+)', 'g') AS used
-               WHERE used[1]::int IN (0, attnum)))
-  ORDER BY attnum);
+CREATE FUNCTION shoal.watched_columns(g shoal.global_index) RETURNS name[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  index regclass := shoal.local_index(g);
+  listed smallint[] := g.column_number
+    || (SELECT key FROM shoal.placed_table WHERE relation = g.relation)
+    || (SELECT (indkey::int2[])[:indnkeyatts - 1] FROM pg_index WHERE indexrelid = index);
+BEGIN
+  RETURN ARRAY(
+    SELECT attname FROM pg_attribute
+    WHERE attrelid = g.relation AND attnum > 0 AND NOT attisdropped
+      -- Column 0 is the whole row.
+      AND (attnum = ANY (listed) OR strpos(g.signature, format(':varattno %s ', attnum)) > 0
+           OR strpos(g.signature, ':varattno 0 ') > 0)
+    ORDER BY attnum);
+END $$;
 
 CREATE FUNCTION shoal.id_name(g shoal.global_index) RETURNS name LANGUAGE sql STABLE
 RETURN (shoal.column_names(g.relation, ARRAY[g.column_number]))[1];
@@ -137,10 +159,12 @@ LATERAL (VALUES
 WHERE g.kind <> 'id' OR event.name IN ('insert', 'update');
 
 -- Without its trigger it has missed changes, or its columns have been rewritten.
-CREATE FUNCTION shoal.is_kept_up(g shoal.global_index) RETURNS boolean LANGUAGE sql STABLE
-RETURN (SELECT count(*) FROM pg_trigger
-        WHERE tgrelid = g.relation AND starts_with(tgname, format('B_shoal_index_%s_', g.id)))
-       = CASE g.kind WHEN 'id' THEN 2 ELSE 4 END;
+CREATE FUNCTION shoal.is_kept_up(g shoal.global_index) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT count(*) FROM pg_trigger
+          WHERE tgrelid = g.relation AND starts_with(tgname, format('B_shoal_index_%s_', g.id)))
+         = CASE g.kind WHEN 'id' THEN 2 ELSE 4 END;
+END $$;
 
 CREATE FUNCTION shoal.lookup_family(relation regclass, number smallint) RETURNS text
 LANGUAGE sql STABLE
@@ -150,12 +174,13 @@ RETURN (SELECT shoal.family_of((shoal.base_type(relation, number)).type)
           AND c.collisdeterministic IS NOT FALSE);
 
 -- On home. Returns what the shards are to add and drop; with `everything`, for a new shard, all.
-CREATE FUNCTION shoal.export_indexes(everything boolean) RETURNS json LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.export_indexes(changed regclass[], everything boolean) RETURNS json
+LANGUAGE plpgsql AS $$
 BEGIN
   WITH lapsed AS (
     UPDATE shoal.global_index g SET pending = 'drop'
-    WHERE pending IS NULL AND (NOT shoal.is_kept_up(g)
-                               OR kind <> 'lookup' AND shoal.local_index(g) IS NULL)
+    WHERE pending IS NULL AND relation = ANY (changed)
+      AND (NOT shoal.is_kept_up(g) OR kind <> 'lookup' AND shoal.local_index(g) IS NULL)
     RETURNING *
   )
   INSERT INTO shoal.global_index (relation, kind, column_number, pending)
@@ -163,16 +188,18 @@ BEGIN
   WHERE kind = 'lookup' AND shoal.lookup_family(relation, column_number) IS NOT NULL;
 
   -- A unique index of a partitioned table has the partition key, so its partitions' are enough.
-  INSERT INTO shoal.global_index (relation, kind, signature, column_number, pending)
-  SELECT DISTINCT relation,
-         CASE WHEN shoal.is_numbered(relation, shoal.only_column(index)) AND NOT has_equal_nulls
-              THEN 'id' ELSE 'unique' END,
-         signature, shoal.only_column(index), 'add'
-  FROM shoal.keyless_index k JOIN pg_class c ON c.oid = k.relation AND c.relkind = 'r'
-  WHERE is_valid AND obstacle IS NULL AND NOT EXISTS (
-    SELECT FROM shoal.global_index g
-    WHERE g.relation = k.relation AND g.signature = k.signature
-      AND g.pending IS DISTINCT FROM 'drop');
+  IF shoal.has_sharded(changed) THEN
+    INSERT INTO shoal.global_index (relation, kind, signature, column_number, pending)
+    SELECT DISTINCT relation,
+           CASE WHEN shoal.is_numbered(relation, shoal.only_column(index)) AND NOT has_equal_nulls
+                THEN 'id' ELSE 'unique' END,
+           signature, shoal.only_column(index), 'add'
+    FROM shoal.keyless_index k JOIN pg_class c ON c.oid = k.relation AND c.relkind = 'r'
+    WHERE relation = ANY (changed) AND is_valid AND obstacle IS NULL AND NOT EXISTS (
+      SELECT FROM shoal.global_index g
+      WHERE g.relation = k.relation AND g.signature = k.signature
+        AND g.pending IS DISTINCT FROM 'drop');
+  END IF;
 
   RETURN (SELECT json_agg(json_build_object(
             'id', id, 'kind', kind, 'pending', coalesce(pending, 'add'), 'relation', relation,

@@ -130,8 +130,9 @@ BEGIN
 END $$;
 
 -- OFFSET keeps callers' conditions from being tried on the long bodies of Shoal's own functions.
+-- Reading `body` locks the tables that a SQL-standard body names.
 CREATE VIEW shoal.users_function AS
-SELECT p.oid, p.prosecdef, p.proowner,
+SELECT p.oid, p.prosecdef, p.proowner, p.prosrc, p.prosqlbody,
        CASE WHEN p.prosqlbody IS NULL THEN p.prosrc ELSE pg_get_function_sqlbody(p.oid) END AS body
 FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
 WHERE p.oid >= 16384 AND p.pronamespace IN (SELECT oid FROM shoal.user_schema)
@@ -159,16 +160,27 @@ BEGIN
 END $$;
 
 -- Those of sharded tables that a function here may insert into.
-CREATE VIEW shoal.borrowing_column AS
-WITH inserting AS MATERIALIZED (
-  SELECT string_agg(body, ' ') AS code FROM shoal.users_function WHERE body ~* 'insert'
-)
-SELECT c.* FROM shoal.numbered_column c JOIN shoal.sharded_table USING (relation), inserting
-WHERE (SELECT shoal.this_shard()) <> 0 AND shoal.mentions(code, relation);
+CREATE FUNCTION shoal.borrowing_columns() RETURNS SETOF shoal.numbered_column
+LANGUAGE plpgsql STABLE ROWS 10 AS $$
+DECLARE
+  code text;
+BEGIN
+  IF shoal.this_shard() <> 0 THEN
+    SELECT string_agg(concat(prosrc, (
+             SELECT string_agg(relname, ' ') FROM pg_depend JOIN pg_class c ON c.oid = refobjid
+             WHERE classid = 'pg_proc'::regclass AND objid = f.oid)), ' ')
+    INTO code FROM shoal.users_function f
+    WHERE prosrc ~* 'insert' OR prosqlbody::text COLLATE "C" ~ ':commandType 3 ';
+  END IF;
+  IF code IS NOT NULL THEN
+    RETURN QUERY SELECT c.* FROM shoal.numbered_column c JOIN shoal.sharded_table USING (relation)
+                 WHERE shoal.mentions(code, relation);
+  END IF;
+END $$;
 
 CREATE VIEW shoal.placeholder_column AS
 SELECT c.relation, c.number, c.sequence, a.attname AS name
-FROM shoal.borrowing_column c
+FROM shoal.borrowing_columns() c
 JOIN pg_attribute a ON a.attrelid = c.relation AND a.attnum = c.number
 JOIN pg_class t ON t.oid = c.relation
 JOIN pg_sequence s ON s.seqrelid = c.sequence
@@ -227,8 +239,8 @@ END $body$;
 CREATE FUNCTION shoal.has_users_constant(trees text) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN trees ~ ':consttype [0-9]{5}';
 
--- Away from home. Call once the sequences' copies have been closed.
-CREATE FUNCTION shoal.reconcile_borrowers() RETURNS void
+-- Away from home.
+CREATE FUNCTION shoal.redirect_functions() RETURNS void
 LANGUAGE plpgsql SET check_function_bodies = off AS $$
 DECLARE
   repair text;
@@ -240,10 +252,20 @@ BEGIN
     WHERE body <> shoal.borrowing(body)
       AND NOT (SELECT shoal.has_users_constant(concat(prosqlbody, proargdefaults)) FROM pg_proc p
                WHERE p.oid = users_function.oid)
-    UNION ALL
+  LOOP
+    EXECUTE repair;
+  END LOOP;
+END $$;
+
+-- Away from home. Call once the sequences' copies have been closed.
+CREATE FUNCTION shoal.reconcile_borrowers() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  repair text;
+BEGIN
+  FOR repair IN
     SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %s', relation, attname,
                   shoal.borrowing(value))
-    FROM shoal.borrowing_column
+    FROM shoal.borrowing_columns()
     JOIN pg_attribute ON attrelid = relation AND attnum = number
     JOIN pg_attrdef ON adrelid = relation AND adnum = number, pg_get_expr(adbin, 0) AS value
     WHERE NOT is_identity AND value <> shoal.borrowing(value)

@@ -3,10 +3,12 @@
 -- Otherwise each shard works from its stored map, so concurrent DDL meets only at commit.
 
 -- Names count too: a pooled connection may act as a role whose name has passed to another.
-CREATE FUNCTION shoal.roles_digest() RETURNS bigint LANGUAGE sql STABLE
-RETURN (SELECT bit_xor(hashtextextended(fact COLLATE "C", 0))
-        FROM (SELECT s::text FROM pg_db_role_setting s
-              UNION ALL SELECT concat(oid, ' ', rolname) FROM pg_roles) AS facts (fact));
+CREATE FUNCTION shoal.roles_digest() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT bit_xor(shoal.text_stamp(fact))
+          FROM (SELECT s::text FROM pg_db_role_setting s
+                UNION ALL SELECT concat(oid, ' ', rolname) FROM pg_roles) AS facts (fact));
+END $$;
 
 CREATE FUNCTION shoal.describe_placements() RETURNS json LANGUAGE sql STABLE
 RETURN json_build_object(
@@ -49,20 +51,25 @@ WHERE kind NOT IN ('i', 'I', 'c')
 UNION ALL
 SELECT true, oid FROM pg_type WHERE typnamespace IN (SELECT oid FROM shoal.user_schema);
 
-CREATE FUNCTION shoal.forget_dropped() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-  DELETE FROM shoal.placed_table WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation);
+CREATE FUNCTION shoal.forget_dropped() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  DELETE FROM shoal.placed_table WHERE relation::oid NOT IN (SELECT oid FROM pg_class);
   DELETE FROM shoal.keyless_table;
-  DELETE FROM shoal.oid_map m WHERE NOT EXISTS (
-    SELECT FROM shoal.user_object o WHERE o.is_type = m.is_type AND o.object = m.home_oid);
-  DELETE FROM shoal.reported_oid r WHERE NOT EXISTS (
-    SELECT FROM shoal.user_object o WHERE o.is_type = r.is_type AND o.object = r.object);
-END;
+  IF shoal.this_shard() = 0 THEN
+    DELETE FROM shoal.oid_map WHERE (is_type, home_oid) NOT IN (TABLE shoal.user_object);
+  ELSE
+    DELETE FROM shoal.reported_oid WHERE (is_type, object) NOT IN (TABLE shoal.user_object);
+  END IF;
+END $$;
 
 CREATE FUNCTION shoal.export_map(secret text, final boolean) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   new_version bigint;
+  has_new_shards boolean := EXISTS (SELECT FROM shoal.shard WHERE needs_copies);
+  changed regclass[];
+  indexes json;
+  placements json;
 BEGIN
   PERFORM shoal.require_router(secret);
   IF final THEN
@@ -78,12 +85,15 @@ BEGIN
   END IF;
   PERFORM shoal.unplace_keyless();
   PERFORM shoal.adopt_partitions();
-  PERFORM shoal.check_schema(final);
+  changed := shoal.unsettled_relations();
+  PERFORM shoal.check_schema(changed || shoal.settled_by_transaction(), final);
   PERFORM shoal.queue_copies();
+  indexes := shoal.export_indexes(changed, has_new_shards);
+  IF shoal.changed_placements() THEN
+    placements := shoal.describe_placements();
+  END IF;
   RETURN shoal.pack(json_strip_nulls(json_build_object(
-    'version', new_version,
-    'indexes', shoal.export_indexes(shoal.changed_placements()),
-    'placements', CASE WHEN shoal.changed_placements() THEN shoal.describe_placements() END)));
+    'version', new_version, 'indexes', indexes, 'placements', placements)));
 END $$;
 
 -- Reports the objects that home has not heard of. A rename changes no OID, so once is enough.
@@ -121,7 +131,7 @@ BEGIN
                                                            ELSE object::regclass::text END))
     INTO report FROM fresh;
   END IF;
-  RETURN shoal.pack(coalesce(report, '[]'));
+  RETURN shoal.pack(report);
 END $$;
 
 CREATE FUNCTION shoal.record_report(secret text, shard_id int, report text) RETURNS void

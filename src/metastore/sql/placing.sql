@@ -55,14 +55,22 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE FUNCTION shoal.unplace_keyless() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
+CREATE FUNCTION shoal.unplace_keyless() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
   WITH unplaced AS (
-    DELETE FROM shoal.placed_table USING pg_attribute
-    WHERE attrelid = relation AND attnum = ANY (key) AND attisdropped RETURNING relation
+    DELETE FROM shoal.placed_table
+    WHERE (SELECT bool_or(attisdropped) FROM pg_attribute
+           WHERE attrelid = relation AND attnum = ANY (key)) RETURNING relation
   )
   INSERT INTO shoal.keyless_table TABLE unplaced;
-END;
+END $$;
+
+CREATE FUNCTION shoal.has_sharded(relations regclass[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM shoal.placed_table JOIN pg_class ON oid = relation
+                 WHERE relation = ANY (relations) AND keyspace IS NOT NULL);
+END $$;
 
 CREATE FUNCTION shoal.require_user_table(target regclass, verb text) RETURNS void
 LANGUAGE plpgsql AS $$
