@@ -26,7 +26,7 @@ Task<Rows> query_shard(Context& context, Portal& portal, ShardId shard, const Re
       co_return rows;
     }
   }
-  co_await context.transaction.take_snapshots({shard}, false);
+  if (context.transaction.needs_cut()) co_await context.transaction.take_cut();
   transaction::Participant& member = *co_await context.participants().join(shard);
   member.has_snapshot = true;
   send_binding(*member.connection, portal.catalog(), request);

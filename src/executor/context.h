@@ -60,6 +60,7 @@ struct Context {
     bool spans_shards = false;
     bool warned = false;
     bool looks_up = false;  // By a global index, which shoal.cross_shard lets pass.
+    bool probes = false;    // For one row. The shards that lack it do not count as used.
     std::size_t bytes_from_steps = 0;
   };
   Running running;

@@ -80,9 +80,13 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
       (plan.destination && plan.destination->shards(portal.bind.values) != shards)) {
     transaction.open_implicit();
   }
-  if (plan.takes_snapshot) {
-    co_await transaction.take_snapshots(
-        effects.writes_reference ? portal.catalog().all_shards() : shards, is_ddl);
+  if (plan.takes_snapshot && !is_ddl) {
+    if (plan.uses_own_rows && !context.running.probes) {
+      transaction.use_rows_of(effects.writes_reference ? portal.catalog().all_shards() : shards);
+    } else if (plan.reads_reference && !context.running.probes) {
+      co_await transaction.use_copies_of(shards.front());
+    }
+    if (transaction.needs_cut()) co_await transaction.take_cut();
   }
 
   const bool uses_sequences =

@@ -29,6 +29,7 @@ class Search {
         hash_(hash) {}
 
   Task<Outcome> run() {
+    if (context_.transaction.is_serializable()) return find_serially();
     if (!lookup_.proves_hit) return read_listed_shards();
     return portal_.plan().effects.writes ? find_and_lock() : find();
   }
@@ -135,6 +136,28 @@ class Search {
       if (!co_await watch.may_have_missed_rows()) co_return outcome;
       co_await watch.wait_to_repeat(routed_.counts_its_work);
     }
+  }
+
+  // Only the shard that has the row is relied on. A row's absence would rest on them all.
+  Task<Outcome> find_serially() {
+    if (!lookup_.proves_hit || (portal_.plan().effects.writes && !routed_.counts_its_work))
+      throw transaction::reaches_second_shard();
+    ShardSet order = shards_;
+    if (const auto own = context_.participants().serial_shard) {
+      order = is_candidate(*own) ? ShardSet{*own} : ShardSet();
+    } else if (const auto at = std::find(order.begin(), order.end(), first_guess());
+               at != order.end()) {
+      std::ranges::rotate(order, at);
+    }
+    supervise(context_);
+    context_.running.probes = true;
+    for (const ShardId shard : order) {
+      Outcome outcome = co_await lock_and_learn(shard);
+      if (!outcome.has_rows()) continue;
+      context_.transaction.use_rows_of({shard});
+      co_return outcome;
+    }
+    throw transaction::reaches_second_shard();
   }
 
   // The rows wait until the index has confirmed that it listed the same ones throughout.

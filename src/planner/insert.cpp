@@ -90,6 +90,7 @@ class InsertPlanner {
     const bool has_default = evaluates_default(table_, column, names_);
     const bool ignored = column.identity != 0 && query_.overriding == Overriding::user_value;
     SplitInsert::Slot& place = parts.slots[slot];
+    place.column = &column;
     if (is_key(column)) parts.key_slot = slot;
     if (slot >= parts.width && !query_.columns.empty()) {
       place.name_sql = names_.client_text(quote_name(column.name));

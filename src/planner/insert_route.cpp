@@ -36,6 +36,11 @@ SplitInsert::SplitInsert(Parts parts) : parts_(std::move(parts)) {
     evaluates_ |= parts_.slots[slot].evaluated;
     if (parts_.slots[slot].evaluated || slot == parts_.key_slot) evaluated_slots_.push_back(slot);
   }
+  // PostgreSQL computes a lone row in the table's order, which currval can tell.
+  if (rows() == 1) {
+    std::ranges::sort(evaluated_slots_, {},
+                      [this](std::size_t slot) { return parts_.slots[slot].column; });
+  }
   if (parts_.draws.empty()) return;
   for (std::size_t i = 0; i < parts_.cells.size(); ++i) {
     const bool is_drawn = parts_.cells[i] == Cell::drawn;
@@ -200,7 +205,6 @@ std::string SplitInsert::id_sql(std::size_t row, std::size_t slot, const Drawn* 
 
 void SplitInsert::add_row(std::size_t row, const Rows& evaluated, const Drawn* drawn,
                           PieceBuilder& builder) const {
-  std::size_t column = 0;
   for (std::size_t slot = 0; slot < parts_.slots.size(); ++slot) {
     if (slot > 0) builder.add(", ");
     if (cell(row, slot) == Cell::copied) {
@@ -211,8 +215,8 @@ void SplitInsert::add_row(std::size_t row, const Rows& evaluated, const Drawn* d
       builder.add(id_sql(row, slot, drawn));
       continue;
     }
-    while (evaluated_slots_[column] != slot) ++column;
-    const std::string value = literal(evaluated.at(row).at(column));
+    const auto column = std::ranges::find(evaluated_slots_, slot) - evaluated_slots_.begin();
+    const std::string value = literal(evaluated.at(row).at(static_cast<std::size_t>(column)));
     if (cell(row, slot) == Cell::defaulted) {
       builder.add(value);
     } else {

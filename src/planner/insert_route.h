@@ -26,6 +26,7 @@ class SplitInsert final : public InsertRoute {
     std::string default_sql;  // Only where a cell is defaulted.
     bool evaluated = false;   // In some row.
     std::size_t draw = 0;     // Only where a cell is drawn.
+    const catalog::Column* column = nullptr;
   };
 
   struct Parts {

@@ -252,8 +252,10 @@ struct Plan {
   catalog::Effects effects;
   // Parameters (from 0) whose values are names given to set_config.
   std::vector<std::size_t> setting_parameters;
-  bool only_local_settings = false;      // Every setting that it changes ends with the transaction.
-  bool takes_snapshot = true;            // False for SHOW, SET, LOCK, FETCH and so on.
+  bool only_local_settings = false;  // Every setting that it changes ends with the transaction.
+  bool takes_snapshot = true;        // False for SHOW, SET, LOCK, FETCH and so on.
+  bool uses_own_rows = true;         // Of sharded or home tables, which only their shard has.
+  bool reads_reference = false;
   bool is_write = false;                 // INSERT, UPDATE, DELETE or MERGE.
   bool returns_rows = false;             // May return rows.
   bool reads_clock_when_parsed = false;  // Holds a literal such as 'now' or 'today'.

@@ -19,6 +19,18 @@ bool locks_sharded_rows(const TableUse& use) {
   return use.locked && Resolved{use.relation}.is(catalog::Distribution::sharded);
 }
 
+bool uses_own_rows(const Analysis& analysis) {
+  const catalog::Effects& effects = analysis.footprint.effects;
+  const auto is_own = [](const TableUse& use) {
+    return use.relation == nullptr ||
+           (use.relation->schema != "pg_catalog" && use.relation->schema != "information_schema" &&
+            !Resolved{use.relation}.is(catalog::Distribution::reference));
+  };
+  // Users' code may read any table that the shard has.
+  return effects.uses_sharded || effects.writes_reference || analysis.footprint.runs_reading_code ||
+         std::ranges::any_of(analysis.tables, is_own);
+}
+
 Routed routed_of(const sql::Query& query, Analysis& analysis, const Request& request) {
   Routed routed{reach_of(analysis, request), analysis.adds_up};
   if (routed.keyless) routed.lookup = plan_lookup(query, analysis, request);
@@ -87,6 +99,8 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   }
   plan.returns_rows = returns_rows(query);
   plan.is_write = query.writes();
+  plan.uses_own_rows = uses_own_rows(analysis);
+  plan.reads_reference = footprint.uses_reference;
   plan.destination = destination_of(analysis, request.names);
   plan.generic_plan_is_safe =
       reaches_by_index(analysis) || reads_page_by_index(query, analysis, request.names);

@@ -68,6 +68,7 @@ Task<Group> Participants::join_all(ShardSet shards) {
 }
 
 ShardId Participants::anchor() const {
+  if (serial_shard) return *serial_shard;
   for (const auto& [shard, member] : held_) {
     if (member.has_snapshot || (shard == kHomeShard && member.pinned_for_good)) return shard;
   }
@@ -133,6 +134,7 @@ bool Participants::release() {
   journal.clear();
   begin_sql.clear();
   own_catalog = nullptr;
+  serial_shard.reset();
   clock.keeper.reset();
   clock.time.clear();
   return lost;

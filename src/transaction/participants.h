@@ -82,6 +82,7 @@ class Participants {
   // Code has set something by a name that the router cannot know. Only the pinned connection to
   // home has it, so that one runs every SET itself and is never reset.
   bool has_unknown_settings = false;
+  std::optional<ShardId> serial_shard;  // The one whose rows a SERIALIZABLE transaction uses.
   catalog::Snapshot own_catalog;
   std::shared_ptr<void> stall_report;  // See deadlock_watch.h. It ends when connections go back.
   std::string begin_sql;               // Empty: statements commit by themselves.

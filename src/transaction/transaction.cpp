@@ -17,17 +17,17 @@ namespace {
 // After one shard's error the others usually end at once, and a cancel costs their connections.
 constexpr auto kPatienceAfterError = std::chrono::milliseconds(50);
 
-Error reaches_second_shard() {
-  return unsupported("a SERIALIZABLE transaction cannot reach a second shard",
-                     "Keep it to one shard key, or use REPEATABLE READ.");
-}
-
 // It may hold a lock, say, which beginning again with the journal would not bring back.
 bool has_acted(const Participant* member) {
   return member->wrote != Participant::Wrote::no || member->pin_may_change;
 }
 
 }  // namespace
+
+Error reaches_second_shard() {
+  return unsupported("a SERIALIZABLE transaction cannot reach a second shard",
+                     "Keep it to one shard key, or use REPEATABLE READ.");
+}
 
 Transaction::Transaction(backend::Account& account, backend::Borrower& borrower,
                          backend::ProfilePtr startup)
@@ -77,16 +77,18 @@ const std::string& Transaction::isolation() const {
   return isolation_.empty() ? participants_.profile->isolation : isolation_;
 }
 
-Task<> Transaction::take_snapshots(const ShardSet& shards, bool is_ddl) {
-  if (is_ddl) co_return;
-  if (isolation() == "serializable") {
-    const auto is_elsewhere = [&](const auto& held) {
-      return held.second.has_snapshot && held.first != shards.front();
-    };
-    if (shards.size() > 1 || std::ranges::any_of(participants_.held(), is_elsewhere))
-      throw reaches_second_shard();
-  }
-  if (needs_cut()) co_await take_cut();
+void Transaction::use_rows_of(const ShardSet& shards) {
+  if (!is_serializable()) return;
+  if (shards.size() > 1 || participants_.serial_shard.value_or(shards.front()) != shards.front())
+    throw reaches_second_shard();
+  participants_.serial_shard = shards.front();
+}
+
+// The shard that the transaction turns to later must show the same copies.
+Task<> Transaction::use_copies_of(ShardId shard) {
+  if (!is_serializable() || has_cut_) co_return;
+  if (participants_.serial_shard || block_ == Block::none) co_return use_rows_of({shard});
+  co_await take_cut();
 }
 
 bool Transaction::needs_cut() const {
@@ -119,9 +121,9 @@ Task<> Transaction::take_cut() {
 // A check locks the rows that it relies on until the commit. A write could complete a cycle of
 // which no one shard sees enough.
 Task<> Transaction::check_errands() {
-  if (isolation() != "serializable") co_return;
+  if (!is_serializable()) co_return;
   for (const Participant* member : participants_.begun()) {
-    if (member->has_snapshot) continue;
+    if (member->connection->shard() == participants_.serial_shard) continue;
     const Rows answer = co_await member->connection->query("SELECT shoal.has_written_tables()");
     if (answer.at(0).at(0) == "t") throw reaches_second_shard();
   }

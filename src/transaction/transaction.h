@@ -12,6 +12,8 @@
 
 namespace shoal::transaction {
 
+Error reaches_second_shard();
+
 // The transaction that a client sees, over however many shards it reaches. A session has one, and
 // ends each use of it with `commit`, `rollback` or `fail`.
 class Transaction {
@@ -44,8 +46,11 @@ class Transaction {
   Task<> begin(const std::string& modes, const std::string& isolation);
   // Call once `origin` has run SET TRANSACTION.
   Task<> read_modes(Participant& origin);
-  // Call before a statement reads or writes tables on `shards`.
-  Task<> take_snapshots(const ShardSet& shards, bool is_ddl);
+  bool is_serializable() const { return isolation() == "serializable"; }
+  // Call before a statement uses sharded or home tables. Throws if SERIALIZABLE forbids it there.
+  void use_rows_of(const ShardSet& shards);
+  // Likewise, if it reads only reference tables.
+  Task<> use_copies_of(ShardId shard);
   // A REPEATABLE READ block takes its snapshots on all shards at once, as a shard that was first
   // reached later would show later commits. Call before anything that would take one.
   bool needs_cut() const;

@@ -292,6 +292,30 @@ def test_serializable_keeps_to_one_shard(db, accounts, second):
         db.execute(second.format(other=accounts[1]))
 
 
+def test_serializable_counts_only_the_shards_whose_rows_it_uses(cluster, db, accounts):
+    db.execute("CREATE TABLE rates AS SELECT 1 AS id; SELECT shoal.replicate('rates')")
+    db.execute("CREATE UNIQUE INDEX ON accounts (note)")
+    db.execute("UPDATE accounts SET note = id")
+    rows = [f"{ALL} WHERE id = {accounts[2]}", f"{ALL} WHERE note = '{accounts[2]}' FOR UPDATE"]
+    others = [
+        "SELECT 1",
+        "SELECT set_config('app.tenant', '1', true)",
+        "SELECT pg_advisory_xact_lock(1)",
+        "SELECT FROM pg_class WHERE oid = 1259",
+        "TABLE rates",
+    ]
+    for other in others:
+        for own in rows:
+            db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+            assert [db.execute(sql).rowcount for sql in [other, own, other, own]] == [1] * 4
+            with pytest.raises(errors.FeatureNotSupported, match="second shard"):
+                db.execute(f"{ALL} WHERE note = '{accounts[1]}'")
+            db.execute("ROLLBACK")
+    db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE rates")
+    cluster.router.sql("UPDATE rates SET id = 2")
+    assert db.execute(f"SELECT r.id FROM rates r, ({rows[0]}) a").fetchall() == [(1,)]
+
+
 def test_serializable_may_check_uniqueness_on_other_shards(db, accounts):
     db.execute("CREATE UNIQUE INDEX ON accounts (note)")
     db.execute("SET default_transaction_isolation = serializable")

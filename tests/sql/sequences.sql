@@ -35,3 +35,11 @@ SELECT nextval('events_id_seq') FROM lines WHERE tenant = 1 AND id = 77;
 INSERT INTO defaults DEFAULT VALUES;
 INSERT INTO defaults VALUES (DEFAULT), (1);
 SELECT * FROM defaults WHERE k = 42;
+
+-- A lone row is computed in the table's order, so it can use its own id.
+CREATE TABLE posts (id serial PRIMARY KEY, thread int, root bigint);
+-- @cluster
+SELECT shoal.distribute('posts', 'thread');
+INSERT INTO posts (root, thread) VALUES (currval('posts_id_seq'), currval('posts_id_seq')) RETURNING *;
+INSERT INTO posts (thread, root) VALUES (1, lastval()) RETURNING *;
+INSERT INTO posts (thread, root) VALUES (1, lastval()), (2, lastval()) RETURNING *;
