@@ -106,11 +106,12 @@ class TwoPhaseCommit {
         others_(writers.begin() + 1, writers.end()),
         secret_(participants.cluster().control().secret()),
         signal_(participants.borrower().signal),
-        notices_(notices),
-        mark_(std::to_string(random_number())),
-        gid_(fmt::format("shoal:{}:{:016x}{:016x}", decider_.connection->shard(),
-                         static_cast<std::uint64_t>(random_number()),
-                         static_cast<std::uint64_t>(random_number()))) {}
+        notices_(notices) {
+    const std::string random = auth::random_bytes(24);
+    mark_ = std::to_string(load_big<std::int64_t>(random.data()));
+    gid_ = fmt::format("shoal:{}:{:016x}{:016x}", decider_.connection->shard(),
+                       load_big<std::uint64_t>(&random[8]), load_big<std::uint64_t>(&random[16]));
+  }
 
   Task<> run(const std::string& before_prepare) {
     if (!before_prepare.empty()) {
