@@ -15,6 +15,7 @@ using Stance = catalog::Stall::Stance;
 using Block = transaction::Transaction::Block;
 
 constexpr int kMostRetreats = 5;
+constexpr int kMostLocalRetreats = 10;
 constexpr std::chrono::seconds kPatienceAfterRetreat{1};
 
 void send_rewritten(Context& context, const Portal& portal, Participant& member,
@@ -53,27 +54,45 @@ Task<Outcome> run_home_first(Context& context, Portal& portal, const planner::Br
   co_return outcome;
 }
 
-// A transaction that holds the table on one shard may come to need it on another, where the
-// statement has it already. One server would have no deadlock here, so the statement lets go and
-// begins again, unless that did not free the wait that it was holding up. So that it cannot starve,
-// in the end it is the others that fail.
+Task<Outcome> run_with_guards(Context& context, Portal& portal, const planner::Broadcast& ddl,
+                              const Group& all) {
+  auto outcome = co_await run_home_first(context, portal, ddl, all);
+  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *all.front());
+  auto& change = context.transaction.catalog_change();
+  if (ddl.checks_rows) co_await (portal.alone ? change.guard_rows() : change.refresh());
+  if (ddl.changes_catalog && portal.alone) co_await change.before_commit();
+  co_return outcome;
+}
+
+// One server would not have two kinds of deadlock. A transaction that holds the table on one shard
+// may come to need it on another, where the statement has it already. And guards may need stronger
+// locks than the statement did, or locks on other tables. So the statement lets go and begins
+// again, unless that did not free the wait that it was holding up. So that it cannot starve, in the
+// end it is the others that fail.
 Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadcast& ddl,
-                         const Group& all) {
-  if (all.size() == 1) co_return co_await run_home_first(context, portal, ddl, all);
+                         const Group& all, bool is_first) {
+  if (all.size() == 1 && !ddl.changes_catalog)
+    co_return co_await run_with_guards(context, portal, ddl, all);
   auto& deadlocks = context.transaction.deadlocks();
   for (const Participant* member : all) member->connection->send_quietly("SAVEPOINT shoal_ddl");
   std::string blocked_wait;
+  // A shard does not say whether a lock of an earlier statement is part of its deadlock.
+  int local_retreats_left = !ddl.changes_catalog ? 0 : is_first ? kMostLocalRetreats : 1;
   for (int retreats = 0;; ++retreats) {
     deadlocks.take_stance(retreats < kMostRetreats ? Stance::gives_way : Stance::insists);
     try {
-      auto outcome = co_await run_home_first(context, portal, ddl, all);
+      auto outcome = co_await run_with_guards(context, portal, ddl, all);
       deadlocks.take_stance(Stance::ordinary);
       for (const Participant* member : all) member->connection->send_quietly("RELEASE shoal_ddl");
       co_return outcome;
     } catch (const Error& error) {
       deadlocks.take_stance(Stance::ordinary);
-      if (!deadlocks.caused(error) || deadlocks.verdict()->blocked_wait == blocked_wait) throw;
-      blocked_wait = deadlocks.verdict()->blocked_wait;
+      if (deadlocks.caused(error)) {
+        const auto& wait = deadlocks.verdict()->blocked_wait;
+        if (std::exchange(blocked_wait, wait) == wait) throw;
+      } else if (error.get('R') != "DeadLockReport" || local_retreats_left-- == 0) {
+        throw;
+      }
     }
     co_await deadlocks.recover();
     for (const Participant* member : all)
@@ -86,18 +105,21 @@ Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadc
 Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner::Broadcast& ddl) {
   const bool outside_block = context.transaction.block() == Block::none ||
                              (context.transaction.block() == Block::implicit && !portal.simple);
+  const bool is_first = context.participants().begun().empty();
   context.transaction.open_implicit();
   if (ddl.changes_catalog) {
     co_await context.transaction.catalog_change().before_statement(portal.statement->catalog);
   }
   const Group all = co_await enlist(context, portal, portal.catalog().all_shards());
-  for (Participant* member : all) member->may_have_written();
-  auto outcome = co_await run_on_all(context, portal, ddl, all);
+  for (Participant* member : all) {
+    member->may_have_written();
+    // Deferred checks may wait for rows, so they must run before the change has its turn to commit.
+    member->connection->defers_errands |= ddl.changes_catalog && !portal.alone;
+  }
+  auto outcome = co_await run_on_all(context, portal, ddl, all, is_first);
   if (outside_block && outcome.tag == "LOCK TABLE") {
     throw Error("25P01", "LOCK TABLE can only be used in transaction blocks");
   }
-  if (needs_follow_up(portal.plan())) co_await follow_up(context, portal, *all.front());
-  if (ddl.checks_rows) co_await context.transaction.catalog_change().refresh();
   co_return outcome;
 }
 
@@ -172,7 +194,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& c
   portal.max_rows = max_rows;
   if (call.adds_shard) co_await change.admit_shards();
   // Now rather than at the next statement, so that a refusal is this call's error.
-  co_await change.refresh();
+  co_await (portal.alone ? change.before_commit() : change.refresh());
   co_return co_await send_held_rows(context, portal);
 }
 

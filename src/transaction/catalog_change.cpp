@@ -6,6 +6,14 @@
 namespace shoal::transaction {
 namespace {
 
+constexpr auto kPatienceAfterTimeout = std::chrono::seconds(1);
+constexpr const char* kLimitWaits =
+    "SELECT pg_catalog.set_config('shoal.lock_timeout', pg_catalog.current_setting('lock_timeout'),"
+    " true), pg_catalog.set_config('lock_timeout', '100', true)";
+constexpr const char* kRestoreWaits =
+    "SELECT pg_catalog.set_config('lock_timeout', pg_catalog.current_setting('shoal.lock_timeout'),"
+    " true)";
+
 std::optional<std::string> only_value(Rows rows) {
   return std::move(rows.at(0).at(0));
 }
@@ -100,8 +108,27 @@ Task<> CatalogChange::admit_shards() {
   co_await load_own_catalog();
 }
 
+// Changes commit one at a time, and whoever holds a table may be waiting for its turn. So the one
+// that has the turn does not wait for a table: it gives the turn up, and gets its locks first.
 Task<> CatalogChange::before_commit() {
-  return install_map(true);
+  if (sealed_) co_return;
+  co_await home();
+  const Group all = co_await participants_.join_all(participants_.catalog()->all_shards());
+  for (const Participant* member : all) {
+    member->connection->send_quietly("SAVEPOINT shoal_turn");
+    member->connection->send_quietly(kLimitWaits);
+  }
+  if (auto failure = co_await failure_of(install_map(true))) {
+    if (failure->sqlstate() != "55P03") throw std::move(*failure);
+    for (const Participant* member : all)
+      co_await member->connection->settle(kPatienceAfterTimeout);
+    co_await run_on(all, "ROLLBACK TO shoal_turn");
+    co_await install_map(false);
+    co_await install_map(true);
+  } else {
+    for (const Participant* member : all) member->connection->send_quietly(kRestoreWaits);
+  }
+  sealed_ = true;
 }
 
 Task<> CatalogChange::after_commit() {

@@ -14,14 +14,17 @@ class CatalogChange {
   // The transaction's own catalog lacks its latest changes.
   bool stale() const { return stale_; }
   Task<> refresh();
+  // Brings the shards' guards up to date, which checks the rows against new constraints.
+  Task<> guard_rows() { return install_map(false); }
   Task<> admit_shards();
   void rolled_back_to_savepoint();
 
   bool pending() const { return changed_; }
+  // No statement may follow it. A second call does nothing.
   Task<> before_commit();
   // Once it returns, every router plans by the new catalog.
   Task<> after_commit();
-  void forget() { changed_ = stale_ = locked_ = exclusive_ = false; }
+  void forget() { changed_ = stale_ = locked_ = exclusive_ = sealed_ = false; }
 
   // Applies to the other shards what the transaction has done to reference tables on the home one.
   Task<> copy_reference_changes(catalog::Snapshot planned_with);
@@ -34,7 +37,7 @@ class CatalogChange {
 
   Participants& participants_;
   std::string placement_version_;  // The committed one, which the shards check.
-  bool changed_ = false, stale_ = false, locked_ = false, exclusive_ = false;
+  bool changed_ = false, stale_ = false, locked_ = false, exclusive_ = false, sealed_ = false;
 };
 
 }  // namespace shoal::transaction

@@ -143,7 +143,7 @@ def test_an_archive_restores_with_its_placements(cluster, expected, tmp_path):
     pg_restore(router, archive, "--section=pre-data")
     psql(router, calls, "--single-transaction", "--file=-")
     pg_restore(router, archive, "--section=data", "--jobs=3")
-    pg_restore(router, archive, "--section=post-data")
+    pg_restore(router, archive, "--section=post-data", "--jobs=3")
     assert psql(router, described) == placed
     assert contents(pg_dump(router)) == expected
     assert all(shard.sql("SELECT id FROM users") for shard in cluster.shards)

@@ -1,0 +1,88 @@
+"""Changes to the schema that run at once on one server without a deadlock do so on a cluster."""
+
+import concurrent.futures
+
+import psycopg
+import pytest
+
+from harness.observe import wait_for_event
+
+SHOP = """
+CREATE TABLE tenants (id bigint PRIMARY KEY);
+CREATE TABLE customers (id bigint PRIMARY KEY, tenant bigint REFERENCES tenants, referrer bigint,
+                        email text, phone text);
+CREATE TABLE orders (id bigint PRIMARY KEY, tenant bigint,
+                     customer bigint REFERENCES customers ON DELETE CASCADE);
+SELECT shoal.distribute('tenants', 'id'), shoal.distribute('customers', 'tenant'),
+       shoal.distribute('orders', 'tenant')
+"""
+
+
+@pytest.fixture
+def threads(cluster):
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        yield threads
+        cluster.router.close_clients()
+
+
+@pytest.mark.parametrize(
+    ("table", "changes", "duplicate"),
+    [
+        (
+            "customers",
+            [f"CREATE UNIQUE INDEX ON customers ({column})" for column in ("email", "phone")],
+            "INSERT INTO customers VALUES (1, 1, 1, 'a', 'x'), (2, 2, 1, 'b', 'x')",
+        ),
+        (
+            # The first makes the key to customers tenant-local, which changes its triggers.
+            "tenants",
+            [
+                "ALTER TABLE orders ADD FOREIGN KEY (tenant) REFERENCES tenants",
+                "ALTER TABLE customers ADD FOREIGN KEY (referrer) REFERENCES tenants",
+            ],
+            "INSERT INTO customers VALUES (1, 1, 3)",
+        ),
+    ],
+    ids=["a stronger lock", "another table"],
+)
+def test_guards_need_more_than_their_statement(cluster, db, threads, table, changes, duplicate):
+    db.execute(SHOP)
+    db.execute("INSERT INTO tenants VALUES (1), (2)")
+    db.execute(f"BEGIN; LOCK {table} IN ROW EXCLUSIVE MODE")
+    futures = []
+    for change in changes:
+        connection = cluster.router.connect(options="-c deadlock_timeout=200")
+        futures.append(threads.submit(connection.execute, change))
+        wait_for_event([cluster.home], "relation", len(futures))
+    db.execute("COMMIT")
+    for future in futures:
+        future.result(30)
+    with pytest.raises(psycopg.IntegrityError):
+        db.execute(duplicate)
+
+
+@pytest.mark.parametrize(
+    ("holding", "waiting"),
+    [
+        ("ALTER TABLE b ADD n int", "ALTER TABLE a RENAME TO c"),
+        (
+            "CREATE TABLE c (); SELECT FROM a FOR UPDATE",
+            "CREATE TABLE d (); INSERT INTO b VALUES (1)",
+        ),
+    ],
+    ids=["a view's other table", "a deferred check"],
+)
+def test_a_commit_that_waits_lets_others_commit(cluster, db, threads, holding, waiting):
+    db.execute(
+        "CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1);"
+        "CREATE TABLE b (a int REFERENCES a DEFERRABLE INITIALLY DEFERRED);"
+        "CREATE VIEW both_tables AS SELECT id FROM a, b"
+    )
+    other = cluster.router.connect()
+    other.execute(f"BEGIN; {waiting}")
+    db.execute(f"BEGIN; {holding}")
+    commit = threads.submit(other.execute, "COMMIT")
+    wait_for_event([cluster.home], "Lock")
+    db.execute("COMMIT")
+    commit.result(30)
+    assert db.execute("SELECT to_regclass('c') IS NOT NULL").fetchone() == (True,)
