@@ -16,6 +16,7 @@ constexpr std::size_t kMostPrepared = 512;
 constexpr std::size_t kLargeBind = 1 << 20;
 constexpr std::string_view kErrandsWaiting = "SH010";
 constexpr std::string_view kErrandsDeferred = "SH011";
+constexpr std::string_view kOrphanWritten = "SH012";
 constexpr std::string_view kRowsLeaving = "SH015";
 constexpr std::string_view kIdWanted = "SH030";
 constexpr auto kCancelPatience = 5s;
@@ -207,6 +208,10 @@ bool Connection::absorb(const wire::Message& message) {
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
       if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
       if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;
+      if (notice.sqlstate() == kOrphanWritten) {
+        orphan_news.emplace_back(notice.get('M'));
+        return true;
+      }
       if (notice.sqlstate() != kIdWanted) break;
       if (borrower_ != nullptr && borrower_->on_id_wanted)
         borrower_->on_id_wanted(shard_, notice.get('M'));
@@ -230,6 +235,7 @@ bool Connection::absorb(const wire::Message& message) {
       parsing_.clear();
       parsed_ = 0;
       awaiting_ready_ = copying_in_ = edited_ = false;
+      if (status_ == 'I') orphan_news.clear();
       if (status_ == 'I') has_errands = defers_errands = has_leaving_rows = false;
       if (afterwards_.empty()) break;
       if (status_ == 'T') send_quietly(afterwards_);

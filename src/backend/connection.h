@@ -108,14 +108,15 @@ class Connection {
   std::string notifications;                 // Whole messages that await the client.
   std::string channels;                      // That it listens to, as held_state.sql gives them.
   NotifyTrace notify_trace;
-  std::uint64_t sequence_user = 0;     // Whose values currval would return.
-  bool used_temporary_tables = false;  // Perhaps; temp_buffers is then fixed.
-  bool has_leaving_rows = false;       // See metastore/sql/moves.sql.
-  bool has_errands = false;            // See transaction/errands.h.
-  bool defers_errands = false;         // Likewise.
-  bool broke_foreign_key = false;      // With its last error.
-  std::string tally_writer;            // See metastore/sql/visibility.sql.
-  std::unique_ptr<Editor> editor;      // Usually null. It ends with the transaction.
+  std::uint64_t sequence_user = 0;       // Whose values currval would return.
+  bool used_temporary_tables = false;    // Perhaps; temp_buffers is then fixed.
+  bool has_leaving_rows = false;         // See metastore/sql/moves.sql.
+  bool has_errands = false;              // See transaction/errands.h.
+  bool defers_errands = false;           // Likewise.
+  bool broke_foreign_key = false;        // With its last error.
+  std::vector<std::string> orphan_news;  // See transaction/orphans.h.
+  std::string tally_writer;              // See metastore/sql/visibility.sql.
+  std::unique_ptr<Editor> editor;        // Usually null. It ends with the transaction.
   std::uint64_t epoch = 0;
   net::Clock::time_point idle_since;
 

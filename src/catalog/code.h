@@ -62,6 +62,8 @@ struct TableCode {
   std::vector<std::string> on_write;
   std::vector<Trigger> triggers;
   std::vector<Oid> reaches;
+  // Of a sharded table's `write_code`, what only its cascades to home tables run.
+  std::vector<std::string> at_home;
 
   // Why the row's shard may lack rows that the code needs, as sentences.
   std::string read_stray;

@@ -19,6 +19,7 @@ constexpr std::size_t kMaxSettings = 16;
 struct Node {
   Effects effects;
   bool queued = false;
+  bool at_home = false;  // An errand takes it there, wherever its users run.
   std::vector<Node*> users;
 };
 
@@ -39,6 +40,11 @@ class Graph {
     const auto [found, added] = by_address_.try_emplace(&effects);
     if (added) found->second = &nodes_.emplace_back(Node{effects});
     return *found->second;
+  }
+
+  // A node for code that `user` has an errand run on the home shard.
+  Node& add_errand(Node& user) {
+    return nodes_.emplace_back(Node{.at_home = true, .users = {&user}});
   }
 
   void add_usage(Node& node, const Usage& usage) {
@@ -97,6 +103,8 @@ class Graph {
   static bool absorb(Node& user, const Node& used) {
     const Effects before = user.effects;
     user.effects.add(used.effects);
+    if (used.at_home && !used.effects.outlasts_errand())
+      user.effects.needs_home = before.needs_home;
     return before != user.effects;
   }
 
@@ -201,7 +209,9 @@ void add_relation_code(Graph& graph, const Relation& relation) {
     graph.add_usage(graph.node_of(relation.on_read), scan_sql(code));
   }
   for (const std::string& code : relation.write_code) {
-    graph.add_usage(graph.node_of(relation.on_write), scan_sql(code));
+    Node& on_write = graph.node_of(relation.on_write);
+    const bool at_home = std::ranges::count(relation.code.at_home, code) > 0;
+    graph.add_usage(at_home ? graph.add_errand(on_write) : on_write, scan_sql(code));
   }
   if (!relation.view_sql.empty()) add_view_query(graph, relation);
 }

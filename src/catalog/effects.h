@@ -32,6 +32,8 @@ struct Effects {
   void add(const Effects& other);
   // Records a change of `name`. An empty name counts as unnamed, as do all past the 16th.
   void add_setting(std::string_view name);
+  // False if an errand could run the code on the home shard, with nothing for the router to do.
+  bool outlasts_errand() const { return writes_reference || holds_state || reads_sequence_state; }
   bool operator==(const Effects&) const = default;
 };
 

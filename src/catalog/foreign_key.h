@@ -16,6 +16,7 @@ struct ForeignKey {
   bool crosses_shards = false;
   bool same_key = false;            // Every child is known to have its parent's shard key.
   std::string deferrable_triggers;  // Shoal's own, as SET CONSTRAINTS lists them.
+  std::string tag;                  // What shards call it.
 };
 
 }  // namespace shoal::catalog

@@ -311,7 +311,8 @@ class Loader {
                      .parent = row[3],
                      .crosses_shards = row[5],
                      .same_key = row[6],
-                     .deferrable_triggers = text_of(row[7])};
+                     .deferrable_triggers = text_of(row[7]),
+                     .tag = row[8]};
       Draft& child = drafts_.at(row[0].get<Oid>());
       for (const Json& number : row[2]) key.columns.push_back(child.position_of(number));
       for (const Json& number : row[4])
@@ -337,13 +338,14 @@ class Loader {
 
   struct Reached {
     std::vector<std::string> code;
+    std::vector<std::string> at_home;
     Watch watch;
   };
 
   Reached reached_from(Oid start) {
     Reached reached;
     Watch& watch = reached.watch;
-    boost::unordered_flat_set<std::string_view> known;
+    boost::unordered_flat_set<std::string_view> known, runs_on_shards;
     boost::unordered_flat_set<Oid> visited{start};
     for (std::vector<Oid> pending{start}; !pending.empty();) {
       const Draft* draft = find_draft(pending.back());
@@ -351,6 +353,7 @@ class Loader {
       if (draft == nullptr) continue;
       for (const std::string& sql : draft->relation.write_code) {
         if (known.insert(sql).second) reached.code.push_back(sql);
+        if (draft->relation.distribution != Distribution::home) runs_on_shards.insert(sql);
       }
       const Watch& own = draft->relation.watch;
       watch.inserts |= own.inserts;
@@ -359,6 +362,10 @@ class Loader {
       for (const Oid next : draft->reaches) {
         if (visited.insert(next).second) pending.push_back(next);
       }
+    }
+    if (drafts_.at(start).relation.distribution != Distribution::sharded) return reached;
+    for (const std::string& sql : reached.code) {
+      if (!runs_on_shards.contains(sql)) reached.at_home.push_back(sql);
     }
     return reached;
   }
@@ -376,6 +383,7 @@ class Loader {
     }
     for (auto& [relation, reached] : results) {
       relation->write_code = std::move(reached.code);
+      relation->code.at_home = std::move(reached.at_home);
       relation->watch = std::move(reached.watch);
     }
   }

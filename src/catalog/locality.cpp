@@ -133,7 +133,22 @@ class LocalityJudge {
     if (table.kind != RelationKind::table) return stray;
     effects.uses_sharded = !stray.empty();
     effects.sends_errands |= std::exchange(effects.dynamic_sql, false);
-    return stray;
+    return stray.empty() ? stray : stray + unfollowed_keys(table);
+  }
+
+  // Sentences for the table's tenant-local keys that no proof may use.
+  std::string unfollowed_keys(const Relation& table) const {
+    std::string sentences;
+    for (const Relation* child : relations_) {
+      for (const ForeignKey& key : child->foreign_keys) {
+        if (key.crosses_shards || key.same_key || (child != &table && key.parent != table.oid))
+          continue;
+        sentences += " Foreign key \"" + key.name +
+                     "\" is not valid, is disabled, or has a row whose parent is missing or has "
+                     "another shard key.";
+      }
+    }
+    return sentences;
   }
 
   Catalog& catalog_;

@@ -5,6 +5,7 @@
 #include "executor/actions.h"
 #include "executor/clock.h"
 #include "executor/enlist.h"
+#include "executor/orphans.h"
 #include "executor/supervision.h"
 #include "transaction/errands.h"
 
@@ -109,6 +110,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
   for (int attempt = 1;; ++attempt) {
     const auto planned = portal.statement;  // EXECUTE replaces the portal's.
     if (!portal.alone && !stays_outside_blocks(planned->plan)) context.transaction.open_implicit();
+    expect_orphans(context, portal);
     start_statement_clock(context);
     bool uncarried = false;
     try {
@@ -121,6 +123,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       } else if (planned->plan.destination) {
         planned->has_sent_errands = false;  // ORMs mostly save the key that a row has.
       }
+      note_orphans(context, portal);
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
       if (!suspended && !portal.alone) portal.tag = outcome.tag;

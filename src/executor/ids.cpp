@@ -3,26 +3,29 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "base/text.h"
 #include "executor/enlist.h"
 #include "executor/position.h"
+#include "planner/clock.h"
 #include "planner/id_text.h"
 
 namespace shoal::executor {
 namespace {
 
-// Redirects calls, after whatever else is done to a statement.
-class CallEditor final : public backend::Editor {
+using Rewrite = std::function<std::optional<planner::Piece>(std::string_view)>;
+
+// Rewrites a statement, after whatever else is done to it.
+class LaterEditor final : public backend::Editor {
  public:
-  CallEditor(std::unique_ptr<backend::Editor> first, std::vector<planner::Redirection> calls,
-             std::string encoding)
-      : first_(std::move(first)), calls_(std::move(calls)), encoding_(std::move(encoding)) {}
+  LaterEditor(std::unique_ptr<backend::Editor> first, Rewrite rewrite, std::string encoding)
+      : first_(std::move(first)), rewrite_(std::move(rewrite)), encoding_(std::move(encoding)) {}
 
   std::optional<std::string> edit(std::string_view sql) override {
     auto edited = first_ ? first_->edit(sql) : std::nullopt;
     before_ = edited.value_or(std::string(sql));
-    piece_ = planner::redirect_calls(before_, calls_);
+    piece_ = rewrite_(before_);
     return piece_ ? piece_->sql : edited;
   }
 
@@ -37,16 +40,22 @@ class CallEditor final : public backend::Editor {
 
  private:
   std::unique_ptr<backend::Editor> first_;
-  std::vector<planner::Redirection> calls_;
+  Rewrite rewrite_;
   std::string encoding_, before_;
   std::optional<planner::Piece> piece_;
 };
 
+void edit_later(Context& context, backend::Connection& connection, Rewrite rewrite) {
+  connection.editor = std::make_unique<LaterEditor>(
+      std::move(connection.editor), std::move(rewrite),
+      std::string(context.transaction.profile()->get("client_encoding")));
+}
+
 void redirect(Context& context, backend::Connection& connection,
               std::vector<planner::Redirection> calls) {
-  connection.editor = std::make_unique<CallEditor>(
-      std::move(connection.editor), std::move(calls),
-      std::string(context.transaction.profile()->get("client_encoding")));
+  edit_later(context, connection, [calls = std::move(calls)](std::string_view sql) {
+    return planner::redirect_calls(sql, calls);
+  });
 }
 
 bool asks_from_within_code(std::string_view sql, const catalog::Catalog& catalog) {
@@ -118,8 +127,12 @@ std::string DrawnIds::as_argument() const {
 
 void borrow_ids(Context& context, const transaction::Group& group) {
   for (const transaction::Participant* member : group) {
-    if (member->connection->shard() != kHomeShard)
-      redirect(context, *member->connection, {{"nextval", "shoal.nextval"}});
+    if (member->connection->shard() == kHomeShard) continue;
+    edit_later(context, *member->connection,
+               [scope = context.statements.scope()](std::string_view sql) {
+                 return planner::spell_id_defaults(sql, scope->context());
+               });
+    redirect(context, *member->connection, {{"nextval", "shoal.nextval"}});
   }
 }
 

@@ -12,6 +12,7 @@ constexpr std::size_t kLargestInlineText = 32 * 1024;
 constexpr std::size_t kScopeWeight = 32 << 20;
 constexpr std::size_t kThreadWeight = 64 << 20;
 constexpr std::size_t kMostScopes = 1024;
+constexpr std::size_t kMostDistrusting = 8;
 
 class RefusingRoute final : public planner::Route {
  public:
@@ -151,6 +152,23 @@ std::shared_ptr<Scope> PlanCache::scope_for(const backend::Profile& profile) {
   auto& scope = scopes_[profile.environment];
   if (!scope) scope = std::make_shared<Scope>(cluster_, planning_context(catalog_, profile));
   return scope;
+}
+
+catalog::Snapshot PlanCache::distrusting(const catalog::Snapshot& catalog,
+                                         const std::set<std::string>& tags) {
+  if (std::exchange(trusting_, catalog) != catalog || distrusting_.size() > kMostDistrusting)
+    distrusting_.clear();
+  catalog::Snapshot& known = distrusting_[tags];
+  if (known) return known;
+  auto copy = std::make_shared<catalog::Catalog>(*catalog);
+  for (auto& [schema_name, schema] : copy->schemas) {
+    for (auto& [name, relation] : schema.relations) {
+      for (catalog::ForeignKey& key : relation.foreign_keys)
+        key.same_key &= !tags.contains(key.tag);
+    }
+  }
+  catalog::derive_effects(*copy);
+  return known = std::move(copy);
 }
 
 void PlanCache::trim() {

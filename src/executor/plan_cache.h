@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -85,6 +87,9 @@ class PlanCache {
   explicit PlanCache(backend::Cluster& cluster) : cluster_(cluster) {}
 
   std::shared_ptr<Scope> scope_for(const backend::Profile& profile);
+  // `catalog` without its trust in the tenant-local keys that have these tags.
+  catalog::Snapshot distrusting(const catalog::Snapshot& catalog,
+                                const std::set<std::string>& tags);
   // Call now and then: drops everything if the scopes together have grown too large.
   void trim();
 
@@ -92,6 +97,8 @@ class PlanCache {
   backend::Cluster& cluster_;
   catalog::Snapshot catalog_;
   StringMap<std::shared_ptr<Scope>> scopes_;
+  catalog::Snapshot trusting_;
+  std::map<std::set<std::string>, catalog::Snapshot> distrusting_;  // Made from that.
 };
 
 }  // namespace shoal::executor

@@ -85,7 +85,10 @@ void check_runnable(const planner::Plan& plan, const transaction::Transaction& t
 
 std::shared_ptr<Scope> Statements::scope() {
   auto& participants = transaction_.participants();
-  const auto& catalog = participants.catalog();
+  const auto& broken = transaction_.orphans().keys;
+  const catalog::Snapshot wary =
+      broken.empty() ? nullptr : cache_.distrusting(participants.catalog(), broken);
+  const auto& catalog = wary ? wary : participants.catalog();
   const auto& profile = transaction_.profile();
   const auto& temporary = transaction_.temporary_relations();
   if (scope_profile_ != profile) {

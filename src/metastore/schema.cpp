@@ -83,6 +83,10 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/foreign_key_validation.sql.inc"
     ,
+#include "metastore/sql/foreign_key_probes.sql.inc"
+    ,
+#include "metastore/sql/foreign_key_doubts.sql.inc"
+    ,
 #include "metastore/sql/foreign_key_triggers.sql.inc"
     ,
 #include "metastore/sql/stamps.sql.inc"

@@ -115,14 +115,16 @@ class Analyzer {
   Rowset split_values(const sql::Query& query, const Scope& scope);
   Rowset returning(const sql::Query& query, const Scope& scope, std::vector<Group> groups);
   Target target(const sql::From& from);
+  // Who gives new rows the ids that they lack.
+  enum class Defaults { nobody, router, shard };
   Rowset store(const catalog::Relation& table, const Fields& given, const Rowset& rows,
-               sql::Overriding overriding, bool fills_defaults);
+               sql::Overriding overriding, Defaults defaults);
   // Says whether the shard key may change.
   bool assign(const std::vector<sql::Target>& assignments, const Target& target,
               const Scope& scope);
   void assign_key(const catalog::Relation& table, const sql::Expr& value);
   void forget_key(const Target& target, Source& rows);
-  void use_default(const catalog::Relation& table, const catalog::Column& column);
+  void use_default(const catalog::Relation& table, const catalog::Column& column, bool may_borrow);
 
   Mark mark() const { return {facts_.next_variable(), facts_.next_group()}; }
   Var unknown_variable() { return facts_.add_variable({}); }

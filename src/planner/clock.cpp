@@ -73,6 +73,14 @@ std::optional<sql::Statement> parse_query(const Request& request) {
   }
 }
 
+std::optional<Piece> rewrite_query(ClockRewriter::Job job) {
+  const auto statement = parse_query(job.request);
+  if (!statement) return std::nullopt;
+  ClockRewriter rewriter(job);
+  rewriter.visit(*statement);
+  return rewriter.finish();
+}
+
 // Its query is kept, to be run at other times.
 bool creates_materialized_view(sql::Lexer lexer) {
   Token token = lexer.next();
@@ -323,12 +331,12 @@ bool is_clock_word(std::string_view literal) {
 std::optional<Piece> pin_clock(std::string_view text, const Context& context,
                                const Instants& instants, bool fills_copy) {
   const Request request(text, context);
-  const auto statement = parse_query(request);
-  if (!statement) return std::nullopt;
-  ClockRewriter::Job job{request, instants, fills_copy};
-  ClockRewriter rewriter(job);
-  rewriter.visit(*statement);
-  return rewriter.finish();
+  return rewrite_query({request, instants, fills_copy});
+}
+
+std::optional<Piece> spell_id_defaults(std::string_view text, const Context& context) {
+  const Request request(text, context);
+  return rewrite_query({.request = request, .spells_ids = true});
 }
 
 }  // namespace shoal::planner

@@ -31,6 +31,10 @@ bool is_clock_word(std::string_view literal);
 std::optional<Piece> pin_clock(std::string_view text, const Context& context,
                                const Instants& instants, bool fills_copy = false);
 
+// Likewise spells out the ids that SET or MERGE would leave to a sharded table's defaults, so that
+// a shard other than home can borrow them.
+std::optional<Piece> spell_id_defaults(std::string_view text, const Context& context);
+
 // What the data of such a COPY needs.
 struct CopyDefaults {
   copy::Layout layout;

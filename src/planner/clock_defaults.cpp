@@ -1,4 +1,4 @@
-// The clock in column defaults, which are spelled out in the statements that would use them.
+// Column defaults that read the clock or draw ids, spelled out in the statements that use them.
 
 #include <fmt/core.h>
 
@@ -115,12 +115,15 @@ void ClockRewriter::pin_defaults(const sql::Query& write) {
     throw cannot_pin("view " + quoted(table->name), "Write to the view's table instead.");
   }
   if (write.verb == sql::Verb::remove) return;
+  const bool is_sharded = table->distribution == catalog::Distribution::sharded;
+  numbered_ = job_.spells_ids && is_sharded ? table : nullptr;
   pin_assignments(*table, write.assignments);
   for (const sql::Branch& branch : write.branches) {
     if (branch.verb == sql::Verb::update) pin_assignments(*table, branch.assignments);
   }
-  if (write.verb == sql::Verb::insert) pin_insert(*table, write);
   if (write.verb == sql::Verb::merge) pin_merge(*table, write);
+  numbered_ = nullptr;  // An INSERT has been given its ids.
+  if (write.verb == sql::Verb::insert) pin_insert(*table, write);
 }
 
 void ClockRewriter::pin_assignments(const Relation& table, const std::vector<sql::Target>& list) {
@@ -186,9 +189,16 @@ void ClockRewriter::pin_merge(const Relation& table, const sql::Query& merge) {
     }
     const std::optional<Columns> given = find_columns(table, names);
     if (!given || given->size() != values.size()) continue;
-    for (std::size_t i = 0; i < values.size(); ++i) pin_default(*(*given)[i], values[i].value);
     const Columns added = omitted(table, *given);
-    if (!added.empty()) add_to_rows(text, values.size(), add_columns(text, *given, added));
+    const std::string more = added.empty() ? "" : add_columns(text, *given, added);
+    bool overrides = numbered_ != nullptr && branch.overriding == sql::Overriding::none;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      pin_default(*(*given)[i], values[i].value);
+      // The server must still reject a value of the statement's own.
+      overrides &= (*given)[i]->identity != 'a' || values[i].value.kind == ExprKind::default_value;
+    }
+    if (overrides) add(text.overriding.begin, " OVERRIDING SYSTEM VALUE ");
+    if (!added.empty()) add_to_rows(text, values.size(), more);
   }
 }
 
@@ -217,11 +227,18 @@ ClockRewriter::Columns ClockRewriter::copy_defaults(const sql::Copy& copy) {
 }
 
 bool ClockRewriter::needs_pinning(const Column& column) {
+  if (numbered_ != nullptr && column.uses_sequence) return true;
   const bool known = job_.pinned.contains(&column.default_sql);
   return (known || mentions_clock(column.default_sql)) && pinned(column.default_sql, true);
 }
 
 std::string ClockRewriter::pinned_default(const Column& column) {
+  if (numbered_ != nullptr && column.identity != 0) {
+    return own_text(fmt::format(
+        "shoal.borrow_id(pg_catalog.pg_get_serial_sequence({}, {})::pg_catalog.regclass)",
+        quote_literal(quote_name(numbered_->schema) + "." + quote_name(numbered_->name)),
+        quote_literal(column.name)));
+  }
   return "(" + own_text(pinned(column.default_sql, true).value_or(column.default_sql)) + ")";
 }
 
@@ -240,7 +257,7 @@ ClockRewriter::Columns ClockRewriter::omitted(const Relation& table, const Colum
   Columns columns;
   for (const Column& column : table.columns) {
     if (std::ranges::count(given, &column) > 0 || !needs_pinning(column)) continue;
-    if (table.kind != catalog::RelationKind::view && !has_rights(table)) {
+    if (table.kind != catalog::RelationKind::view && numbered_ == nullptr && !has_rights(table)) {
       throw cannot_pin_default(column, "Grant the role INSERT on that column.");
     }
     columns.push_back(&column);

@@ -18,6 +18,7 @@ class ClockRewriter {
     const Request& request;
     Instants instants;  // With none, it only fills in `use`.
     bool fills_copy = false;
+    bool spells_ids = false;
     ClockUse use;
     std::map<const std::string*, std::optional<std::string>> pinned;  // By the catalog's text.
     int depth = 0;
@@ -78,6 +79,7 @@ class ClockRewriter {
   std::string_view text_;
   Names names_;
   bool is_catalog_text_ = false;
+  const catalog::Relation* numbered_ = nullptr;     // The table whose ids are being spelled out.
   std::vector<const sql::Cte*> ctes_;               // Those in scope.
   std::vector<const sql::Expr*> schema_qualified_;  // Columns written as schema.table.column.
   std::vector<const catalog::Relation*> views_;     // Replaced by their queries.

@@ -33,13 +33,21 @@ bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
   });
 }
 
-// Defaults are judged where a statement uses them, so they are left out here.
-bool writing_needs_home(const catalog::Relation& table, const catalog::Catalog& catalog) {
-  return std::ranges::any_of(table.write_code, [&](const std::string& code) {
-    const bool is_default = std::ranges::find(table.columns, code, &catalog::Column::default_sql) !=
-                            table.columns.end();
-    return !is_default && catalog::effects_of_code(code, catalog).needs_home;
-  });
+// Leaves out of `all` what a write need not be on the home shard for. Defaults are judged where a
+// statement uses them, and an errand takes a cascade to a home table there.
+void narrow_need_of_home(Effects& all, const catalog::Relation& table, unsigned events,
+                         const catalog::Catalog& catalog) {
+  all.needs_home = all.writes_reference = false;
+  for (const std::string& sql : table.write_code) {
+    const Effects code = catalog::effects_of_code(sql, catalog);
+    if (std::ranges::count(table.code.at_home, sql) > 0 &&
+        (events == catalog::kInsert || !code.outlasts_errand())) {
+      continue;
+    }
+    all.needs_home |= code.needs_home &&
+                      std::ranges::count(table.columns, sql, &catalog::Column::default_sql) == 0;
+    all.writes_reference |= code.writes_reference;
+  }
 }
 
 const sql::Expr& without_casts(const sql::Expr& expr) {
@@ -227,7 +235,7 @@ void Footprint::add_write(const Resolved& table, const Names& names, unsigned ev
   }
   Effects code = table.relation->on_write;
   if (table.is(Distribution::sharded) && code.needs_home) {
-    code.needs_home = writing_needs_home(*table.relation, names.catalog());
+    narrow_need_of_home(code, *table.relation, events, names.catalog());
   }
   code.fires_once = (table.relation->code.fires_once & events) != 0;
   add_table_code(*table.relation, code, table.relation->code.write_stray);

@@ -139,8 +139,8 @@ std::vector<Transaction::Savepoint>::iterator Transaction::find_savepoint(const 
 
 Task<> Transaction::savepoint(const std::string& name) {
   co_await participants_.run_everywhere("SAVEPOINT " + quote_name(name));
-  savepoints_.push_back(
-      {name, participants_.journal.size(), settings_.state(), ++moment_, notifiers(participants_)});
+  savepoints_.push_back({name, participants_.journal.size(), settings_.state(), ++moment_,
+                         notifiers(participants_), orphans_});
 }
 
 Task<> Transaction::release_savepoint(const std::string& name) {
@@ -159,6 +159,8 @@ Task<> Transaction::rollback_to(const std::string& name) {
   participants_.journal.resize(found->journal_size);
   settings_.restore(found->settings);
   restore_notifiers(participants_, found->notifiers);
+  orphans_.hear(participants_);  // Drops a failed statement's news.
+  orphans_ = found->orphans;
   savepoints_.erase(found + 1, savepoints_.end());
   catalog_change_.rolled_back_to_savepoint();
   failed_ = false;
@@ -171,6 +173,9 @@ Task<> Transaction::rollback_to(const std::string& name) {
 
 Task<> Transaction::commit_work() {
   co_await finish_deferred_errands(participants_, notices);
+  if (orphans_.misled_code) throw misled_by_orphan();
+  orphans_.hear(participants_);
+  if (orphans_.are_unchecked) co_await catalog_change_.before_statement(participants_.catalog());
   if (catalog_change_.pending()) co_await catalog_change_.before_commit();
   if (block_ == Block::none) co_return;
   choose_decider(participants_, !temporary_relations_.empty());
@@ -255,6 +260,7 @@ void Transaction::end(bool chain) {
   first_moment_ = ++moment_;
   catalog_change_.forget();
   savepoints_.clear();
+  orphans_ = {};
   failed_ = has_cut_ = false;
   block_ = chain ? Block::opened : Block::none;
   if (chain) {

@@ -7,6 +7,7 @@
 #include "transaction/catalog_change.h"
 #include "transaction/deadlock_watch.h"
 #include "transaction/listening.h"
+#include "transaction/orphans.h"
 #include "transaction/participants.h"
 #include "transaction/session_settings.h"
 
@@ -29,6 +30,7 @@ class Transaction {
   Participants& participants() { return participants_; }
   SessionSettings& settings() { return settings_; }
   CatalogChange& catalog_change() { return catalog_change_; }
+  Orphans& orphans() { return orphans_; }
   DeadlockWatch& deadlocks() { return deadlocks_; }
   const backend::ProfilePtr& profile() const { return settings_.state().current; }
 
@@ -89,6 +91,7 @@ class Transaction {
     SessionSettings::State settings;
     std::uint64_t moment;
     ShardSet notifiers;
+    Orphans orphans;
   };
 
   std::vector<Savepoint>::iterator find_savepoint(const std::string& name);
@@ -106,6 +109,7 @@ class Transaction {
   CatalogChange catalog_change_;
   DeadlockWatch deadlocks_{participants_, borrower_};
   Listening listening_{account_, borrower_, participants_};
+  Orphans orphans_;
   Block block_ = Block::none;
   bool failed_ = false, lost_state_ = false, has_cut_ = false;
   std::string modes_;

@@ -176,28 +176,61 @@ def test_a_scope_is_checked_against_the_rows(db):
         db.execute(scope, ["of_order", None])
 
 
-def test_only_a_valid_tenant_local_key_narrows_a_join(cluster, db):
-    db.execute(TENANT_TABLES.format(""))
+def joins_on_one_shard(db):
     join = "SELECT * FROM orders o JOIN lines l ON l.order_id = o.id WHERE o.tenant = 1"
-
-    def runs_on_one_shard():
-        db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")  # Which refuses a second shard.
-        try:
+    try:
+        with db.transaction(force_rollback=True):
+            db.execute("SET LOCAL shoal.cross_shard = error")
             db.execute(join)
-        except errors.FeatureNotSupported:
-            return False
-        finally:
-            db.execute("ROLLBACK")
-        return True
+    except errors.FeatureNotSupported:
+        return False
+    return True
 
-    assert runs_on_one_shard()
-    db.execute("ALTER TABLE lines DISABLE TRIGGER ALL")
-    assert not runs_on_one_shard()
+
+def test_a_transaction_joins_on_the_shards_until_it_breaks_the_key(db):
+    db.execute("CREATE ROLE app; GRANT CREATE ON SCHEMA public TO app")
+    db.execute(TENANT_TABLES.format("INITIALLY DEFERRED"))
+    db.execute("ALTER TABLE orders OWNER TO app; ALTER TABLE lines OWNER TO app; SET ROLE app")
+    with db.transaction():
+        db.execute("INSERT INTO orders VALUES (2, 42); INSERT INTO lines VALUES (42, 2), (1, 1)")
+        db.execute("DELETE FROM lines WHERE tenant = 42; DELETE FROM orders WHERE id = 2")
+        assert joins_on_one_shard(db)
+        with db.transaction(force_rollback=True):
+            db.execute("DELETE FROM orders")
+            assert not joins_on_one_shard(db)
+        assert joins_on_one_shard(db)
+        db.execute("INSERT INTO lines VALUES (1, 3); INSERT INTO orders VALUES (3, 1)")
+        assert not joins_on_one_shard(db)
+    assert joins_on_one_shard(db)
+
+
+@pytest.mark.parametrize(
+    "write",
+    ["INSERT INTO lines VALUES (42, 1)", "UPDATE orders SET tenant = 42", "DELETE FROM orders"],
+)
+def test_every_router_hears_of_a_replicas_orphan(cluster, db, write):
+    db.execute(TENANT_TABLES.format("ON DELETE CASCADE"))
+    other = cluster.start_router().connect()
+    db.execute("SET session_replication_role = replica")
+    db.execute("INSERT INTO lines VALUES (1, 1), (0, 2); INSERT INTO orders VALUES (2, 0)")
+    assert joins_on_one_shard(other)
+    db.execute(write)
+    db.execute("CREATE TABLE unrelated ()")
+    assert not joins_on_one_shard(other)
+    db.execute("DELETE FROM lines; SELECT shoal.scope_foreign_key('lines', 'of_order', 'tenant')")
+    assert joins_on_one_shard(other)
+
+
+def test_only_a_valid_tenant_local_key_narrows_a_join(db):
+    db.execute(TENANT_TABLES.format(""))
+    assert joins_on_one_shard(db)
+    db.execute("ALTER TABLE lines DISABLE TRIGGER ALL; INSERT INTO lines VALUES (1, 1)")
+    assert not joins_on_one_shard(db)
     db.execute("ALTER TABLE lines ENABLE TRIGGER ALL")
-    assert runs_on_one_shard()
+    assert joins_on_one_shard(db)
     db.execute("""ALTER TABLE lines DROP CONSTRAINT of_order,
                   ADD CONSTRAINT of_order FOREIGN KEY (order_id) REFERENCES orders NOT VALID""")
-    assert not runs_on_one_shard()
+    assert not joins_on_one_shard(db)
 
 
 def test_a_cascade_runs_as_the_childs_owner(cluster, db):

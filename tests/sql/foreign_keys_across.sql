@@ -237,3 +237,24 @@ UPDATE shelves SET id = 3 WHERE id = 1;
 UPDATE shelves SET id = 4 WHERE id = 3;
 COMMIT;
 TABLE boxes;
+
+-- A cascade runs a home table's trigger on the home shard, where its other tables are.
+CREATE TABLE posters (id int PRIMARY KEY, k int);
+CREATE TABLE walls (poster int REFERENCES posters ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE wall_log (id serial, event text, poster int);
+CREATE FUNCTION log_wall() RETURNS trigger LANGUAGE plpgsql
+AS 'BEGIN INSERT INTO wall_log (event, poster) VALUES (TG_OP, OLD.poster); RETURN NULL; END';
+CREATE TRIGGER logs AFTER UPDATE OR DELETE ON walls FOR EACH ROW EXECUTE FUNCTION log_wall();
+-- @cluster
+SELECT shoal.distribute('posters', 'k');
+INSERT INTO posters VALUES (1, 0), (2, 1), (3, 42), (4, -1);
+INSERT INTO walls VALUES (1), (2), (3);
+UPDATE posters SET id = 5 WHERE k = 1;
+DELETE FROM posters WHERE id <> 5;
+SELECT event, poster FROM wall_log;
+-- The router would not know to copy this change.
+-- @cluster
+SELECT shoal.replicate('wall_log');
+INSERT INTO posters VALUES (6, 42);
+-- @refused
+DELETE FROM posters;

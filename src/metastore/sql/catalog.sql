@@ -106,7 +106,8 @@ BEGIN
         WHERE pronamespace = 'shoal'::regnamespace AND starts_with(proname, 'watch_')),
       'foreign_keys', (
         SELECT json_agg(json_build_array(child, conname, conkey, parent, confkey, crosses_shards,
-                                         same_key, deferrable_triggers)) FROM shoal.key_listing),
+                                         same_key, deferrable_triggers, tag))
+        FROM shoal.key_listing),
       'global_indexes', (SELECT json_agg(json_build_array(relation::oid::int8, id, kind, column_number))
                          FROM shoal.global_index),
       'code', (

@@ -268,7 +268,7 @@ BEGIN
   RETURN items[1];
 END $$;
 
--- The triggers' arguments are a subject, and a query that makes an item of NEW and OLD.
+-- The arguments are a subject, and a query that makes an item of NEW and OLD.
 CREATE FUNCTION shoal.watch_key() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET TimeZone = 'UTC' SET bytea_output = hex AS $$
@@ -281,30 +281,27 @@ BEGIN
   RETURN NULL;
 END $$;
 
-CREATE FUNCTION shoal.require_same_key() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- For a row that its probe has not cleared. Until the key is due, routers are only told.
+CREATE FUNCTION shoal.require_same_key(topic text, item_query text, after record, before record,
+                                       is_due boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  subject shoal.key_check := TG_ARGV[0]::shoal.key_check;
+  subject shoal.key_check := topic::shoal.key_check;
   key shoal.kept_key := shoal.key_of(subject);
-  passing text := CASE subject.cause WHEN 'child' THEN (key.queries).passing_child
-                                     WHEN 'delete' THEN (key.queries).passing_deletion END;
   items text[];
   item text;
 BEGIN
-  EXECUTE TG_ARGV[1] INTO item USING NEW, OLD;
-  IF passing IS NOT NULL THEN
-    items := shoal.as_owner(key.parent, passing, item::text[], 'pg_catalog, pg_temp');
-  END IF;
-  IF items IS NOT NULL THEN
-    RETURN NULL;
-  END IF;
+  EXECUTE item_query INTO item USING after, before;
   items := CASE subject.cause WHEN 'child' THEN ARRAY[item]
            ELSE shoal.as_owner(key.child, (key.queries).finding_children, ARRAY[item]) END;
+  IF NOT is_due THEN
+    PERFORM shoal.announce_orphan(key, subject.cause = 'child', items);
+    RETURN;
+  END IF;
   item := shoal.find_stranger(key, items, 'FOR KEY SHARE OF t');
   IF item IS NOT NULL THEN
     PERFORM shoal.violate_key(subject, item, true);
   END IF;
-  RETURN NULL;
 END $$;
 
 -- The hint for another shard's complaint of a missing parent, if that parent is here. Only the

@@ -26,8 +26,7 @@ CREATE TYPE shoal.column_pair AS (
   child_type text,
   parent_type text,
   parent_to_child text,  -- Formats of comparisons.
-  child_to_child text,
-  parent_to_parent text
+  child_to_child text
 );
 
 CREATE FUNCTION shoal.column_pairs(key shoal.foreign_key) RETURNS shoal.column_pair[]
@@ -37,8 +36,7 @@ BEGIN
     SELECT ROW(n, c.attname, p.attname,
                shoal.qualified_type(child.type), shoal.qualified_type(parent.type),
                shoal.comparison_format(k.conpfeqop[n], parent.type, child.type, deciding.rules),
-               shoal.comparison_format(k.conffeqop[n], child.type, child.type, deciding.rules),
-               shoal.comparison_format(k.conppeqop[n], parent.type, parent.type, deciding.rules)
+               shoal.comparison_format(k.conffeqop[n], child.type, child.type, deciding.rules)
            )::shoal.column_pair
     FROM pg_constraint k CROSS JOIN generate_subscripts(k.conkey, 1) AS n
     JOIN pg_attribute c ON c.attrelid = k.conrelid AND c.attnum = k.conkey[n]
@@ -51,12 +49,15 @@ BEGIN
     WHERE k.oid = key.oid ORDER BY n
   ) || ARRAY(
     SELECT ROW(cardinality(key.child_columns) + 1, c.key_name, p.key_name, type, type,
-               equal, equal, equal)::shoal.column_pair
+               equal, equal)::shoal.column_pair
     FROM shoal.sharded_table c, shoal.sharded_table p,
     LATERAL (VALUES ('pg_catalog.' || replace(c.family, 'integer', 'int8'),
                      '%s IS NOT DISTINCT FROM %s')) AS shard_key (type, equal)
     WHERE key.scope = 'tenant' AND c.relation = key.child AND p.relation = key.parent);
 END $$;
+
+CREATE FUNCTION shoal.column_list(source text, columns name[]) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT string_agg(format('%s.%I', source, name), ', ') FROM unnest(columns) AS name);
 
 -- An item's values, each through its type's output function: a cast could be a user's code.
 CREATE FUNCTION shoal.item_values(source text, columns name[]) RETURNS text LANGUAGE sql STABLE
@@ -86,9 +87,9 @@ CREATE TYPE shoal.key_queries AS (
   finding_children text,
   on_delete text,
   on_update text,
-  -- These take one item's values, and give NULL unless a tenant-local key is plainly kept.
-  passing_child text,
-  passing_deletion text
+  -- The bodies of a tenant-local key's probes, which take a row and whether to lock.
+  child_probe text,
+  parent_probe text
 );
 
 CREATE FUNCTION shoal.queries_of(key shoal.foreign_key) RETURNS shoal.key_queries
@@ -104,6 +105,10 @@ DECLARE
     'FOR KEY SHARE OF t) AS locked)';
   acting constant text := '%s, done AS (%s WHERE %s) SELECT NULL::pg_catalog.text[]';
   setting constant text := 'UPDATE %s t SET %s FROM given';
+  -- By way of text, the values have their tables' types and no collation of their own.
+  probing constant text :=
+    '#variable_conflict use_variable
+     DECLARE item text[] COLLATE "default" := ARRAY[%s]; BEGIN %s END';
   queries shoal.key_queries;
 BEGIN
   SELECT shoal.given_items(array_agg(child_type)) AS given_children,
@@ -115,10 +120,12 @@ BEGIN
          min('AND ' || is_parent) FILTER (WHERE place > width) AS same_key,
          string_agg(format(parent_to_child, value, held), ' AND ') AS is_child,
          string_agg(format(child_to_child, value, held), ' AND ') AS is_user,
-         string_agg(format(parent_to_child, own, format('$1[%s]::%s', place, child_type)), ' AND ')
-           AS is_sole_parent,
-         string_agg(format(CASE WHEN place > width THEN 'NOT ' ELSE '' END || parent_to_parent, own,
-                           format('$1[%s]::%s', place, parent_type)), ' AND ') AS is_usurper,
+         shoal.item_values('$1', array_agg(p.child)) AS probed_child,
+         shoal.item_values('$1', array_agg(p.parent)) AS probed_parent,
+         string_agg(format(parent_to_child, own, format('item[%s]::%s', place, child_type)), ' AND ')
+           AS is_probed_parent,
+         string_agg(format(parent_to_child, format('item[%s]::%s', place, parent_type), held), ' AND ')
+           AS is_probed_child,
          string_agg(value, ', ') FILTER (WHERE place <= width) AS shown,
          string_agg(format('%I = %s', p.child, blank.on_delete), ', ')
            FILTER (WHERE coalesce(key.child_columns[place] = ANY (declared.confdelsetcols), true))
@@ -146,11 +153,11 @@ BEGIN
     format('%s SELECT ARRAY[concat_ws('', '', %s)] FROM given', part.given_children, part.shown);
   IF key.scope = 'tenant' THEN
     queries.same_key := part.same_key;
-    queries.passing_child :=
-      format('SELECT $1 FROM %s t WHERE %s FOR KEY SHARE', parent, part.is_sole_parent);
-    -- PostgreSQL has found no children, or else a new parent for them.
-    queries.passing_deletion :=
-      format('SELECT $1 WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)', parent, part.is_usurper);
+    queries.child_probe := format(probing, part.probed_child, format(
+      'IF $2 THEN PERFORM %1$s FOR KEY SHARE; ELSE PERFORM %1$s; END IF; RETURN FOUND;',
+      format('FROM %s t WHERE %s', parent, part.is_probed_parent)));
+    queries.parent_probe := format(probing, part.probed_parent, format(
+      'RETURN NOT EXISTS (SELECT FROM %s t WHERE %s);', child, part.is_probed_child));
     RETURN queries;
   END IF;
   IF declared.confdeltype IN ('c', 'n', 'd') THEN

@@ -65,22 +65,26 @@ CREATE TYPE shoal.key_trigger AS (
 );
 
 CREATE FUNCTION shoal.key_trigger(relation regclass, event text, timing text, condition text,
-                                  call text, rank bigint DEFAULT NULL) RETURNS shoal.key_trigger
+                                  call text, rank bigint DEFAULT NULL, mode "char" DEFAULT 'O')
+RETURNS shoal.key_trigger
 LANGUAGE sql STABLE
 RETURN (SELECT ROW(relation,
                    format('shoal_key_%s_%s', to_char(least(rank, 9999), 'FM0000'),
                           left(encode(sha256(textsend(definition)), 'hex'), 16)),
-                   definition, timing IS NOT NULL,
-                   CASE event WHEN 'AFTER insert' THEN 'A' ELSE 'O' END)::shoal.key_trigger
+                   definition, timing IS NOT NULL, mode)::shoal.key_trigger
         FROM format('%s ON %s %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION shoal.%s',
                     event, relation, timing, condition, call) AS definition);
-
-CREATE FUNCTION shoal.column_list(source text, columns name[]) RETURNS text LANGUAGE sql STABLE
-RETURN (SELECT string_agg(format('%s.%I', source, name), ', ') FROM unnest(columns) AS name);
 
 CREATE FUNCTION shoal.change_condition(columns name[]) RETURNS text LANGUAGE sql STABLE
 RETURN format('record_image_ne(ROW(%s), ROW(%s))',
               shoal.column_list('old', columns), shoal.column_list('new', columns));
+
+CREATE FUNCTION shoal.probing_call(subject shoal.key_check, item text, is_due boolean) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('probe_row(%L, %L, %L, %L)', subject, item,
+              format('SELECT shoal_owners.%I(%s, %L)',
+                     shoal.probe_name((subject).child, (subject).name, (subject).cause = 'child'),
+                     CASE (subject).cause WHEN 'child' THEN '$1' ELSE '$2' END, is_due), is_due);
 
 CREATE FUNCTION shoal.triggers_of(key shoal.foreign_key) RETURNS SETOF shoal.key_trigger
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
@@ -94,7 +98,8 @@ DECLARE
   leads boolean;
   subject shoal.key_check;
   item text;
-  condition text;
+  concerns_key text;
+  needs_check boolean;
 BEGIN
   FOR native IN SELECT n.*, (declared).* FROM shoal.native_triggers(key.oid) n WHERE is_leaf LOOP
     columns := shoal.column_names(native.relation,
@@ -107,7 +112,7 @@ BEGIN
     -- A deferrable trigger's name must not depend on OIDs, whose order may differ between shards.
     leads := NOT (is_tenant OR native.of_child) AND native.timing IS NULL
              AND shoal.precedes_cascades(native.declared, native.event);
-    CONTINUE WHEN is_tenant AND native.event = 'delete' AND action NOT IN ('a', 'd');
+    needs_check := NOT (is_tenant AND native.event = 'delete' AND action NOT IN ('a', 'd'));
 
     subject := ROW(key.child, key.name, CASE WHEN native.of_child THEN 'child' ELSE native.event END,
                    CASE WHEN is_tenant AND action IS NOT NULL THEN 'a' ELSE action END,
@@ -115,25 +120,37 @@ BEGIN
     item := format('SELECT ARRAY[%s]::text', concat_ws(', ',
       shoal.item_values(CASE WHEN native.of_child THEN '($1)' ELSE '($2)' END, covered),
       CASE WHEN acts AND native.event = 'update' THEN shoal.item_values('($1)', covered) END));
-    condition := concat_ws(' AND ',
+    concerns_key := concat_ws(' AND ',
       format(CASE WHEN native.of_child AND native.confmatchtype = 'f' AND NOT is_tenant
                   THEN 'num_nonnulls(%s) > 0' ELSE 'num_nulls(%s) = 0' END,
              shoal.column_list(CASE WHEN native.of_child THEN 'new' ELSE 'old' END, columns)),
-      CASE native.event
-        WHEN 'update' THEN shoal.change_condition(covered)
-        -- A row that moves between shards is inserted as a replica's.
-        WHEN 'insert' THEN $sql$(current_setting('session_replication_role') <> 'replica'
-                                 OR current_setting('shoal.moving', true) = 'on')$sql$ END,
-      CASE WHEN native.timing IS NOT NULL AND NOT is_tenant THEN 'shoal.announce_deferral()' END);
+      CASE native.event WHEN 'update' THEN shoal.change_condition(covered) END);
+
+    -- Sees the orphans that outlast their statement. A row that leaves the shard was updated.
+    IF is_tenant THEN
+      RETURN NEXT shoal.key_trigger(native.relation, 'AFTER ' || native.event, NULL,
+        concat_ws(' AND ', concerns_key, CASE native.event WHEN 'delete' THEN
+          $sql$current_setting('shoal.moving', true) IS DISTINCT FROM 'on'$sql$ END),
+        shoal.probing_call(subject, item, false),
+        mode => CASE WHEN needs_check AND native.condeferrable THEN 'A' ELSE 'R' END::"char");
+    END IF;
+    CONTINUE WHEN NOT needs_check;
+
     RETURN NEXT shoal.key_trigger(native.relation, 'AFTER ' || native.event,
       -- With CASCADE and the like, a parent's new shard key is still checked as NO ACTION.
       CASE WHEN NOT is_tenant THEN native.timing
            WHEN native.condeferred THEN 'DEFERRABLE INITIALLY DEFERRED'
            WHEN native.condeferrable THEN 'DEFERRABLE' END,
-      condition,
-      format('%s(%L, %L)', CASE WHEN is_tenant THEN 'require_same_key' ELSE 'watch_key' END,
-             subject, item),
-      CASE WHEN acts THEN shoal.count_dependents(key.child) WHEN leads THEN 0 END);
+      concat_ws(' AND ', concerns_key,
+        -- A row that moves between shards is inserted as a replica's.
+        CASE native.event WHEN 'insert' THEN
+          $sql$(current_setting('session_replication_role') <> 'replica'
+                OR current_setting('shoal.moving', true) = 'on')$sql$ END,
+        CASE WHEN native.timing IS NOT NULL AND NOT is_tenant THEN 'shoal.announce_deferral()' END),
+      CASE WHEN is_tenant THEN shoal.probing_call(subject, item, true)
+           ELSE format('watch_key(%L, %L)', subject, item) END,
+      CASE WHEN acts THEN shoal.count_dependents(key.child) WHEN leads THEN 0 END,
+      CASE native.event WHEN 'insert' THEN 'A' ELSE 'O' END::"char");
 
     CONTINUE WHEN native.of_child OR native.event <> 'update';
     IF is_tenant THEN
@@ -155,7 +172,7 @@ CREATE TABLE shoal.kept_trigger (
 
 CREATE VIEW shoal.present_key_trigger AS
 SELECT tgrelid::regclass AS relation, tgname::text AS name, tgenabled, tgdeferrable FROM pg_trigger
-WHERE tgfoid IN ('shoal.watch_key'::regproc, 'shoal.require_same_key'::regproc,
+WHERE tgfoid IN ('shoal.watch_key'::regproc, 'shoal.probe_row'::regproc,
                  'shoal.lock_parent'::regproc, 'shoal.refuse_new_key'::regproc);
 
 CREATE FUNCTION shoal.install_key_triggers() RETURNS void LANGUAGE plpgsql AS $$
@@ -184,7 +201,8 @@ BEGIN
     END IF;
     IF coalesce(t.tgenabled, 'O') <> t.mode AND (t.tgenabled = 'D' AND t.is_paused) IS NOT TRUE THEN
       EXECUTE format('ALTER TABLE ONLY %s ENABLE %s TRIGGER %I',
-                     t.relation, CASE t.mode WHEN 'A' THEN 'ALWAYS' END, t.name);
+                     t.relation, CASE t.mode WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END,
+                     t.name);
     END IF;
   END LOOP;
 END $$;
@@ -266,6 +284,7 @@ BEGIN
   PERFORM shoal.keep_key(key, current)
   FROM unnest(keys) AS key CROSS JOIN shoal.stamp_of(key) AS current
   WHERE (key.oid, current) NOT IN (SELECT oid, stamp FROM shoal.kept_key);
+  PERFORM shoal.reconcile_probes();
   PERFORM shoal.install_key_triggers();
 END $$;
 
@@ -273,8 +292,9 @@ END $$;
 CREATE VIEW shoal.key_listing AS
 SELECT c.conrelid::int8 AS child, c.conname, c.conkey, c.confrelid::int8 AS parent, c.confkey,
        k.scope = 'cluster' AS crosses_shards,
-       k.scope = 'tenant' AND k.valid_children <> '{}' AND NOT EXISTS (
-         SELECT FROM pg_trigger WHERE tgenabled = 'D' AND tgconstraint = ANY (tree)) AS same_key,
+       k.scope = 'tenant' AND k.valid_children <> '{}' AND NOT shoal.is_switched_off(k.oid)
+         AND k.oid NOT IN (SELECT key FROM shoal.doubted_key) AS same_key,
+       shoal.tag_of(k.child, k.name) AS tag,
        (SELECT string_agg(format('%s.%I', relnamespace::regnamespace, name), ', ')
         FROM shoal.kept_trigger JOIN pg_class r ON r.oid = relation
         WHERE key = k.oid AND is_deferrable AND (c.oid = k.oid OR relation = c.conrelid))

@@ -62,6 +62,13 @@ BEGIN
   END LOOP;
 END $$;
 
+-- The distinct items of the children in one table.
+CREATE FUNCTION shoal.items_in(key shoal.foreign_key, leaf regclass) RETURNS text[] LANGUAGE sql
+RETURN shoal.as_owner(leaf, format(
+  'SELECT ARRAY(SELECT DISTINCT ARRAY[%s]::text FROM ONLY %s t WHERE num_nulls(%s) = 0)',
+  shoal.item_values('t', ARRAY(SELECT child FROM unnest(shoal.column_pairs(key)))), leaf,
+  shoal.column_list('t', shoal.column_names((key).child, (key).child_columns))), NULL);
+
 CREATE FUNCTION shoal.validate_key(key shoal.foreign_key, leaf regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -84,10 +91,7 @@ BEGIN
        'LIMIT 1', leaf, own), NULL) IS NOT NULL THEN
     PERFORM shoal.violate_key(subject, NULL);
   END IF;
-  items := shoal.as_owner(leaf, format(
-    'SELECT ARRAY(SELECT DISTINCT ARRAY[%s]::text FROM ONLY %s t WHERE num_nulls(%s) = 0)',
-    shoal.item_values('t', ARRAY(SELECT child FROM unnest(shoal.column_pairs(key)))), leaf, own),
-    NULL);
+  items := shoal.items_in(key, leaf);
   IF key.scope = 'tenant' THEN
     items := array_remove(ARRAY[shoal.find_stranger(shoal.key_of(subject), items, NULL)], NULL);
   END IF;

@@ -1,7 +1,8 @@
 -- Runs SQL as a table's owner. Its constraints, indexes and triggers are the owner's code, which
 -- must not run as a superuser.
 
--- Holds a SECURITY DEFINER function for each owner. Nobody has USAGE, so no owner can alter theirs.
+-- Holds a SECURITY DEFINER function for each owner, and foreign keys' probes. Nobody has USAGE, so
+-- no owner can alter theirs.
 CREATE SCHEMA shoal_owners;
 
 CREATE FUNCTION shoal.run_on_path(statement text, items text[], path text) RETURNS text[]
@@ -87,10 +88,11 @@ BEGIN
           FROM served JOIN pg_class c ON c.oid = relation JOIN pg_roles r ON r.oid = c.relowner
           WHERE NOT r.rolsuper AND shoal.is_superuser()) AS wanted
     FULL JOIN (SELECT proname AS name, proowner AS owner FROM pg_proc
-               WHERE pronamespace = 'shoal_owners'::regnamespace) AS present USING (name)
+               WHERE pronamespace = 'shoal_owners'::regnamespace AND pronargs = 3)
+              AS present USING (name)
     WHERE wanted.owner IS DISTINCT FROM present.owner
   LOOP
-    EXECUTE format('DROP FUNCTION IF EXISTS shoal_owners.%I', f.name);
+    EXECUTE format('DROP FUNCTION IF EXISTS shoal_owners.%I(text, text[], text)', f.name);
     CONTINUE WHEN NOT f.is_wanted;
     EXECUTE format('CREATE FUNCTION shoal_owners.%1$I(text, text[], text) RETURNS text[] '
                    'LANGUAGE sql SECURITY DEFINER RETURN shoal.run_on_path($1, $2, $3);'

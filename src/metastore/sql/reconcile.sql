@@ -250,5 +250,8 @@ BEGIN
     PERFORM shoal.reconcile_relations(changed, placements_changed);
     PERFORM shoal.settle(version);
   END IF;
+  IF EXISTS (SELECT FROM shoal.kept_key WHERE scope = 'tenant') THEN
+    PERFORM shoal.reconcile_doubts();
+  END IF;
   PERFORM set_config('shoal.broadcast', broadcast, true);
 END $$;
