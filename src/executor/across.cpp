@@ -44,6 +44,9 @@ Task<transaction::Participant*> bind_finish(Context& context, Portal& portal, bo
 }
 
 Task<Outcome> start(Context& context, Portal& portal, bool suspends) {
+  // The finishing query's functions would read the home shard later than its rows were gathered.
+  if (portal.plan().may_read_home_in_code && !portal.plan().effects.writes && portal.alone)
+    context.transaction.open_repeatable();
   if (suspends) context.transaction.open_implicit();
   co_await describe_portal(context, portal);
   admit_fan_out(context);

@@ -95,6 +95,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   for (const ShardId shard : shards) {
     Participant& member = *co_await context.participants().join(shard, uses_sequences);
     if (effects.writes) member.may_have_written();
+    member.wrote_home_table |= plan.writes_home_table && shard == kHomeShard;
     if (effects.notifies) transaction::expect_notify(context.participants(), member);
     member.connection->defers_errands |=
         effects.sends_errands && portal.catalog().has_deferrable_triggers;
@@ -143,6 +144,8 @@ Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
   if (needs_shared_clock(context, use, group)) co_await share_clock(context, portal, use, group);
   effects.writes |= rest != sql;
   co_await context.drawn_ids.before_statement(context, portal, *home, effects, sql);
+  if (portal.plan().may_introspect)
+    co_await prepare_introspection(context, portal, *home->connection);
   co_return home;
 }
 

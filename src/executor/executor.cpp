@@ -6,6 +6,7 @@
 #include "executor/clock.h"
 #include "executor/enlist.h"
 #include "executor/orphans.h"
+#include "executor/second_try.h"
 #include "executor/supervision.h"
 #include "transaction/errands.h"
 
@@ -15,6 +16,7 @@ namespace {
 using oid::kFirstUserOid;
 constexpr Oid kSetConfig = 2078;
 constexpr int kMostAttempts = 3;
+constexpr int kMostTries = 8;
 
 Task<Outcome> run(Context&, Portal&, const planner::Empty&) {
   co_return Outcome{.end = Outcome::End::empty};
@@ -40,6 +42,12 @@ void learn_from(const Error& error, Context& context, Planned& planned) {
     throw unsupported("cannot recall a sequence value from an earlier transaction",
                       "Use RETURNING, or call currval in the transaction that drew the value.");
   }
+}
+
+Error cannot_commit_in_code() {
+  return unsupported("cannot end a transaction in code whose writes may concern other shards",
+                     "Commit from the application, and call the code once for each batch.")
+      .detail("It writes a reference table, or one with a global index or a key across shards.");
 }
 
 // A shard's complaint about a stale plan has failed the transaction there. The router's own comes
@@ -112,7 +120,12 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     if (!portal.alone && !stays_outside_blocks(planned->plan)) context.transaction.open_implicit();
     expect_orphans(context, portal);
     start_statement_clock(context);
-    bool uncarried = false;
+    bool uncarried = false, is_deadlocked = false;
+    std::optional<SecondTry> second_try;
+    if (planned->plan.is_write && planned->sends_errands() && was_untouched && portal.alone &&
+        portal.max_rows == 0 && attempt < kMostTries) {
+      second_try.emplace(context, portal);
+    }
     try {
       if (planned->plan.takes_snapshot && context.transaction.needs_cut())
         co_await context.transaction.take_cut();
@@ -124,18 +137,29 @@ Task<Outcome> execute(Context& context, Portal& portal) {
         planned->has_sent_errands = false;  // ORMs mostly save the key that a row has.
       }
       note_orphans(context, portal);
+      if (second_try) second_try->release_rows();
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
       if (!suspended && !portal.alone) portal.tag = outcome.tag;
       co_return outcome;
     } catch (const Error& error) {
       learn_from(error, context, *planned);
-      if (error.sqlstate() == transaction::kUncarriedErrands) {
+      if (error.sqlstate() == "2D000" && was_untouched && portal.alone && !planned->plan.is_write &&
+          context.transaction.block() == transaction::Transaction::Block::implicit) {
+        throw cannot_commit_in_code();
+      }
+      if (second_try && second_try->mends(error)) {
+        is_deadlocked = true;
+      } else if (error.sqlstate() == transaction::kUncarriedErrands) {
         planned->has_sent_errands = uncarried = true;
       } else if (error.sqlstate() != kStalePlan) {
         portal.state = Portal::State::failed;
         throw;
       }
+    }
+    if (is_deadlocked) {
+      co_await second_try->roll_back();
+      continue;
     }
     if (uncarried) {
       co_await begin_again_in_block(context, portal, was_untouched && attempt == 1);

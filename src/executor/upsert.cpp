@@ -1,15 +1,21 @@
 #include "executor/upsert.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <random>
 #include <set>
 
 #include "executor/enlist.h"
 #include "executor/executor.h"
+#include "transaction/errands.h"
 
 namespace shoal::executor {
 namespace {
 
-constexpr int kMostUpserts = 10;
+constexpr int kMostUpserts = 20;
+constexpr int kImpatientUpserts = 6;
+constexpr int kFirstPatienceMs = 5;
 constexpr const char* kUpsertSavepoint = "shoal_upsert";
 
 class Findings {
@@ -63,10 +69,44 @@ class Findings {
   std::optional<std::string> table_read_;
 };
 
-Task<> write_and_check(Context& context, Portal& portal, const Survey& survey,
-                       Steps::Shares shares) {
+int draw_between(int least, int most) {
+  static thread_local std::minstd_rand generator(std::random_device{}());
+  return std::uniform_int_distribution(least, most)(generator);
+}
+
+// Two writers of one value may each have stored a row that the other's check waits for. So at first
+// a check waits only briefly, and for a time that the other is unlikely to share.
+int patience_ms(Context& context, int attempt) {
+  if (attempt > kImpatientUpserts || context.transaction.profile()->get("lock_timeout") != "0")
+    return 0;
+  const int least = kFirstPatienceMs << (attempt - 1);
+  return draw_between(least, 3 * least);
+}
+
+void set_lock_timeout(Context& context, int milliseconds) {
+  const std::string sql = fmt::format("SET LOCAL lock_timeout = {}", milliseconds);
+  for (const auto* member : context.participants().begun()) member->connection->send_quietly(sql);
+}
+
+Task<> write_and_check(Context& context, Portal& portal, const Survey& survey, Steps::Shares shares,
+                       int patience) {
   co_await write_shares(context, portal, survey, std::move(shares));
+  if (!transaction::has_errands(context.participants())) co_return;
+  if (patience > 0) set_lock_timeout(context, patience);
   co_await finish_errands(context);
+  if (patience > 0) set_lock_timeout(context, 0);
+}
+
+// The row that it was sent to meet has gone, and left the new row to the wrong shard's guard.
+bool met_guard(const Error& error) {
+  return error.sqlstate() == "0A000" &&
+         std::string_view(error.what()).find("does not belong on shard") != std::string_view::npos;
+}
+
+Error conflict_keeps_changing() {
+  return Error("40001", "could not serialize access due to concurrent update")
+      .detail("The row that this insert conflicts with has been changed on another shard.")
+      .hint("Run the transaction again.");
 }
 
 Task<std::optional<ShardId>> failed_shard(Context& context) {
@@ -122,20 +162,26 @@ Task<> upsert(Context& context, Portal& portal, const Survey& survey, Steps& ste
   std::vector<ShardId> shards = found;
   co_await context.transaction.savepoint(kUpsertSavepoint);
   for (int attempt = 1;; ++attempt) {
+    const int patience = patience_ms(context, attempt);
     auto failure = co_await failure_of(
-        write_and_check(context, portal, survey, Steps(steps).shares_of(last, shards)));
+        write_and_check(context, portal, survey, Steps(steps).shares_of(last, shards), patience));
     if (!failure) break;
-    // A row has come, or one has gone and left the new row to the guard of the wrong shard.
     const bool is_duplicate = failure->sqlstate() == "23505";
-    if ((!is_duplicate && failure->sqlstate() != "0A000") || attempt == kMostUpserts)
+    const bool gave_way = patience > 0 && failure->sqlstate() == "55P03";
+    const bool lost_row = met_guard(*failure) && shards != steps.owners_of(last);
+    if (lost_row && (attempt == kMostUpserts || context.transaction.has_cut()))
+      throw conflict_keeps_changing();
+    if (!(is_duplicate || gave_way || lost_row) || attempt == kMostUpserts)
       throw std::move(*failure);
     const std::optional<ShardId> failed = co_await failed_shard(context);
     co_await context.transaction.rollback_to(kUpsertSavepoint);
+    if (gave_way)
+      co_await context.borrower.sleep_for(std::chrono::milliseconds(draw_between(0, 2 * patience)));
     const Findings findings = co_await ask_for_conflicts(context, portal, survey, steps, last);
     const auto before = std::exchange(found, findings.shards(steps.owners_of(last)));
-    if (found != before) {
+    if (found != before || !is_duplicate) {
       shards = found;
-    } else if (is_duplicate && failed && shards.size() == 1 && shards == steps.owners_of(last) &&
+    } else if (failed && shards.size() == 1 && shards == steps.owners_of(last) &&
                shards[0] != *failed) {
       // A trigger has changed the value, or the snapshot hides the row.
       findings.require_portable_code();

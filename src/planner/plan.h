@@ -256,6 +256,8 @@ struct Plan {
   bool takes_snapshot = true;        // False for SHOW, SET, LOCK, FETCH and so on.
   bool uses_own_rows = true;         // Of sharded or home tables, which only their shard has.
   bool reads_reference = false;
+  bool writes_home_table = false;
+  bool may_read_home_in_code = false;
   bool is_write = false;                 // INSERT, UPDATE, DELETE or MERGE.
   bool returns_rows = false;             // May return rows.
   bool reads_clock_when_parsed = false;  // Holds a literal such as 'now' or 'today'.

@@ -69,7 +69,8 @@ Plan plan_statement(std::string_view text, const Context& context) {
   const std::optional<sql::Statement> statement = sql::parse(text, request.names.dialect());
   Plan plan = statement ? plan_parsed(*statement, request) : Plan{.takes_snapshot = false};
   if (statement) plan.clock = find_clock_use(*statement, request);
-  plan.may_introspect = statement && plan.effects.needs_home && introspects(*statement, request);
+  const bool may_run_at_home = plan.effects.needs_home || is_any<Insert>(plan);
+  plan.may_introspect = statement && may_run_at_home && introspects(*statement, request);
   plan.shareable &= !plan.may_introspect;
   plan.keep_alive = context.catalog;
   return plan;

@@ -101,6 +101,10 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   plan.is_write = query.writes();
   plan.uses_own_rows = uses_own_rows(analysis);
   plan.reads_reference = footprint.uses_reference;
+  plan.writes_home_table = std::ranges::any_of(analysis.tables, [&](const TableUse& use) {
+    return plan.is_write && use.locked && Resolved{use.relation}.is(catalog::Distribution::home);
+  });
+  plan.may_read_home_in_code = footprint.runs_reading_code && footprint.effects.needs_home;
   plan.destination = destination_of(analysis, request.names);
   plan.generic_plan_is_safe =
       reaches_by_index(analysis) || reads_page_by_index(query, analysis, request.names);

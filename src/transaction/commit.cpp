@@ -60,7 +60,9 @@ void put_decider_first(Group& writers) {
     });
   }
   if (chosen == writers.end()) {
-    chosen = std::ranges::max_element(writers, {}, &Participant::longest_write);
+    chosen = std::ranges::max_element(writers, {}, [](const Participant* member) {
+      return std::pair(!member->wrote_home_table, member->longest_write);
+    });
   }
   std::rotate(writers.begin(), chosen, chosen + 1);
 }
@@ -190,8 +192,16 @@ class TwoPhaseCommit {
 
   Task<> finish(bool committed) {
     const auto sql = fmt::format("{} PREPARED '{}'", committed ? "COMMIT" : "ROLLBACK", gid_);
-    const auto unfinished = co_await failure_of(run_on(prepared_, sql));
-    if (!unfinished || unfinished->sqlstate() == "42704") co_return;  // Recovery came first.
+    // Queues live in home tables, and whoever takes a job must find the rows that came with it.
+    Group waves[2];
+    for (Participant* member : prepared_) waves[member->wrote_home_table ? 1 : 0].push_back(member);
+    std::optional<Error> unfinished;
+    for (const Group& wave : waves) {
+      auto failure = co_await failure_of(run_on(wave, sql));
+      // With 42704, recovery came first.
+      if (failure && failure->sqlstate() != "42704") unfinished = std::move(failure);
+    }
+    if (!unfinished) co_return;
     leave_to_recovery();
     if (!committed) co_return;
     auto warning = Error("01000", "the transaction committed, but a shard has yet to show it")

@@ -25,6 +25,7 @@ struct Participant {
   bool has_snapshot = false;
   bool pin_may_change = false;
   bool must_decide = false;  // It may have done something that cannot be prepared.
+  bool wrote_home_table = false;
   Wrote wrote = Wrote::no;
   net::Clock::duration longest_write{};
   std::string prepared_as;  // From the moment that it is told to prepare.

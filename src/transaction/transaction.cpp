@@ -54,6 +54,13 @@ void Transaction::open_implicit() {
   participants_.begin_sql = "BEGIN";
 }
 
+void Transaction::open_repeatable() {
+  if (block_ != Block::none || is_serializable()) return;
+  open_implicit();
+  isolation_ = "repeatable read";
+  participants_.begin_sql += " ISOLATION LEVEL " + isolation_;
+}
+
 Task<> Transaction::begin(const std::string& modes, const std::string& isolation) {
   open_implicit();
   if (!modes.empty()) co_await participants_.run_everywhere("SET TRANSACTION " + modes);

@@ -45,6 +45,8 @@ class Transaction {
   std::uint64_t moment() const { return moment_; }
 
   void open_implicit();
+  // For a lone read in several steps, which are to share one snapshot.
+  void open_repeatable();
   Task<> begin(const std::string& modes, const std::string& isolation);
   // Call once `origin` has run SET TRANSACTION.
   Task<> read_modes(Participant& origin);

@@ -43,6 +43,9 @@ def test_size_functions_add_up_the_shards(cluster, db, filled):
     ]:
         assert db.execute(sql).fetchone() == (summed(cluster, sql),), sql
         assert db.execute(sql, prepare=True).fetchone() == (summed(cluster, sql),), sql
+    size = "pg_relation_size('early')"
+    stored = db.execute(f'INSERT INTO "Notés" VALUES (0, {size}) RETURNING body::bigint')
+    assert stored.fetchone() == (summed(cluster, f"SELECT {size}"),)
     for table in "colors", "at_home":
         sql = f"SELECT pg_table_size('{table}'), pg_table_size(NULL), pg_table_size(0)"
         assert db.execute(sql).fetchall() == cluster.home.sql(sql)

@@ -58,6 +58,49 @@ def test_racing_upserts_all_count(cluster, db, tenants):
     assert db.execute("SELECT visits FROM users").fetchall() == [(RACERS,)] * 10
 
 
+def test_racing_upserts_by_id_all_count(cluster, db, tenants):
+    upsert = (
+        "INSERT INTO users (tenant, id) VALUES (%s, -hashtext(%s))"
+        " ON CONFLICT (id) DO UPDATE SET visits = users.visits + 1"
+    )
+    assert race(cluster, tenants, upsert, 6) == [["ok"] * RACERS] * 6
+    assert db.execute("SELECT visits FROM users").fetchall() == [(RACERS,)] * 6
+
+
+def test_a_lone_write_begins_again_when_its_check_deadlocks(cluster, db, tenants):
+    db.execute(SIGN_UP, [tenants[1], "b"])
+    db.execute("BEGIN")
+    db.execute("INSERT INTO users (id, tenant) VALUES (9, %s)", [tenants[0]])
+    update = (
+        f"UPDATE users SET id = 9, visits = visits + 1 WHERE tenant = {tenants[1]} RETURNING visits"
+    )
+    with ThreadPoolExecutor(1) as pool:
+        second = pool.submit(cluster.router.sql, update)
+        waits = "SELECT pid FROM pg_locks WHERE NOT granted"
+        wait_for(lambda: any(shard.sql(waits) for shard in cluster.shards), "a lock wait")
+        db.execute("UPDATE users SET visits = 10 WHERE tenant = %s", [tenants[1]])
+        db.execute("ROLLBACK")
+        assert second.result() == [(2,)]
+
+
+def test_code_that_cannot_commit_is_told_why(db, tenants):
+    db.execute(
+        "CREATE PROCEDURE add(t int) LANGUAGE plpgsql"
+        " AS 'BEGIN INSERT INTO users (tenant) VALUES (t); COMMIT; END';"
+        "SELECT shoal.route_function('add(int)', 't')"
+    )
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot end a transaction"):
+        db.execute("CALL add(1)")
+
+
+def test_an_upsert_whose_snapshot_shows_a_lost_conflict_can_be_run_again(cluster, db, tenants):
+    db.execute(SIGN_UP, [tenants[0], "a"])
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    cluster.router.sql("UPDATE users SET email = 'b'")
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        db.execute(SIGN_UP + " ON CONFLICT (email) DO NOTHING", [tenants[1], "a"])
+
+
 @pytest.mark.parametrize("column", ["email", "id"])
 @pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
 def test_a_second_writer_waits_for_the_first(cluster, db, tenants, column, ending):

@@ -202,6 +202,41 @@ def test_a_waiting_write_sees_no_commit_that_came_after_its_start(cluster, db, a
     wait_for(lambda: not any(shard.sql(locks) for shard in cluster.shards), "the tickets to end")
 
 
+def test_a_function_reads_home_tables_in_the_snapshot_of_its_query(cluster, db, accounts):
+    db.execute("CREATE TABLE till AS SELECT 0 AS cash")
+    db.execute("CREATE FUNCTION cash() RETURNS int LANGUAGE sql STABLE AS 'TABLE till'")
+    transfer = "UPDATE accounts SET balance = 99 WHERE id = {}; UPDATE till SET cash = 1"
+    reader = wire.Client(cluster.router)
+    with cluster.shards[3].connect(autocommit=False) as holder:
+        holder.execute("LOCK accounts")
+        reader.send(wire.query("SELECT sum(balance) + cash() FROM accounts"))
+        wait_for_event([cluster.shards[3]], "relation")
+        db.execute(transfer.format(accounts[0]))
+    assert [int(total) for (total,) in wire.rows(reader.read_until())] == [TOTAL]
+
+
+@pytest.mark.parametrize("others", [[1], [1, 2, 3]])
+def test_a_job_at_home_shows_after_the_rows_that_came_with_it(cluster, db, accounts, others):
+    db.execute("CREATE TABLE jobs (id int)")
+    shards = [cluster.shards[shard].connect() for shard in [0, *others]]
+    keys = ", ".join(str(accounts[shard]) for shard in others)
+
+    def enqueue():
+        for job in range(101, 141):
+            db.execute(
+                f"INSERT INTO jobs SELECT {job} FROM pg_sleep(0.002);"
+                f"UPDATE accounts SET balance = {job} WHERE id IN ({keys})"
+            )
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(enqueue)
+        while not writer.done():
+            (job,) = shards[0].execute("SELECT coalesce(max(id), 0) FROM jobs").fetchone()
+            for shard in shards[:0:-1]:
+                assert shard.execute("SELECT max(balance) FROM accounts").fetchone()[0] >= job
+    writer.result()
+
+
 def test_a_write_that_loses_its_turn_fails_whole(cluster, db, accounts):
     writer = wire.Client(cluster.router)
     with db.transaction():
