@@ -141,7 +141,8 @@ BEGIN
              FROM pg_aggregate, unnest(ARRAY[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn,
                                              aggminvtransfn, aggmfinalfn]) support
              WHERE aggfnoid = p.oid)], NULL) END,
-          provolatile = 'v' AND lanname IN ('c', 'internal'), shoal.describe_routine(p, lanname)))
+          provolatile = 'v' AND lanname IN ('c', 'internal'),
+          (SELECT description FROM shoal.routine r WHERE r.oid = p.oid)))
         FROM pg_proc p
         JOIN pg_language l ON l.oid = p.prolang
         LEFT JOIN definition d ON d.class = 'pg_proc'::regclass AND d.object = p.oid

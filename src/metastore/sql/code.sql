@@ -68,13 +68,14 @@ BEGIN
   INSERT INTO shoal.routed_function VALUES (routine.oid, chosen.place, keyspace, chosen.type);
 END $$;
 
-CREATE FUNCTION shoal.describe_routine(f pg_proc, language name) RETURNS json LANGUAGE sql STABLE
-RETURN json_build_array(
-  (SELECT nspname FROM pg_namespace WHERE oid = (f).pronamespace), language, (f).prokind = 'p',
-  (f).pronargdefaults,
+CREATE VIEW shoal.routine (oid, description) AS
+SELECT f.oid, json_build_array(
+  (SELECT nspname FROM pg_namespace WHERE oid = f.pronamespace),
+  (SELECT lanname FROM pg_language WHERE oid = f.prolang), f.prokind = 'p', f.pronargdefaults,
   (SELECT json_agg(json_build_array(name, mode) ORDER BY place) FROM shoal.parameters_of(f)),
   (SELECT json_build_array(parameter - 1, keyspace, key_type::int8)
-   FROM shoal.routed_function WHERE function = (f).oid));
+   FROM shoal.routed_function WHERE function = f.oid))
+FROM pg_proc f;
 
 CREATE FUNCTION shoal.describe_triggers() RETURNS json LANGUAGE sql STABLE
 RETURN (

@@ -40,7 +40,8 @@ END $$;
 CREATE FUNCTION shoal.find_conflicts(secret text, target regclass, arbiter name, columns name[],
                                      probes text[])
 RETURNS TABLE (place int, index_name name, twin int, is_held boolean)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   PERFORM shoal.require_router(secret);
   RETURN QUERY

@@ -49,7 +49,8 @@ LANGUAGE sql STABLE
 RETURN concat('((', pg_get_indexdef(index, place, false), ')',
               ' COLLATE ' || nullif(collation_oid, 0)::regcollation, ')');
 
-CREATE FUNCTION shoal.has_hashable_column(index oid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION shoal.has_hashable_column(index oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 BEGIN
   RETURN EXISTS (SELECT FROM shoal.index_column c
                  WHERE c.index = has_hashable_column.index AND (c.is_hashable OR c.is_enum));
@@ -98,7 +99,8 @@ BEGIN
             AND shoal.signature_of(i) = g.signature);
 END $$;
 
-CREATE FUNCTION shoal.only_column(index regclass) RETURNS smallint LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION shoal.only_column(index regclass) RETURNS smallint
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 BEGIN
   RETURN (SELECT nullif(c.column_number, 0)
           FROM pg_index i JOIN shoal.index_column c ON c.index = i.indexrelid

@@ -16,61 +16,73 @@ CREATE FUNCTION shoal.text_stamp(fact text) RETURNS bigint LANGUAGE sql IMMUTABL
 RETURN hashtextextended(fact COLLATE "C", 0);
 
 -- A stamp covers all that a relation's guards depend on. Roles, and functions that may draw ids,
--- concern every relation; OID 0 stands for them where there is none.
+-- concern every relation; they also have a stamp of their own, under OID 0.
 CREATE FUNCTION shoal.stamps() RETURNS TABLE (relation oid, stamp bigint)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   here int := shoal.this_shard();
+  schemas oid[] := ARRAY(SELECT oid FROM shoal.user_schema);
+  listed oid[] := ARRAY(SELECT oid FROM pg_class
+                        WHERE oid >= 16384 AND relkind IN ('r', 'p', 'm', 'S')
+                          AND relnamespace IN (SELECT unnest(schemas)));
   common bigint := (
     SELECT bit_xor(fact) FROM (
       SELECT shoal.text_stamp(concat(oid, rolsuper, rolname)) FROM pg_roles
       UNION ALL
-      SELECT shoal.row_version(tableoid, ctid, xmin) FROM pg_proc
-      WHERE oid >= 16384 AND CASE WHEN pronamespace IN (SELECT oid FROM shoal.user_schema)
-                                  THEN prosqlbody IS NOT NULL OR prosrc ~* 'insert|nextval' END
+      SELECT (SELECT shoal.row_version(tableoid, ctid, xmin) FROM pg_proc
+              WHERE oid = objid AND (prosqlbody IS NOT NULL OR prosrc ~* 'insert|nextval'))
+      FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = ANY (schemas)
+                       AND classid = 'pg_proc'::regclass
     ) AS facts (fact));
 BEGIN
+  RETURN QUERY SELECT 0::oid, common;
+  IF listed = '{}' THEN
+    RETURN;
+  END IF;
   RETURN QUERY
   SELECT owner, bit_xor(fact) # common FROM (
-    SELECT 0::oid, 0, true
-    UNION ALL
-    SELECT oid, shoal.row_version(tableoid, ctid, xmin) # shoal.text_stamp(oid::regclass::text), true
-    FROM pg_class
-    WHERE relkind IN ('r', 'p', 'm', 'S') AND relnamespace IN (SELECT oid FROM shoal.user_schema)
+    SELECT oid, shoal.row_version(tableoid, ctid, xmin) # shoal.text_stamp(oid::regclass::text)
+    FROM pg_class WHERE oid = ANY (listed)
     UNION ALL
     SELECT attrelid, shoal.row_version(tableoid, ctid, xmin) #
            CASE WHEN greatest(atttypid, attcollation) < 16384 THEN 0
                 ELSE shoal.text_stamp(concat(attnum, atttypid::regtype, attcollation::regcollation))
-           END, false
-    FROM pg_attribute WHERE attrelid >= 16384 AND attnum > 0
+           END
+    FROM pg_attribute WHERE attrelid = ANY (listed) AND attnum > 0
     UNION ALL
     SELECT conrelid, shoal.row_version(tableoid, ctid, xmin) #
            CASE WHEN 16384 <= ANY (conpfeqop)
-                THEN shoal.text_stamp(concat(oid, conpfeqop::regoperator[])) ELSE 0 END, false
-    FROM pg_constraint
+                THEN shoal.text_stamp(concat(oid, conpfeqop::regoperator[])) ELSE 0 END
+    FROM pg_constraint WHERE conrelid = ANY (listed)
     UNION ALL
-    SELECT adrelid, shoal.row_version(tableoid, ctid, xmin), false FROM pg_attrdef
+    SELECT adrelid, shoal.row_version(tableoid, ctid, xmin)
+    FROM pg_attrdef WHERE adrelid = ANY (listed)
     UNION ALL
-    SELECT indrelid, shoal.row_version(tableoid, ctid, xmin), false FROM pg_index
+    SELECT indrelid, shoal.row_version(tableoid, ctid, xmin)
+    FROM pg_index WHERE indrelid = ANY (listed)
     UNION ALL
-    SELECT inhparent, shoal.row_version(tableoid, ctid, xmin), false FROM pg_inherits
+    SELECT inhparent, shoal.row_version(tableoid, ctid, xmin)
+    FROM pg_inherits WHERE inhparent = ANY (listed)
     UNION ALL
-    SELECT seqrelid, shoal.row_version(tableoid, ctid, xmin), false FROM pg_sequence
+    SELECT seqrelid, shoal.row_version(tableoid, ctid, xmin)
+    FROM pg_sequence WHERE seqrelid = ANY (listed)
     UNION ALL
-    SELECT stxrelid, shoal.row_version(tableoid, ctid, xmin), false FROM pg_statistic_ext
+    SELECT stxrelid, shoal.row_version(tableoid, ctid, xmin)
+    FROM pg_statistic_ext WHERE stxrelid = ANY (listed)
     UNION ALL
-    SELECT tgrelid, shoal.row_version(tableoid, ctid, xmin), false FROM pg_trigger
+    SELECT tgrelid, shoal.row_version(tableoid, ctid, xmin)
+    FROM pg_trigger WHERE tgrelid = ANY (listed)
     UNION ALL
-    SELECT t.relation, shoal.text_stamp(concat('placed', t.keyspace, t.key, p.slots)), false
+    SELECT t.relation, shoal.text_stamp(concat('placed', t.keyspace, t.key, p.slots))
     FROM shoal.placed_table t
     LEFT JOIN shoal.placement p ON p.keyspace = t.keyspace AND p.shard = here
     UNION ALL
-    SELECT g.relation, g.id, false FROM shoal.global_index g
+    SELECT g.relation, g.id FROM shoal.global_index g
     UNION ALL
-    SELECT d.child, shoal.text_stamp(concat(d.columns, d.parent::oid, d.scope)), false
+    SELECT d.child, shoal.text_stamp(concat(d.columns, d.parent::oid, d.scope))
     FROM shoal.declared_scope d
-  ) AS facts (owner, fact, is_listed)
-  GROUP BY owner HAVING bool_or(is_listed);
+  ) AS facts (owner, fact)
+  GROUP BY owner HAVING owner IN (SELECT unnest(listed));
 END $$;
 
 -- Dropped relations are among them, and so are the ancestors of partitions.
