@@ -197,6 +197,35 @@ BEGIN
   JOIN shoal.shard s ON s.id = holding OR holding IS NULL ORDER BY s.id;
 END $$;
 
+CREATE FUNCTION shoal.count_dependents(target regclass) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (WITH RECURSIVE dependent (relation) AS (
+            SELECT target::oid
+            UNION
+            SELECT conrelid FROM pg_constraint JOIN dependent ON confrelid = relation
+          )
+          SELECT count(*) FROM dependent);
+END $$;
+
+-- Takes pairs of a subject and an item. On one server, all of a parent's cascades come before the
+-- checks that they set off. Here each is a statement of its own, so the tables that refer to others
+-- must go first. Triggers' names could keep that order, but a new key would then change far tables.
+CREATE FUNCTION shoal.order_cascades(unused text, pairs text[], sender int) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  cascade record;
+BEGIN
+  FOR cascade IN
+    SELECT pair[1] AS topic, array_agg(pair[2] ORDER BY turn) AS items
+    FROM unnest(pairs) WITH ORDINALITY AS listed (packed, turn), CAST(packed AS text[]) AS pair
+    GROUP BY pair[1]
+    ORDER BY CASE WHEN count(*) OVER () > 1
+                  THEN shoal.count_dependents((pair[1]::shoal.key_check).child) END, min(turn)
+  LOOP
+    PERFORM shoal.leave_children(cascade.topic, cascade.items, sender);
+  END LOOP;
+END $$;
+
 -- Each shard's parents cascade in turn. If one takes a key that a later shard's parent gives up,
 -- their children would be mixed.
 CREATE FUNCTION shoal.require_unused_keys(key shoal.kept_key, changes text[], width int)
@@ -273,11 +302,16 @@ CREATE FUNCTION shoal.watch_key() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET TimeZone = 'UTC' SET bytea_output = hex AS $$
 DECLARE
+  subject shoal.key_check := TG_ARGV[0]::shoal.key_check;
   item text;
 BEGIN
   EXECUTE TG_ARGV[1] INTO item USING NEW, OLD;
-  PERFORM shoal.send(NULL, CASE (TG_ARGV[0]::shoal.key_check).cause WHEN 'child'
-                           THEN 'check_children' ELSE 'leave_children' END, TG_ARGV[0], ARRAY[item]);
+  IF subject.action IN ('c', 'n', 'd') THEN
+    PERFORM shoal.send(NULL, 'order_cascades', '', ARRAY[ARRAY[TG_ARGV[0], item]::text]);
+  ELSE
+    PERFORM shoal.send(NULL, CASE subject.cause WHEN 'child' THEN 'check_children'
+                                                ELSE 'leave_children' END, TG_ARGV[0], ARRAY[item]);
+  END IF;
   RETURN NULL;
 END $$;
 

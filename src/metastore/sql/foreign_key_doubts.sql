@@ -61,9 +61,13 @@ BEGIN ATOMIC
   SELECT * FROM told WHERE subject::boolean EXCEPT TABLE shoal.doubted_key;
 END;
 
-CREATE FUNCTION shoal.is_switched_off(key oid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pg_trigger
-               WHERE tgenabled = 'D' AND tgconstraint = ANY (ARRAY(SELECT shoal.constraint_tree(key))));
+CREATE FUNCTION shoal.is_switched_off(key oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+  tree oid[] := ARRAY(SELECT shoal.constraint_tree(key));
+BEGIN
+  RETURN EXISTS (SELECT FROM pg_trigger WHERE tgenabled = 'D' AND tgconstraint = ANY (tree));
+END $$;
 
 -- An item that breaks the key. An earlier witness mostly spares the scan.
 CREATE FUNCTION shoal.find_witness(key shoal.kept_key, earlier text[]) RETURNS text
@@ -96,7 +100,7 @@ BEGIN
   SELECT key.oid, witness FROM shoal.find_witness(key, earlier) AS witness WHERE witness IS NOT NULL;
 END $$;
 
-CREATE FUNCTION shoal.reconcile_doubts() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.reconcile_doubts(changed regclass[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   kept shoal.kept_key;
 BEGIN
@@ -106,7 +110,8 @@ BEGIN
   WHERE key NOT IN (SELECT oid FROM shoal.kept_key WHERE scope = 'tenant');
   FOR kept IN
     SELECT * FROM shoal.kept_key k WHERE scope = 'tenant'
-      AND (oid IN (SELECT key FROM shoal.key_doubt) OR shoal.is_switched_off(oid))
+      AND (oid IN (SELECT key FROM shoal.key_doubt)
+           OR (child = ANY (changed) OR parent = ANY (changed)) AND shoal.is_switched_off(oid))
   LOOP
     IF shoal.is_switched_off(kept.oid) THEN
       INSERT INTO shoal.key_doubt

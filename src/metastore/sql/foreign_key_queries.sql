@@ -93,7 +93,7 @@ CREATE TYPE shoal.key_queries AS (
 );
 
 CREATE FUNCTION shoal.queries_of(key shoal.foreign_key) RETURNS shoal.key_queries
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
   width int := cardinality(key.child_columns);
   declared pg_constraint := (SELECT c FROM pg_constraint c WHERE oid = key.oid);

@@ -20,31 +20,19 @@ END;
 CREATE FUNCTION shoal.native_triggers(key oid)
 RETURNS TABLE (relation regclass, name name, is_enabled boolean, is_leaf boolean, of_child boolean,
                event text, timing text, declared pg_constraint)
-LANGUAGE sql STABLE ROWS 4
-BEGIN ATOMIC
-  SELECT tgrelid::regclass, tgname, tgenabled <> 'D', relkind = 'r',
-         starts_with(proname, 'RI_FKey_check'),
+LANGUAGE plpgsql STABLE ROWS 4 SET enable_seqscan = off AS $$
+BEGIN
+  RETURN QUERY
+  SELECT tgrelid::regclass, tgname, tgenabled <> 'D',
+         (SELECT relkind = 'r' FROM pg_class WHERE oid = tgrelid),
+         (SELECT starts_with(proname, 'RI_FKey_check') FROM pg_proc WHERE oid = tgfoid),
          CASE WHEN tgtype & 4 <> 0 THEN 'insert' WHEN tgtype & 8 <> 0 THEN 'delete' ELSE 'update' END,
          CASE WHEN tginitdeferred THEN 'DEFERRABLE INITIALLY DEFERRED'
-              WHEN tgdeferrable THEN 'DEFERRABLE' END, k
-  FROM shoal.constraint_tree(key) AS member
-  JOIN pg_constraint k ON k.oid = member
-  JOIN pg_trigger ON tgconstraint = member
-  JOIN pg_class c ON c.oid = tgrelid
-  JOIN pg_proc f ON f.oid = tgfoid;
-END;
-
--- On one server, all of a parent's cascades come before the checks that they set off. Here each is
--- a statement of its own, so the tables that refer to others must go first.
-CREATE FUNCTION shoal.count_dependents(target regclass) RETURNS bigint LANGUAGE sql STABLE
-BEGIN ATOMIC
-  WITH RECURSIVE dependent (relation) AS (
-    SELECT target::oid
-    UNION
-    SELECT conrelid FROM pg_constraint JOIN dependent ON confrelid = relation
-  )
-  SELECT count(*) FROM dependent;
-END;
+              WHEN tgdeferrable THEN 'DEFERRABLE' END,
+         (SELECT k FROM pg_constraint k WHERE oid = tgconstraint)
+  FROM pg_trigger
+  WHERE tgconstraint = ANY (ARRAY(SELECT shoal.constraint_tree(key)));
+END $$;
 
 -- A parent's keys are served in the order in which they were made. So an older key's check protects
 -- the children that a newer one would cascade to.
@@ -65,11 +53,11 @@ CREATE TYPE shoal.key_trigger AS (
 );
 
 CREATE FUNCTION shoal.key_trigger(relation regclass, event text, timing text, condition text,
-                                  call text, rank bigint DEFAULT NULL, mode "char" DEFAULT 'O')
+                                  call text, rank int DEFAULT NULL, mode "char" DEFAULT 'O')
 RETURNS shoal.key_trigger
 LANGUAGE sql STABLE
 RETURN (SELECT ROW(relation,
-                   format('shoal_key_%s_%s', to_char(least(rank, 9999), 'FM0000'),
+                   format('shoal_key_%s_%s', rank,
                           left(encode(sha256(textsend(definition)), 'hex'), 16)),
                    definition, timing IS NOT NULL, mode)::shoal.key_trigger
         FROM format('%s ON %s %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION shoal.%s',
@@ -87,7 +75,7 @@ RETURN format('probe_row(%L, %L, %L, %L)', subject, item,
                      CASE (subject).cause WHEN 'child' THEN '$1' ELSE '$2' END, is_due), is_due);
 
 CREATE FUNCTION shoal.triggers_of(key shoal.foreign_key) RETURNS SETOF shoal.key_trigger
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
   is_tenant boolean := key.scope = 'tenant';
   native record;
@@ -149,7 +137,7 @@ BEGIN
         CASE WHEN native.timing IS NOT NULL AND NOT is_tenant THEN 'shoal.announce_deferral()' END),
       CASE WHEN is_tenant THEN shoal.probing_call(subject, item, true)
            ELSE format('watch_key(%L, %L)', subject, item) END,
-      CASE WHEN acts THEN shoal.count_dependents(key.child) WHEN leads THEN 0 END,
+      CASE WHEN acts THEN 1 WHEN leads THEN 0 END,
       CASE native.event WHEN 'insert' THEN 'A' ELSE 'O' END::"char");
 
     CONTINUE WHEN native.of_child OR native.event <> 'update';
@@ -182,9 +170,9 @@ BEGIN
   DELETE FROM shoal.paused_table p WHERE NOT EXISTS (
     SELECT FROM shoal.present_key_trigger WHERE relation = p.relation AND tgenabled = 'D');
   FOR t IN
-    SELECT *, bool_or(tgenabled IS NULL) OVER (PARTITION BY relation) AS has_successor,
+    SELECT DISTINCT *, bool_or(tgenabled IS NULL) OVER (PARTITION BY relation) AS has_successor,
            relation IN (TABLE shoal.paused_table) AS is_paused
-    FROM (SELECT DISTINCT relation, name, definition, is_deferrable, mode FROM shoal.kept_trigger) w
+    FROM (SELECT relation, name, definition, is_deferrable, mode FROM shoal.kept_trigger) w
     FULL JOIN shoal.present_key_trigger USING (relation, name)
     WHERE mode IS DISTINCT FROM tgenabled ORDER BY relation, definition NULLS FIRST
   LOOP
@@ -224,16 +212,14 @@ RETURN coalesce((SELECT array_agg(relid::oid ORDER BY relid) FILTER (WHERE islea
 
 -- Changes with whatever a key's queries and triggers spell out, which are slow to write.
 CREATE FUNCTION shoal.stamp_of(key shoal.foreign_key) RETURNS bigint
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
   RETURN hashtextextended(concat(key,
     (SELECT array_agg(ROW(oid, conname, conrelid::regclass, confrelid::regclass, condeferrable,
                           condeferred, conpfeqop::regoperator[],
                           CASE key.scope WHEN 'cluster' THEN ARRAY[
                             shoal.precedes_cascades(c, 'delete'),
-                            shoal.precedes_cascades(c, 'update')] END,
-                          CASE WHEN ARRAY[confdeltype, confupdtype] && '{c, n, d}'
-                               THEN shoal.count_dependents(key.child) END) ORDER BY oid)
+                            shoal.precedes_cascades(c, 'update')] END) ORDER BY oid)
      FROM pg_constraint c WHERE oid = ANY (ARRAY(SELECT shoal.constraint_tree(key.oid)))),
     (SELECT array_agg(ROW(attname, atttypid::regtype, attcollation::regcollation)
                       ORDER BY attrelid, attnum)
@@ -265,24 +251,32 @@ BEGIN
 END $$;
 
 -- A key that cannot be enforced is left alone, and is refused at commit.
-CREATE FUNCTION shoal.reconcile_foreign_keys() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.reconcile_foreign_keys(changed regclass[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   keys shoal.foreign_key[];
+  touched shoal.foreign_key[];
 BEGIN
-  PERFORM shoal.finish_validation();
-  DELETE FROM shoal.declared_scope
-  WHERE (child, shoal.column_names(child, columns), parent) NOT IN (
-    SELECT child, columns, parent FROM shoal.live_scope);
+  IF EXISTS (SELECT FROM shoal.declared_scope) THEN
+    DELETE FROM shoal.declared_scope
+    WHERE (child, shoal.column_names(child, columns), parent) NOT IN (
+      SELECT child, columns, parent FROM shoal.live_scope);
+  END IF;
   keys := ARRAY(SELECT k FROM shoal.foreign_key k
                 WHERE scope = 'tenant' OR scope = 'cluster' AND shoal.is_superuser());
+  touched := ARRAY(SELECT k FROM unnest(keys) k
+                   WHERE child = ANY (changed) OR parent = ANY (changed)
+                      OR (oid, scope) NOT IN (SELECT oid, scope FROM shoal.kept_key));
+  IF touched = '{}' AND cardinality(keys) = (SELECT count(*) FROM shoal.kept_key) THEN
+    RETURN;
+  END IF;
 
   PERFORM shoal.switch_native_triggers(oid, true) FROM shoal.kept_key
   WHERE scope = 'cluster' AND oid NOT IN (SELECT oid FROM unnest(keys) WHERE scope = 'cluster');
-  PERFORM shoal.switch_native_triggers(oid, false) FROM unnest(keys) WHERE scope = 'cluster';
+  PERFORM shoal.switch_native_triggers(oid, false) FROM unnest(touched) WHERE scope = 'cluster';
   DELETE FROM shoal.kept_key WHERE (oid, scope) NOT IN (SELECT oid, scope FROM unnest(keys));
   DELETE FROM shoal.kept_trigger WHERE key NOT IN (SELECT oid FROM shoal.kept_key);
   PERFORM shoal.keep_key(key, current)
-  FROM unnest(keys) AS key CROSS JOIN shoal.stamp_of(key) AS current
+  FROM unnest(touched) AS key CROSS JOIN shoal.stamp_of(key) AS current
   WHERE (key.oid, current) NOT IN (SELECT oid, stamp FROM shoal.kept_key);
   PERFORM shoal.reconcile_probes();
   PERFORM shoal.install_key_triggers();

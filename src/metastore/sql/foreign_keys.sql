@@ -45,13 +45,16 @@ WHERE c.contype = 'f' AND c.conparentid = 0
   AND NOT EXISTS (SELECT FROM shoal.keyless_table WHERE relation IN (c.conrelid, c.confrelid));
 
 -- A key's constraint, and its copies for partitions.
-CREATE FUNCTION shoal.constraint_tree(root oid) RETURNS SETOF oid LANGUAGE sql STABLE ROWS 2
-BEGIN ATOMIC
-  WITH RECURSIVE tree (member) AS (
-    SELECT root UNION ALL SELECT oid FROM pg_constraint JOIN tree ON conparentid = member
-  )
-  TABLE tree;
-END;
+CREATE FUNCTION shoal.constraint_tree(root oid) RETURNS SETOF oid
+LANGUAGE plpgsql STABLE ROWS 2 SET enable_seqscan = off AS $$
+DECLARE
+  level oid[] := ARRAY[root];
+BEGIN
+  WHILE level <> '{}' LOOP
+    RETURN QUERY SELECT unnest(level);
+    level := ARRAY(SELECT oid FROM pg_constraint WHERE conparentid = ANY (level));
+  END LOOP;
+END $$;
 
 CREATE VIEW shoal.foreign_key_problem (oid, message, hint) AS
 SELECT k.oid, format('cannot enforce foreign key %I from %s to %s across shards: %s',

@@ -76,12 +76,18 @@ CREATE FUNCTION shoal.reconcile_owners() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   f record;
 BEGIN
+  IF NOT EXISTS (SELECT FROM pg_roles r JOIN pg_class ON relowner = r.oid WHERE NOT rolsuper)
+     AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass
+                                             AND refobjid = 'shoal_owners'::regnamespace::oid) THEN
+    RETURN;
+  END IF;
   FOR f IN
-    WITH served (relation) AS (
-      SELECT relation::oid FROM shoal.sharded_table
+    WITH sharded AS (SELECT relation::oid FROM shoal.placed_table WHERE keyspace IS NOT NULL),
+    served (relation) AS (
+      TABLE sharded
       UNION
       SELECT unnest(ARRAY[conrelid, confrelid]) FROM pg_constraint
-      JOIN shoal.sharded_table ON relation::oid IN (conrelid, confrelid) WHERE contype = 'f'
+      WHERE contype = 'f' AND (conrelid IN (TABLE sharded) OR confrelid IN (TABLE sharded))
     )
     SELECT name, wanted.owner IS NOT NULL AS is_wanted
     FROM (SELECT DISTINCT rolname AS name, r.oid AS owner

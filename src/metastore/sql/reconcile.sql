@@ -210,9 +210,12 @@ BEGIN
     PERFORM shoal.reconcile_triggers(changed);
   END IF;
   PERFORM shoal.reconcile_owners();
+  IF EXISTS (SELECT FROM shoal.validation) THEN
+    PERFORM shoal.finish_validation();
+  END IF;
   IF EXISTS (SELECT FROM pg_constraint WHERE contype = 'f') OR EXISTS (SELECT FROM shoal.kept_key)
-     OR EXISTS (SELECT FROM shoal.declared_scope) OR EXISTS (SELECT FROM shoal.validation) THEN
-    PERFORM shoal.reconcile_foreign_keys();
+     OR EXISTS (SELECT FROM shoal.declared_scope) THEN
+    PERFORM shoal.reconcile_foreign_keys(changed);
   END IF;
   IF has_tables THEN
     FOR repair IN TABLE shoal.read_guard_repair LOOP
@@ -251,7 +254,7 @@ BEGIN
     PERFORM shoal.settle(version);
   END IF;
   IF EXISTS (SELECT FROM shoal.kept_key WHERE scope = 'tenant') THEN
-    PERFORM shoal.reconcile_doubts();
+    PERFORM shoal.reconcile_doubts(changed);
   END IF;
   PERFORM set_config('shoal.broadcast', broadcast, true);
 END $$;
