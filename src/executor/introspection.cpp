@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "executor/position.h"
+#include "executor/shared_snapshots.h"
 #include "executor/supervision.h"
 #include "planner/introspection.h"
 
@@ -13,7 +14,7 @@ namespace {
 // Works before `next`, which may be null.
 class IntrospectionEditor final : public backend::Editor {
  public:
-  IntrospectionEditor(std::shared_ptr<const Scope> scope, std::string measured,
+  IntrospectionEditor(std::shared_ptr<const Scope> scope, planner::Measured measured,
                       std::unique_ptr<backend::Editor> next)
       : scope_(std::move(scope)), measured_(std::move(measured)), next_(std::move(next)) {}
 
@@ -36,7 +37,7 @@ class IntrospectionEditor final : public backend::Editor {
 
  private:
   std::shared_ptr<const Scope> scope_;
-  std::string measured_;
+  planner::Measured measured_;
   std::unique_ptr<backend::Editor> next_;
   std::optional<planner::Piece> latest_;
   std::string original_;
@@ -84,8 +85,9 @@ Task<std::string> measure_others(Context& context, const planner::Measures& meas
 Task<> prepare_introspection(Context& context, const Portal& portal, backend::Connection& home) {
   auto scope = context.statements.scope();
   const auto measures = planner::find_measures(portal.text(), portal.bind.values, scope->context());
-  std::string measured;
-  if (!measures.sources.empty()) measured = co_await measure_others(context, measures, home);
+  planner::Measured measured;
+  if (!measures.sources.empty()) measured.sums = co_await measure_others(context, measures, home);
+  if (measures.exports_snapshot) measured.snapshots = co_await export_other_snapshots(context);
   home.editor = std::make_unique<IntrospectionEditor>(std::move(scope), std::move(measured),
                                                       std::move(home.editor));
 }

@@ -4,6 +4,7 @@
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/shared_snapshots.h"
 
 namespace shoal::executor {
 namespace {
@@ -31,6 +32,8 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Set& set) {
   auto& transaction = context.transaction;
   auto& participants = context.participants();
   context.client.describe();
+  if (std::ranges::count(set.names, "TRANSACTION SNAPSHOT") != 0)
+    co_return co_await import_snapshots(context, portal);
   participants.will_define(set.names);
   if (!set.local) transaction.settings().will_change();
   Participant& origin = *co_await participants.join(participants.anchor());

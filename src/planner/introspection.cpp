@@ -43,9 +43,10 @@ constexpr ShownCatalog kShownCatalogs[] = {
     {"pg_stat_user_indexes", kCounts, "pg_stat_all_indexes", "indexrelid"},
 };
 
-// Schema shoal has a function of this name and of each size function's, so that a result's column
+// Schema shoal has a function of these names and of each size function's, so that a result's column
 // keeps its label.
 constexpr std::string_view kViewDefinition = "pg_get_viewdef";
+constexpr std::string_view kExportSnapshot = "pg_export_snapshot";
 
 constexpr std::string_view kSystemColumns[] = {"tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"};
 
@@ -89,7 +90,8 @@ class Introspection {
       result.relations.reset();
     }
     for (const sql::Expr* call : calls_) {
-      if (call->text == kViewDefinition) continue;
+      result.exports_snapshot |= call->text == kExportSnapshot;
+      if (call->text == kViewDefinition || call->text == kExportSnapshot) continue;
       result.sources.insert(call->text);
       if (call->text == kDatabaseSize) continue;
       const auto name = relation_name(call->args[0], parameters);
@@ -99,15 +101,21 @@ class Introspection {
     return result;
   }
 
-  std::optional<Piece> rewrite(std::string_view measured) {
+  std::optional<Piece> rewrite(const Measured& measured) {
     for (const sql::From* from : tables_) {
       const ShownCatalog* shown = change_of(*from);
-      if (shown != nullptr && (shown->change != kCounts || !measured.empty())) {
-        rewrite_table(*from, *shown, measured);
+      if (shown != nullptr && (shown->change != kCounts || !measured.sums.empty())) {
+        rewrite_table(*from, *shown, measured.sums);
       }
     }
     for (const sql::Expr* call : calls_) {
-      if (call->text == kViewDefinition || !measured.empty()) rewrite_call(*call, measured);
+      if (call->text == kViewDefinition) {
+        rewrite_call(*call, "");
+      } else if (call->text == kExportSnapshot) {
+        rewrite_call(*call, quote_literal(measured.snapshots));
+      } else if (!measured.sums.empty()) {
+        rewrite_call(*call, fmt::format("'{}', ", measured.sums));
+      }
     }
     if (edits_.empty()) return std::nullopt;
     sql::Splice splice(request_.text);
@@ -150,16 +158,18 @@ class Introspection {
       has_bare_system_column_ |= is_system && expr.qualifier.empty();
     }
     if (expr.kind == sql::ExprKind::call) {
-      (!expr.args.empty() && calls_builtin(expr) ? calls_ : other_calls_).push_back(&expr);
+      (calls_builtin(expr) ? calls_ : other_calls_).push_back(&expr);
     }
     sql::for_each_operand(expr, [this](const sql::Expr& operand) { visit(operand); });
     if (expr.query) visit(*expr.query);
   }
 
   bool calls_builtin(const sql::Expr& call) const {
-    if (call.text != kViewDefinition && std::ranges::count(kSizeFunctions, call.text) == 0) {
-      return false;
-    }
+    const bool is_rewritten =
+        call.args.empty()
+            ? call.text == kExportSnapshot
+            : call.text == kViewDefinition || std::ranges::count(kSizeFunctions, call.text) > 0;
+    if (!is_rewritten) return false;
     const catalog::Function* function = request_.names.catalog().find_function(call.text);
     return call.schema == "pg_catalog" ||
            (call.schema.empty() && function != nullptr && function->bodies.empty());
@@ -204,14 +214,12 @@ class Introspection {
     return is_oid ? std::nullopt : name;
   }
 
-  void rewrite_call(const sql::Expr& call, std::string_view measured) {
+  void rewrite_call(const sql::Expr& call, std::string_view first_arguments) {
     const auto begin = static_cast<std::size_t>(call.location);
     sql::Lexer tokens = request_.lexer(begin);
     sql::Token open = tokens.next();
     while (!open.is('(')) open = tokens.next();
-    edits_[begin] = {open.end(), call.text == kViewDefinition
-                                     ? "shoal.pg_get_viewdef("
-                                     : fmt::format("shoal.{}('{}', ", call.text, measured)};
+    edits_[begin] = {open.end(), fmt::format("shoal.{}({}", call.text, first_arguments)};
   }
 
   void rewrite_table(const sql::From& from, const ShownCatalog& shown, std::string_view measured) {
@@ -260,7 +268,8 @@ bool may_introspect(std::string_view sql) {
     const auto is_named = [&](std::string_view name) {
       return is_quoted ? token.text.substr(1, token.text.size() - 2) == name : token.is(name);
     };
-    if (is_named(kViewDefinition) || std::ranges::any_of(kSizeFunctions, is_named) ||
+    if (is_named(kViewDefinition) || is_named(kExportSnapshot) ||
+        std::ranges::any_of(kSizeFunctions, is_named) ||
         std::ranges::any_of(kShownCatalogs, is_named, &ShownCatalog::name)) {
       return true;
     }
@@ -285,7 +294,7 @@ Measures find_measures(std::string_view text, Values parameters, const Context& 
 }
 
 std::optional<Piece> rewrite_introspection(std::string_view text, const Context& context,
-                                           std::string_view measured) {
+                                           const Measured& measured) {
   if (!may_introspect(text)) return std::nullopt;
   try {
     const Request request(text, context);

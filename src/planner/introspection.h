@@ -23,11 +23,18 @@ bool introspects(const sql::Statement& statement, const Request& request);
 struct Measures {
   std::set<std::string> sources;
   std::optional<std::vector<std::string>> relations;  // Absent if it may be about any.
+  bool exports_snapshot = false;                      // See executor/shared_snapshots.h.
 };
 Measures find_measures(std::string_view text, Values parameters, const Context& context);
 
-// Nothing if the text needs no change. `measured` is the result of shoal.add_measures, or empty.
+// The other shards' answers. Each is empty if it was not asked for.
+struct Measured {
+  std::string sums;  // The result of shoal.add_measures.
+  std::string snapshots;
+};
+
+// Nothing if the text needs no change.
 std::optional<Piece> rewrite_introspection(std::string_view text, const Context& context,
-                                           std::string_view measured);
+                                           const Measured& measured);
 
 }  // namespace shoal::planner

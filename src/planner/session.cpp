@@ -68,11 +68,8 @@ Plan returning_rows(Plan plan) {
 Plan plan_set(const sql::SetVariable& set, const Request& request) {
   Set action{{}, set.local, set.to_default};
   if (set.name == "TRANSACTION SNAPSHOT") {
-    if (request.names.has_several_shards()) {
-      throw unsupported("cannot import a snapshot into a cluster of several shards",
-                        "Do the work in one transaction, as pg_dump does without --jobs.");
-    }
-    action = {{"transaction_snapshot"}, true};
+    // Under its own name, it is a snapshot for each shard.
+    action = {{request.names.has_several_shards() ? set.name : "transaction_snapshot"}, true};
   } else if (!set.modes.empty()) {
     const bool lasting = set.name == "SESSION CHARACTERISTICS";
     action.local |= !lasting;

@@ -1,8 +1,8 @@
 """pg_dump through a router, and its dumps restored on one server and on a cluster."""
 
-import subprocess
 import threading
 
+import psycopg
 import pytest
 
 from harness.postgres import PROGRAMS
@@ -210,8 +210,38 @@ def test_a_dump_sees_whole_transfers(cluster, db, accounts):
         assert (len(rows), sum(int(row[1]) for row in rows)) == (100, 10000)
 
 
-def test_a_parallel_dump_is_refused(cluster, accounts, tmp_path):
-    command = [PROGRAMS / "pg_dump", "--format=directory", "--jobs=2", f"--file={tmp_path}/d"]
-    result = subprocess.run(command, env=cluster.router.env, capture_output=True, check=False)
-    assert result.returncode != 0
-    assert b"as pg_dump does without --jobs" in result.stderr
+def test_a_parallel_dump_has_the_exported_snapshot(cluster, db, accounts, tmp_path):
+    db.execute("CREATE TABLE notes AS SELECT 'old' AS body")
+    expected = contents(pg_dump(cluster.router))
+    exporter = cluster.start_router().connect()
+    exporter.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    [snapshot] = exporter.execute("SELECT pg_export_snapshot()").fetchone()
+    for name, options in ("own", []), ("given", [f"--snapshot={snapshot}"]):
+        folder = tmp_path / name
+        pg_dump(cluster.router, "--format=directory", "--jobs=2", f"--file={folder}", *options)
+        assert contents(run([PROGRAMS / "pg_restore", "--file=-", folder]).stdout) == expected
+        db.execute("UPDATE accounts SET balance = 0; UPDATE notes SET body = 'new'")
+
+
+def test_only_one_snapshot_of_all_shards_can_be_imported(cluster, db, accounts):
+    exporters = []
+
+    def export(isolation):
+        exporters.append(cluster.router.connect())
+        exporters[-1].execute(f"BEGIN ISOLATION LEVEL {isolation}")
+        return exporters[-1].execute("SELECT pg_export_snapshot()").fetchone()[0].split(",")
+
+    before = export("REPEATABLE READ")
+    db.execute("UPDATE accounts SET balance = 0")
+    after = export("REPEATABLE READ")
+    for start, ids, sqlstate in [
+        ("", before[:2] + after[2:], "0A000"),
+        ("", export("READ COMMITTED"), "0A000"),
+        ("", ["nonsense"], "22023"),
+        ("SELECT 1;", before, "25001"),
+    ]:
+        db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {start}")
+        with pytest.raises(psycopg.Error) as raised:
+            db.execute(f"SET TRANSACTION SNAPSHOT '{','.join(ids)}'")
+        assert raised.value.sqlstate == sqlstate
+        db.execute("ROLLBACK")

@@ -91,6 +91,9 @@ RETURN pg_catalog.pg_database_size(database)
        + coalesce((SELECT shoal.measured(sums, 'pg_database_size', 0) FROM pg_database
                    WHERE oid = database AND datname = current_database()), 0);
 
+CREATE FUNCTION shoal.pg_export_snapshot(other_shards text) RETURNS text LANGUAGE sql
+RETURN pg_catalog.pg_export_snapshot() || other_shards;
+
 -- These three put a catalog's rows together; see planner/introspection.cpp.
 CREATE FUNCTION shoal.is_measured(sums jsonb, source text, part oid) RETURNS boolean
 LANGUAGE sql STABLE
