@@ -14,15 +14,24 @@ RETURN (shoal.key_hash(key) >> 50) & 16383;
 CREATE FUNCTION shoal.slot(key uuid) RETURNS int LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (shoal.key_hash(key) >> 50) & 16383;
 
--- SQL that is true when the row "new" lies outside `slots`. It spells out shoal.slot, because a
--- trigger's condition is prepared again for every statement, and inlining would double that cost.
+-- Slots are a hash's top bits, so the upper half of them has the negative hashes.
+CREATE FUNCTION shoal.hashes_in(slots int8multirange) RETURNS int8multirange
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+  RETURN (SELECT coalesce(range_agg(int8range(lower(r) << 50, nullif(upper(r), 8192) << 50)), '{}')
+          FROM unnest('{"[0,8192)", "[8192,16384)"}'::int8range[]) AS half,
+               unnest(slots * multirange(half)) AS r);
+END $$;
+
+-- SQL that is true when the row "new" lies outside `slots`; a NULL key is in slot 0. It has as few
+-- parts as can be, because a trigger's condition is read and prepared again for every statement.
 CREATE FUNCTION shoal.unowned_condition(family text, key name, slots int8multirange) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('NOT coalesce((%s >> 50) & 16383, 0::int8) <@ %L::int8multirange',
+RETURN format('(%s <@ %L::int8multirange) IS %s',
               format(CASE family WHEN 'integer' THEN 'hashint8extended(new.%I::int8, %L)'
                                  WHEN 'text' THEN 'hashtextextended(new.%I::text, %L)'
                                  ELSE 'uuid_hash_extended(new.%I::uuid, %L)' END, key, 0),
-              slots);
+              shoal.hashes_in(slots), CASE WHEN slots @> 0::int8 THEN 'FALSE' ELSE 'NOT TRUE' END);
 
 -- A column's type, with domains looked through.
 CREATE FUNCTION shoal.base_type(relation regclass, number smallint, OUT type oid, OUT modifier int)
