@@ -1,6 +1,10 @@
 -- Helpers for the other files. Those without a search_path of their own run only under a pinned
 -- one. Function bodies write backslashes only in E'' strings, as they are parsed with the client's
 -- standard_conforming_strings.
+--
+-- PL/pgSQL starts the executor for a PERFORM but not for an assignment, so functions that run for
+-- every write assign to `ignored`. It also keeps its plans, which an SQL function with a query
+-- does not.
 
 CREATE FUNCTION shoal.fail(code text, message text, hint text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -8,14 +12,18 @@ BEGIN
   RAISE USING ERRCODE = code, MESSAGE = message, HINT = hint;
 END $$;
 
+-- The row of shoal.cluster never changes, so plans may hold what is read from it. Any role can have
+-- plans printed, so they must not hold the secret itself.
+CREATE FUNCTION shoal.secret_digest() RETURNS bytea LANGUAGE sql IMMUTABLE
+RETURN (SELECT sha256(textsend(secret)) FROM shoal.cluster);
+
+CREATE FUNCTION shoal.this_shard() RETURNS int LANGUAGE sql IMMUTABLE
+RETURN (SELECT shard FROM shoal.cluster);
+
 CREATE FUNCTION shoal.require_router(secret text) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  expected text := (SELECT c.secret FROM shoal.cluster c);
 BEGIN
-  -- Hashes are compared first, so that the time says nothing about the secret's first characters.
-  IF (hashtextextended(secret, 0) = hashtextextended(expected, 0) AND secret = expected) IS NOT TRUE
-  THEN
+  IF (sha256(textsend(secret)) = shoal.secret_digest()) IS NOT TRUE THEN
     RAISE insufficient_privilege USING MESSAGE = 'only a Shoal router may call this function';
   END IF;
 END $$;
@@ -24,11 +32,11 @@ END $$;
 CREATE FUNCTION shoal.caller() RETURNS name LANGUAGE sql STABLE
 RETURN coalesce(nullif(current_setting('role'), 'none')::name, session_user);
 
-CREATE FUNCTION shoal.is_superuser() RETURNS boolean LANGUAGE sql STABLE
-RETURN (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
-
-CREATE FUNCTION shoal.this_shard() RETURNS int LANGUAGE sql STABLE
-RETURN (SELECT shard FROM shoal.cluster);
+CREATE FUNCTION shoal.is_superuser() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT rolsuper FROM pg_catalog.pg_roles
+          WHERE rolname OPERATOR(pg_catalog.=) current_user);
+END $$;
 
 CREATE FUNCTION shoal.sees_latest_commits() RETURNS boolean LANGUAGE sql STABLE
 RETURN current_setting('transaction_isolation') IN ('read committed', 'read uncommitted');

@@ -2,8 +2,9 @@
 
 CREATE FUNCTION shoal.decide(secret text, gid text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  ignored text := shoal.require_router(secret);
 BEGIN
-  PERFORM shoal.require_router(secret);
   INSERT INTO shoal.decision (gid, committed) VALUES (gid, true) ON CONFLICT DO NOTHING;
   IF NOT FOUND THEN
     PERFORM shoal.fail('40001', 'could not commit: recovery has given this transaction up',

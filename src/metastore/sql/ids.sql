@@ -38,9 +38,9 @@ DECLARE
   before bigint;
   highest bigint;
   id bigint;
-  ignored text;  -- Assigning is quicker than PERFORM.
+  ignored text;
 BEGIN
-  PERFORM shoal.require_router(secret);
+  ignored := shoal.require_router(secret);
   sequence := source;
   IF identity_column <> '' THEN
     sequence := shoal.identity_sequence(source, identity_column);

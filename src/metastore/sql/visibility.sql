@@ -15,8 +15,9 @@ CREATE TABLE shoal.tally (
 
 CREATE FUNCTION shoal.add_mark(secret text, own bigint, peers smallint[], mark bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  ignored text := shoal.require_router(secret);
 BEGIN
-  PERFORM shoal.require_router(secret);
   INSERT INTO shoal.tally AS t VALUES (own, unnest(peers), pg_backend_pid(), mark)
   ON CONFLICT (writer, peer) DO UPDATE SET marks = t.marks # excluded.marks;
 END $$;
@@ -62,14 +63,15 @@ END $$;
 CREATE FUNCTION shoal.pass_barrier() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
 BEGIN
-  LOCK shoal.barrier IN ROW EXCLUSIVE MODE;
+  IF NEW.committed THEN
+    LOCK shoal.barrier IN ROW EXCLUSIVE MODE;
+  END IF;
   RETURN NULL;
 END $$;
 
 -- It fires last in the decider's COMMIT, so whoever has passed waits for nothing but the disk.
 CREATE CONSTRAINT TRIGGER waits_at_barrier AFTER INSERT ON shoal.decision
-DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (new.committed)
-EXECUTE FUNCTION shoal.pass_barrier();
+DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION shoal.pass_barrier();
 ALTER TABLE shoal.decision ENABLE ALWAYS TRIGGER waits_at_barrier;
 
 -- Whether the transaction has run a write here on a table that is not Shoal's own.
