@@ -27,6 +27,11 @@ void write_close_statement(std::string& out, std::uint64_t id) {
   wire::Writer(out, client::kClose).byte('S').string(statement_name(id));
 }
 
+Error without_place(Error error) {
+  for (const char field : {'P', 'p', 'q', 'W'}) error.erase(field);
+  return error;
+}
+
 }  // namespace
 
 std::string statement_name(std::uint64_t id) {
@@ -205,6 +210,8 @@ bool Connection::absorb(const wire::Message& message) {
     case server::kNotice: {
       const Error notice = wire::read_error(message.body());
       if (notify_trace.absorb(notice)) return true;
+      // debug_print_plan would show the parameters of the router's calls, and so the secret.
+      if (notice.get('R') == "elog_node_display") return true;
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
       if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
       if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;
@@ -277,16 +284,26 @@ Task<Result> Connection::result(std::string* notices) {
   co_return result;
 }
 
+Task<Rows> Connection::own_rows(std::string* notices) {
+  Rows rows;
+  try {
+    while (busy() || broken_) {
+      const auto message = co_await next();
+      if (message.type() == server::kDataRow) rows.push_back(wire::read_row(message.body()));
+      if (message.type() == server::kNotice && notices != nullptr)
+        wire::write_error(*notices, server::kNotice,
+                          without_place(wire::read_error(message.body())));
+    }
+  } catch (Error& error) {
+    throw without_place(std::move(error));
+  }
+  co_return rows;
+}
+
 Task<Rows> Connection::query(std::string_view sql,
                              std::initializer_list<std::string_view> parameters) {
   send_call(sql, parameters);
-  try {
-    co_return (co_await result()).rows;
-  } catch (Error& error) {
-    // These are about the router's own SQL, and the context may show its parameters.
-    for (const char field : {'P', 'p', 'q', 'W'}) error.erase(field);
-    throw;
-  }
+  co_return co_await own_rows();
 }
 
 Task<> Connection::settle(net::Clock::duration patience) {

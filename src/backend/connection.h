@@ -24,7 +24,7 @@ struct Statement {
 };
 
 // The router's own prepared statements, whose ids lie above all of its clients'.
-enum class OwnStatement { read_tallies, add_mark, decide, find_xid, ask_index, usher };
+enum class OwnStatement { read_tallies, add_mark, decide, find_xid, ask_index, usher, exchange };
 constexpr std::uint64_t own_id(OwnStatement statement) {
   return (std::uint64_t{1} << 60) + static_cast<std::uint64_t>(statement);
 }
@@ -91,6 +91,9 @@ class Connection {
   auto more() const { return borrower_->signal.wait(); }
   // The rest of the exchange. Notices are added to `notices`, if given.
   Task<Result> result(std::string* notices = nullptr);
+  // Likewise, for the router's own SQL. Errors and notices lose their positions, which are in no
+  // text of the client's, and their contexts, which may show the secret.
+  Task<Rows> own_rows(std::string* notices = nullptr);
   Task<Rows> query(std::string_view sql, std::initializer_list<std::string_view> parameters = {});
 
   // Throws away the rest of the exchange, and cancels it if it takes longer than `patience`.

@@ -129,9 +129,8 @@ Task<Ids> IdBatcher::ask(Borrower& borrower, const Queues::key_type& key, std::s
   home->sync();
   std::optional<Error> failure;
   try {
-    co_return read_ids((co_await home->result()).rows.at(0), count);
+    co_return read_ids((co_await home->own_rows()).at(0), count);
   } catch (Error& error) {
-    error.erase('W');  // It may show the secret.
     failure = std::move(error);
   }
   co_await home->settle(std::chrono::seconds(1));

@@ -134,15 +134,10 @@ Task<Findings> ask_for_conflicts(Context& context, const Portal& portal, const S
     connection.sync();
   }
   Findings findings;
-  try {
-    for (const transaction::Participant* member : group) {
-      const backend::Result result = co_await member->connection->result();
-      for (const Row& row : result.rows)
-        findings.take(row, member->connection->shard(), member == group.front());
-    }
-  } catch (Error& error) {
-    for (const char field : {'P', 'p', 'q', 'W'}) error.erase(field);
-    throw;
+  for (const transaction::Participant* member : group) {
+    const Rows found = co_await member->connection->own_rows();
+    for (const Row& row : found)
+      findings.take(row, member->connection->shard(), member == group.front());
   }
   co_return findings;
 }

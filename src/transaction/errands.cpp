@@ -1,35 +1,32 @@
 #include "transaction/errands.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <deque>
 
 namespace shoal::transaction {
 namespace {
 
-constexpr std::string_view kExchangeRows = "SELECT * FROM shoal.exchange_rows($1, $2)";
+constexpr backend::Statement kExchange{
+    "SELECT * FROM shoal.exchange($1, $2, pg_catalog.current_setting('search_path'), $3)",
+    {},
+    backend::own_id(backend::OwnStatement::exchange)};
+constexpr backend::Statement kExchangeRows{"SELECT * FROM shoal.exchange_rows($1, $2)"};
 
 struct Parcel {
   ShardId shard;
   std::string contents;  // Empty to ask only for the shard's own errands.
 };
 
-Task<Rows> exchange_parcel(Participants& participants, std::string_view sql, const Parcel& parcel,
-                           std::string* notices) {
+// `rest` are the arguments that follow the secret and the parcel.
+template <class... Arguments>
+Task<Rows> deliver(Participants& participants, const backend::Statement& call, const Parcel& parcel,
+                   std::string* notices, const Arguments&... rest) {
   Participant& member = *co_await participants.join(parcel.shard);
-  backend::Connection& connection = *member.connection;
   member.may_have_written();
-  connection.send_call(sql, {participants.cluster().control().secret(), parcel.contents});
-  try {
-    Rows rows = (co_await connection.result(notices)).rows;
-    if (sql != kExchangeRows) connection.has_errands = false;
-    co_return rows;
-  } catch (Error& error) {
-    // These are about Shoal's own SQL, and the context may show the secret.
-    for (const char field : {'P', 'p', 'q', 'W'}) error.erase(field);
-    throw;
-  }
+  member.connection->queue_call(
+      call, {participants.cluster().control().secret(), parcel.contents, rest...});
+  member.connection->sync();
+  co_return co_await member.connection->own_rows(notices);
 }
 
 // Rows that change shards go before any errand, which would otherwise find them nowhere.
@@ -37,12 +34,12 @@ Task<> carry_leaving_rows(Participants& participants, std::string* notices) {
   for (Participant* member : participants.begun()) {
     const Parcel request{member->connection->shard()};
     for (bool more = std::exchange(member->connection->has_leaving_rows, false); more;) {
-      Rows outgoing = co_await exchange_parcel(participants, kExchangeRows, request, notices);
+      Rows outgoing = co_await deliver(participants, kExchangeRows, request, notices);
       more = false;
       for (Row& row : outgoing) {
         const Parcel parcel{static_cast<ShardId>(std::stoul(*row.at(0))), std::move(*row.at(1))};
         more = parcel.contents.empty();
-        if (!more) co_await exchange_parcel(participants, kExchangeRows, parcel, notices);
+        if (!more) co_await deliver(participants, kExchangeRows, parcel, notices);
       }
     }
   }
@@ -69,15 +66,15 @@ bool has_errands(const Participants& participants) {
 
 // Depth first, so that few parcels wait in the router.
 Task<> carry_errands(Participants& participants, std::string* notices) {
-  const std::string sql = fmt::format(
-      "SELECT * FROM shoal.exchange($1, $2, pg_catalog.current_setting('search_path'), {})",
-      participants.cluster().unique_number());
+  const std::string round = std::to_string(participants.cluster().unique_number());
   std::deque<Parcel> stack;
   co_await collect_errands(participants, stack, notices);
   while (!stack.empty()) {
     const Parcel parcel = std::move(stack.back());
     stack.pop_back();
-    Rows outgoing = co_await exchange_parcel(participants, sql, parcel, notices);
+    Rows outgoing = co_await deliver(participants, kExchange, parcel, notices, round);
+    backend::Connection& connection = *participants.held().at(parcel.shard).connection;
+    connection.has_errands = false;
     std::vector<Parcel> next;
     for (Row& row : outgoing) {
       const int shard = std::stoi(*row.at(0));
@@ -89,8 +86,7 @@ Task<> carry_errands(Participants& participants, std::string* notices) {
     }
     stack.insert(stack.end(), std::move_iterator(next.rbegin()), std::move_iterator(next.rend()));
     // An errand's cascade may have changed keys.
-    if (participants.held().at(parcel.shard).connection->has_leaving_rows)
-      co_await collect_errands(participants, stack, notices);
+    if (connection.has_leaving_rows) co_await collect_errands(participants, stack, notices);
   }
 }
 

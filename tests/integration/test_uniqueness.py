@@ -52,6 +52,22 @@ def test_racing_sign_ups_leave_one_row(cluster, db, tenants):
     assert db.execute("SELECT count(*), count(DISTINCT email) FROM users").fetchone() == (25, 25)
 
 
+def test_racing_sign_ups_claim_two_values_in_one_order(cluster, db, tenants):
+    db.execute("ALTER TABLE users ADD name text UNIQUE")
+    insert = (
+        "INSERT INTO users (tenant, email, name) SELECT %s, e, 'n' || e FROM (VALUES (%s)) v (e)"
+    )
+    assert race(cluster, tenants, insert, 15) == [["23505"] * (RACERS - 1) + ["ok"]] * 15
+
+
+def test_an_old_snapshot_finds_rows_by_two_entries(cluster, db, tenants):
+    db.execute(SIGN_UP, [tenants[0], "a"])
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    cluster.router.sql("UPDATE users SET email = 'b'")
+    db.execute(SIGN_UP, [tenants[1], "a"])
+    assert len(db.execute("SELECT id FROM users WHERE email = 'a'").fetchall()) == 2
+
+
 def test_racing_upserts_all_count(cluster, db, tenants):
     upsert = SIGN_UP + " ON CONFLICT (email) DO UPDATE SET visits = users.visits + 1"
     assert race(cluster, tenants, upsert, 10) == [["ok"] * RACERS] * 10

@@ -17,18 +17,22 @@ CREATE UNLOGGED TABLE shoal.errand (
 );
 
 -- Queues an errand for each item. An errand for this shard lets a row trigger put off its work,
--- and have it done for all of a statement's rows at once.
-CREATE FUNCTION shoal.send(to_shard int, handler name, subject text, items text[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+-- and have it done for all of a statement's rows at once. A handler may say that the router is here.
+CREATE FUNCTION shoal.send(to_shard int, handler name, subject text, items text[],
+                           is_router_here boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   last bigint := shoal.counter('shoal.last_errand');
   own xid8 := pg_current_xact_id();
-  is_first boolean;
+  is_first boolean := NOT is_router_here;
+  ignored text;
 BEGIN
   IF (cardinality(items) > 0) IS NOT TRUE THEN
     RETURN;
   END IF;
-  is_first := NOT EXISTS (SELECT FROM shoal.errand WHERE xid = own AND serial = last);
+  IF is_first AND last <> shoal.counter('shoal.taken_errand') THEN
+    is_first := NOT EXISTS (SELECT FROM shoal.errand WHERE xid = own AND serial = last);
+  END IF;
   IF is_first THEN
     SET CONSTRAINTS shoal.must_be_carried DEFERRED;  -- Even after SET CONSTRAINTS ALL IMMEDIATE.
     -- No client_min_messages hides this level. The router keeps it from its client.
@@ -36,8 +40,8 @@ BEGIN
   END IF;
   INSERT INTO shoal.errand
   SELECT own, last + place, to_shard, send.handler, send.subject, given, is_first AND place = 1
-  FROM unnest(items) WITH ORDINALITY AS listed (given, place);
-  PERFORM set_config('shoal.last_errand', (last + cardinality(items))::text, true);
+  FROM (SELECT unnest(items), generate_series(1, cardinality(items))) AS listed (given, place);
+  ignored := set_config('shoal.last_errand', (last + cardinality(items))::text, true);
 END $$;
 
 -- As the shard of an errand, makes it wait until the router has no others to carry.
@@ -62,8 +66,15 @@ ALTER TABLE shoal.errand ENABLE ALWAYS TRIGGER must_be_carried;
 
 CREATE FUNCTION shoal.run_errands(handler name, subject text, items text[], sender int)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  ignored text;
 BEGIN
-  IF handler IS NOT NULL THEN
+  -- The commonest are spared the planning of their call.
+  IF handler = 'index_rows' THEN
+    ignored := shoal.index_rows(subject, items, sender);
+  ELSIF handler = 'unique_entries' THEN
+    ignored := shoal.unique_entries(subject, items, sender);
+  ELSIF handler IS NOT NULL THEN
     EXECUTE format('SELECT shoal.%I($1, $2, $3)', handler) USING subject, items, sender;
   END IF;
 END $$;
@@ -75,9 +86,11 @@ RETURN encode(convert_to((ARRAY[handler, subject, shoal.this_shard()::text]::tex
                          getdatabaseencoding()), 'escape');
 
 CREATE FUNCTION shoal.open_parcel(parcel text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  given text[] := convert_from(decode(parcel, 'escape'), getdatabaseencoding())::text[];
+  ignored text;
 BEGIN
-  PERFORM shoal.run_errands(given[1], given[2], given[4:], given[3]::int)
-  FROM CAST(convert_from(decode(parcel, 'escape'), getdatabaseencoding()) AS text[]) AS given;
+  ignored := shoal.run_errands(given[1], given[2], given[4:], given[3]::int);
 END $$;
 
 -- The last of the next megabyte of errands; NULL if there are none.
@@ -89,6 +102,9 @@ DECLARE
   size bigint;
   total bigint := 0;
 BEGIN
+  IF shoal.counter('shoal.last_errand') = after + 1 THEN
+    RETURN after + 1;
+  END IF;
   FOR last, size IN
     SELECT serial, 50 + coalesce(octet_length(item), 0) FROM shoal.errand
     WHERE xid = own AND serial > after ORDER BY serial
@@ -99,18 +115,25 @@ BEGIN
   RETURN last;
 END $$;
 
-CREATE FUNCTION shoal.take_errands(after bigint, last bigint)
-RETURNS TABLE (to_shard int, name name, topic text, items text[])
+CREATE TYPE shoal.errand_batch AS (shard int, handler name, subject text, items text[]);
+
+CREATE FUNCTION shoal.take_errands(after bigint, last bigint) RETURNS shoal.errand_batch[]
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
   own xid8 := pg_current_xact_id();
+  batches shoal.errand_batch[];
 BEGIN
-  RETURN QUERY
-  WITH taken AS (
-    DELETE FROM shoal.errand WHERE xid = own AND serial > after AND serial <= last RETURNING *
-  )
-  SELECT shard, handler, subject, array_agg(item ORDER BY serial) FROM taken
-  GROUP BY shard, handler, subject ORDER BY min(serial);
+  IF last = after + 1 THEN
+    DELETE FROM shoal.errand WHERE xid = own AND serial = last
+    RETURNING ARRAY[(shard, handler, subject, ARRAY[item])::shoal.errand_batch] INTO batches;
+  ELSE
+    WITH taken AS (
+      DELETE FROM shoal.errand WHERE xid = own AND serial > after AND serial <= last RETURNING *
+    )
+    SELECT ARRAY(SELECT (shard, handler, subject, array_agg(item ORDER BY serial))::shoal.errand_batch
+                 FROM taken GROUP BY shard, handler, subject ORDER BY min(serial)) INTO batches;
+  END IF;
+  RETURN coalesce(batches, '{}');
 END $$;
 
 -- Runs the errands in `parcel` and this shard's own, and returns parcels for other shards. A row
@@ -122,14 +145,15 @@ DECLARE
   here int := shoal.this_shard();
   taken bigint := shoal.counter('shoal.taken_errand');
   last bigint;
-  batch record;
+  batch shoal.errand_batch;
   size bigint := 0;
+  ignored text;
 BEGIN
-  PERFORM shoal.require_router(secret);
-  PERFORM set_config('shoal.client_path', client_path, true),
-          set_config('shoal.round', round::text, true);
+  ignored := shoal.require_router(secret);
+  ignored := set_config('shoal.client_path', client_path, true);
+  ignored := set_config('shoal.round', round::text, true);
   IF parcel <> '' THEN
-    PERFORM shoal.open_parcel(parcel);
+    ignored := shoal.open_parcel(parcel);
   END IF;
   WHILE taken < shoal.counter('shoal.last_errand') LOOP
     last := shoal.end_of_errands(taken);
@@ -141,13 +165,14 @@ BEGIN
       RETURN QUERY SELECT here, '';
       RETURN;
     END IF;
-    PERFORM set_config('shoal.taken_errand', last::text, true);
-    FOR batch IN SELECT * FROM shoal.take_errands(taken, last) LOOP
-      IF coalesce(batch.to_shard, here) = here THEN
-        PERFORM shoal.run_errands(batch.name, batch.topic, batch.items, here);
+    ignored := set_config('shoal.taken_errand', last::text, true);
+    FOREACH batch IN ARRAY shoal.take_errands(taken, last) LOOP
+      -- One for this shard waits its turn behind parcels, so that all writers lock in one order.
+      IF batch.shard IS NULL OR batch.shard = here AND size = 0 THEN
+        ignored := shoal.run_errands(batch.handler, batch.subject, batch.items, here);
       ELSE
-        to_shard := batch.to_shard;
-        outgoing := shoal.wrap_parcel(batch.name, batch.topic, batch.items);
+        to_shard := batch.shard;
+        outgoing := shoal.wrap_parcel(batch.handler, batch.subject, batch.items);
         size := size + octet_length(outgoing);
         RETURN NEXT;
       END IF;

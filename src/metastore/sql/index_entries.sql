@@ -41,14 +41,16 @@ END $$;
 -- An item is a row as text, after "-" if it has gone, "+" if it is new, or "~" if it is an update's.
 CREATE FUNCTION shoal.watch_index() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  ignored text;
 BEGIN
   -- Any role could set the first by itself.
   IF current_setting('shoal.moving', true) IS DISTINCT FROM 'on'
      OR current_setting('session_replication_role') <> 'replica' THEN
-    PERFORM shoal.send(NULL, 'index_rows', TG_ARGV[0],
-                       CASE TG_OP WHEN 'INSERT' THEN ARRAY[concat('+', NEW)]
-                                  WHEN 'DELETE' THEN ARRAY[concat('-', OLD)]
-                                  ELSE ARRAY[concat('-', OLD), concat('~', NEW)] END);
+    ignored := shoal.send(NULL, 'index_rows', TG_ARGV[0],
+                          CASE TG_OP WHEN 'INSERT' THEN ARRAY[concat('+', NEW)]
+                                     WHEN 'DELETE' THEN ARRAY[concat('-', OLD)]
+                                     ELSE ARRAY[concat('-', OLD), concat('~', NEW)] END);
   END IF;
   RETURN NULL;
 END $$;
@@ -59,11 +61,27 @@ BEGIN
   RETURN (SELECT g FROM shoal.global_index g WHERE id = split_part(subject, ' ', 1)::bigint);
 END $$;
 
+-- The view is slow to ask, and a shard key's types need no asking.
+CREATE FUNCTION shoal.is_hashable(i pg_index, place int) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  PERFORM FROM pg_opclass
+  WHERE oid = i.indclass[place - 1] AND oid < 16384 AND shoal.family_of(opcintype) IS NOT NULL;
+  IF FOUND THEN
+    RETURN true;
+  END IF;
+  RETURN (SELECT c.is_hashable FROM shoal.index_column c
+          WHERE c.index = i.indexrelid AND c.place = is_hashable.place);
+END $$;
+
 -- SQL for the hash of a row's value, or NULL if the row needs no entry. A single column is hashed
 -- as a shard key is, so that routers can do it too.
 CREATE FUNCTION shoal.hash_sql(g shoal.global_index) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
+  index oid;
   i pg_index;
+  listed text[];
+  hashed text[];
   name name := (SELECT attname FROM pg_attribute
                 WHERE attrelid = g.relation AND attnum = g.column_number);
 BEGIN
@@ -71,20 +89,24 @@ BEGIN
     RETURN format('CASE WHEN %1$I IS NOT NULL OR %2$L THEN shoal.key_hash(%1$I) END', name,
                   split_part(g.signature, '|', 4) IS NOT DISTINCT FROM 't');
   END IF;
-  SELECT * INTO i FROM pg_index WHERE indexrelid = shoal.local_index(g);
-  RETURN (
-    SELECT format('CASE WHEN %s THEN CASE WHEN num_nulls(%s) = 0 OR %L '
-                  'THEN hash_record_extended(ROW(0, %s), 0) END END',
-                  coalesce(pg_get_expr(i.indpred, i.indrelid), 'true'),
-                  string_agg(value, ', ' ORDER BY place), i.indnullsnotdistinct,
-                  string_agg(CASE WHEN is_hashable THEN value ELSE '0' END, ', ' ORDER BY place))
-    FROM shoal.index_column, shoal.value_sql(index, place, collation_oid) AS value
-    WHERE index = i.indexrelid HAVING count(*) > 0);
+  index := shoal.local_index(g);
+  SELECT * INTO i FROM pg_index WHERE indexrelid = index;
+  IF NOT FOUND THEN
+    RETURN NULL;
+  END IF;
+  FOR place IN 1..i.indnkeyatts LOOP
+    listed[place] := shoal.value_sql(index, place, i.indcollation[place - 1]);
+    hashed[place] := CASE WHEN shoal.is_hashable(i, place) THEN listed[place] ELSE '0' END;
+  END LOOP;
+  RETURN format('CASE WHEN %s THEN CASE WHEN num_nulls(%s) = 0 OR %L '
+                'THEN hash_record_extended(ROW(0, %s), 0) END END',
+                coalesce(pg_get_expr(i.indpred, i.indrelid), 'true'), array_to_string(listed, ', '),
+                i.indnullsnotdistinct, array_to_string(hashed, ', '));
 END $$;
 
 -- On the rows' shard. Sends on {change, hash, key, the shard that has the row by now, row}.
 CREATE FUNCTION shoal.index_rows(subject text, items text[], sender int) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
   g shoal.global_index := shoal.index_named(subject);
   hashing text;
@@ -98,27 +120,57 @@ BEGIN
   IF hashing IS NULL THEN  -- It has just been dropped.
     RETURN;
   END IF;
-  hashed := shoal.evaluate(g.relation, hashing, items);
+  hashed := shoal.evaluate(g, hashing, items);
   PERFORM shoal.send(p.shard, g.kind || '_entries', subject, array_agg(
             ARRAY[change, hashed[n][1], hashed[n][2],
                   CASE change WHEN '~' THEN shoal.owner_of(g.relation, hashed[n][2])
                               ELSE sender END::text,
                   CASE WHEN change <> '-' AND g.kind = 'unique' THEN substr(items[n], 2) END]::text
-            ORDER BY n))
+            ORDER BY n), is_router_here => true)
   FROM generate_subscripts(items, 1) n, left(items[n], 1) AS change, shoal.placement p
   WHERE p.keyspace = 'shoal_index' AND p.slots @> ((hashed[n][1]::bigint >> 50) & 16383)
   GROUP BY p.shard ORDER BY p.shard;
 END $$;
 
--- For each item, {the expression's value, the row's shard key}.
-CREATE FUNCTION shoal.evaluate(target regclass, expression text, items text[]) RETURNS text[]
-LANGUAGE plpgsql AS $$
+-- Whether computing the index's value from a row's text may run users' code, such as a domain's
+-- check. Only what PostgreSQL was built with has OIDs of fewer than five digits.
+CREATE FUNCTION shoal.runs_own_code(g shoal.global_index, own_types oid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN shoal.as_owner(target, format(
-    'SELECT array_agg(ARRAY[(%s)::text, %I::text]) FROM '
-    'unnest(ARRAY(SELECT substr(item, 2)::%s FROM unnest($1) AS item)) AS %I',
-    expression, (SELECT key_name FROM shoal.sharded_table WHERE relation = target), target,
-    (SELECT relname FROM pg_class WHERE oid = target)), items);
+  IF g.column_number IS NULL AND g.signature ~ '[{].*[0-9]{5}' THEN
+    RETURN true;
+  ELSIF own_types = '{}' THEN
+    RETURN false;
+  END IF;
+  RETURN EXISTS (SELECT FROM pg_type WHERE oid = ANY (own_types) AND typtype <> 'e');
+END $$;
+
+-- For each item, {the value of an expression over the index's columns, the row's shard key}.
+CREATE FUNCTION shoal.evaluate(g shoal.global_index, expression text, items text[]) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  target regclass := g.relation;
+  key_name name;
+  own_types oid[];
+  statement text;
+  answer text[];
+BEGIN
+  SELECT attname, ARRAY(SELECT atttypid FROM pg_attribute
+                        WHERE attrelid = target AND atttypid >= 16384)
+  INTO key_name, own_types
+  FROM shoal.placed_table JOIN pg_attribute ON attrelid = target AND attnum = key[1]
+  WHERE relation = target;
+  FOR n IN 1..cardinality(items) LOOP
+    items[n] := substr(items[n], 2);
+  END LOOP;
+  -- A literal, as the owner could define a cast from a parameter.
+  statement := format('SELECT array_agg(ARRAY[(%s)::text, %I::text]) FROM unnest(%L::%s[]) AS %I',
+                      expression, key_name, items, target, (parse_ident(target::text))[2]);
+  IF shoal.runs_own_code(g, own_types) THEN
+    RETURN shoal.as_owner(target, statement, NULL);
+  END IF;
+  EXECUTE statement INTO answer;
+  RETURN answer;
 END $$;
 
 CREATE FUNCTION shoal.lookup_entries(subject text, items text[], sender int) RETURNS void
@@ -155,7 +207,9 @@ DECLARE
 BEGIN
   PERFORM shoal.require_router(secret);
   IF g.kind = 'unique' THEN
-    listed := (SELECT keys FROM shoal.unique_entry WHERE index = id AND hash = value_hash);
+    -- An old snapshot may show a released entry beside the transaction's own.
+    listed := ARRAY(SELECT unnest(keys) FROM shoal.unique_entry
+                    WHERE index = id AND hash = value_hash);
   ELSE
     listed := ARRAY(SELECT key FROM shoal.lookup_entry WHERE index = id AND hash = value_hash
                     LIMIT 101);

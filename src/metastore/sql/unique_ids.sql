@@ -73,7 +73,7 @@ CREATE FUNCTION shoal.check_ids(g shoal.global_index, subject text, items text[]
 LANGUAGE plpgsql AS $$
 DECLARE
   here int := shoal.this_shard();
-  known text[] := shoal.evaluate(g.relation, quote_ident(shoal.id_name(g)), items);
+  known text[] := shoal.evaluate(g, quote_ident(shoal.id_name(g)), items);
   ids text[] := ARRAY(SELECT known[n][1] FROM generate_subscripts(items, 1) n
                       WHERE starts_with(items[n], '+'));
   updated text := (SELECT max(known[n][1]::bigint) FROM generate_subscripts(items, 1) n

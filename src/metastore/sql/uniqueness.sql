@@ -51,8 +51,8 @@ BEGIN
     FROM pg_trigger WHERE tgrelid = target AND tgtype & 6 = 6 LIMIT 1;
     PERFORM shoal.as_owner(target, format(
       'WITH tried AS (INSERT INTO %1$s (%2$s) OVERRIDING SYSTEM VALUE '
-      'SELECT %2$s FROM unnest($1::%1$s[]) RETURNING 1) SELECT shoal.end_trial(count(*)) FROM tried',
-      target, columns), items);
+      'SELECT %2$s FROM unnest(%3$L::%1$s[]) RETURNING 1) SELECT shoal.end_trial(count(*)) FROM tried',
+      target, columns, items), NULL);
   EXCEPTION
     WHEN SQLSTATE 'SH003' THEN
       RETURN;
