@@ -44,18 +44,56 @@ BEGIN ATOMIC
   SELECT target UNION SELECT relid FROM pg_partition_ancestors(target);
 END;
 
--- The names in `code`, but for those of tables that it inserts into, which have their guards. Words
--- in strings and comments count too, unless it is plain where those end and that they are not run.
-CREATE FUNCTION shoal.names_read_by(code text) RETURNS SETOF name LANGUAGE sql IMMUTABLE
+CREATE FUNCTION shoal.names_in(code text) RETURNS SETOF name LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
-  SELECT DISTINCT found::name
-  FROM (SELECT CASE WHEN code ~* E'\\mexecute\\M|/\\*|\\\\|\\$\\w*\\$|"[^"]*(''|--)[^"]*"' THEN code
-                    ELSE regexp_replace(code, E'--[^\\n]*|''[^'']*''', ' ', 'g') END) AS kept (sql),
-       regexp_replace(sql, E'\\minsert\\s+into\\s+[\\w."]+', ' ', 'gi') AS rest,
-  LATERAL (SELECT lower(word[1]) FROM regexp_matches(rest, E'(\\w+)', 'g') AS word
-           UNION ALL
-           SELECT unnest(string_to_array(rest, '"'))) AS names (found);
+  SELECT lower(word[1])::name FROM regexp_matches(code, E'(\\w+)', 'g') AS word
+  UNION
+  SELECT unnest(string_to_array(code, '"'))::name;
 END;
+
+-- The names in `code`, and whether each stands where a table that is read could. Tables that it
+-- inserts into have their guards. Strings and comments count too, unless it is plain where they end
+-- and that they are not run.
+CREATE FUNCTION shoal.names_used_by(code text) RETURNS TABLE (name name, may_be_read boolean)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+  SELECT DISTINCT found, may_be_read
+  FROM texticregexeq(code, E'\\mexecute\\M|/\\*([^*]|\\*+[^*/])*/\\*|\\\\|\\$\\w*\\$|"[^"]*;') AS unclear,
+       regexp_replace(
+         CASE WHEN unclear THEN code ELSE regexp_replace(
+           code, E'("[^"]*")|--[^\\n]*|/\\*([^*]|\\*+[^*/])*\\*+/|''[^'']*''', E' \\1', 'g') END,
+         E'\\m(insert\\s+into\\s+[\\w."]+|is\\s+(not\\s+)?distinct\\s+from\\M)', ' ', 'gi') AS kept,
+  LATERAL (SELECT kept, unclear
+           UNION ALL
+           SELECT regexp_replace(clause[2], E'\\m(new|old)\\.\\w+', ' ', 'gi'), true
+           FROM regexp_matches(kept, E'\\m(from|update|merge|table|truncate)\\M([^;]*)', 'gi') AS clause
+          ) AS part (sql, may_be_read),
+       shoal.names_in(sql) AS found;
+END;
+
+-- The sharded tables that these pieces of code may read, through functions and views too.
+CREATE FUNCTION shoal.tables_read_by(codes text[]) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN QUERY
+  WITH RECURSIVE named AS (
+    SELECT used.* FROM unnest(codes) AS code, shoal.names_used_by(code) AS used
+    UNION
+    SELECT used.* FROM named, LATERAL (
+      SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
+      WHERE proname = name AND pronamespace IN (SELECT oid FROM shoal.user_schema)
+      UNION ALL
+      SELECT pg_get_viewdef(oid) FROM pg_class WHERE may_be_read AND relname = name AND relkind = 'v'
+    ) AS called (code), shoal.names_used_by(code) AS used
+  )
+  SELECT relation FROM shoal.sharded_table JOIN pg_class c ON c.oid = relation
+  WHERE c.relname IN (SELECT name FROM named WHERE may_be_read);
+END $$;
+
+CREATE VIEW shoal.user_trigger AS
+SELECT tgrelid, tgname, tgtype, tgenabled, tgdeferrable, quote_ident(proname) AS function
+FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid
+WHERE NOT tgisinternal AND tgenabled <> 'D' AND pronamespace <> 'shoal'::regnamespace;
 
 -- A sharded table that policies, or triggers with these bits of tgtype, may read. That matters where
 -- they run on another shard than the new row's, which has no rows of its key.
@@ -63,24 +101,49 @@ CREATE FUNCTION shoal.table_read_by(target regclass, trigger_type int, policy_ki
 RETURNS regclass
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+  RETURN shoal.tables_read_by(ARRAY(
+    SELECT function FROM shoal.user_trigger
+    WHERE tgrelid IN (SELECT shoal.with_ancestors(target)) AND tgtype & trigger_type = trigger_type
+    UNION
+    SELECT pg_get_expr(coalesce(polwithcheck, polqual), polrelid)
+    FROM pg_policy JOIN pg_class c ON c.oid = polrelid AND c.relrowsecurity
+    WHERE polrelid IN (SELECT shoal.with_ancestors(target)) AND polcmd = ANY (policy_kinds))) LIMIT 1;
+END $$;
+
+-- The tables that the running statement writes, each with the bits of tgtype for what it does.
+CREATE FUNCTION shoal.writes_in_statement() RETURNS TABLE (relation regclass, events int)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT c.oid::regclass,
+         CASE lower(word[1]) WHEN 'insert' THEN 4 WHEN 'delete' THEN 8 WHEN 'update' THEN 16 ELSE 28 END
+  FROM regexp_matches(current_query(), E'\\m(insert|delete|update|merge)(?:\\s+(?:into|from|only))*'
+                                       '\\s+(?:(?:"[^"]+"|\\w+)\\.)?("[^"]+"|\\w+)', 'gi') AS word
+  JOIN pg_class c ON c.relname = CASE WHEN starts_with(word[2], '"') THEN btrim(word[2], '"')
+                                      ELSE lower(word[2]) END::name;
+END;
+
+-- A trigger that runs or may yet fire here, and look for a row that has left, or for that row's children.
+CREATE FUNCTION shoal.trigger_left_behind(target regclass) RETURNS name
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  own oid[] := ARRAY(SELECT shoal.with_ancestors(target));
+  related oid[] := own || ARRAY(SELECT conrelid FROM pg_constraint WHERE confrelid = ANY (own));
+  callers text;
+BEGIN
+  GET DIAGNOSTICS callers = PG_CONTEXT;
   RETURN (
-    WITH RECURSIVE named (name) AS (
-      SELECT proname FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid
-      WHERE tgrelid IN (SELECT shoal.with_ancestors(target)) AND tgtype & trigger_type = trigger_type
-        AND tgenabled <> 'D' AND NOT tgisinternal
-      UNION
-      SELECT shoal.names_read_by(pg_get_expr(coalesce(polwithcheck, polqual), polrelid))
-      FROM pg_policy JOIN pg_class c ON c.oid = polrelid AND c.relrowsecurity
-      WHERE polrelid IN (SELECT shoal.with_ancestors(target)) AND polcmd = ANY (policy_kinds)
-      UNION
-      SELECT shoal.names_read_by(code) FROM named, LATERAL (
-        SELECT coalesce(pg_get_function_sqlbody(oid), prosrc) FROM pg_proc
-        WHERE proname = name AND pronamespace IN (SELECT oid FROM shoal.user_schema)
-        UNION ALL
-        SELECT pg_get_viewdef(oid) FROM pg_class WHERE relname = name AND relkind = 'v') AS used (code)
-    )
-    SELECT relation FROM shoal.sharded_table JOIN pg_class c ON c.oid = relation
-    WHERE c.relname IN (SELECT name FROM named) LIMIT 1);
+    WITH written AS MATERIALIZED (SELECT DISTINCT * FROM shoal.writes_in_statement())
+    SELECT tgname FROM shoal.user_trigger
+    WHERE CASE
+      WHEN tgdeferrable THEN EXISTS (
+        SELECT FROM shoal.tables_read_by(ARRAY[function]) AS other
+        WHERE ARRAY[other::oid, tgrelid] && related)
+      WHEN strpos(callers, function || '()') > 0
+        OR EXISTS (SELECT FROM written
+                   WHERE tgtype & events <> 0 AND relation IN (SELECT shoal.with_ancestors(tgrelid)))
+      THEN EXISTS (SELECT FROM shoal.tables_read_by(ARRAY[function]) AS other WHERE other = ANY (own))
+      END
+    LIMIT 1);
 END $$;
 
 -- Whether a view's CHECK OPTION may judge the table's rows by a subquery.
@@ -111,9 +174,7 @@ BEGIN
     WHERE NOT EXISTS (SELECT FROM shoal.live_backend WHERE pid = pg_backend_pid())
     UNION ALL
     SELECT format('trigger %I would fire even for a replica', tgname)
-    FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid
-    WHERE tgrelid = target AND tgtype & 12 <> 0 AND tgenabled IN ('A', 'R')
-      AND pronamespace <> 'shoal'::regnamespace
+    FROM shoal.user_trigger WHERE tgrelid = target AND tgtype & 12 <> 0 AND tgenabled IN ('A', 'R')
     UNION ALL
     SELECT format('constraint %s is deferrable', indexrelid::regclass)
     FROM pg_index WHERE indrelid = target AND NOT indimmediate
@@ -122,7 +183,10 @@ BEGIN
     UNION ALL
     SELECT format('its triggers or policies read %s, and would do so on the wrong shard', other)
     FROM shoal.table_read_by(target, 16, '{r, w, *}') AS other
-    WHERE other IS NOT NULL) AS obstacle (reason);
+    WHERE other IS NOT NULL
+    UNION ALL
+    SELECT format('trigger %I would miss rows once it has left', late)
+    FROM shoal.trigger_left_behind(target) AS late WHERE late IS NOT NULL) AS obstacle (reason);
 END $$;
 
 -- Row security that binds the table's owner may hide a row from it.
