@@ -94,13 +94,12 @@ struct Relation {
   types::KeyType key_type;
   std::vector<GlobalIndex> global_indexes;  // Not those of its partitions.
 
-  // SQL that runs when the relation is read (row security), and written (trigger functions as
-  // calls, rules, defaults, checks; also those of partitions and of tables that a cascade reaches).
-  std::vector<std::string> read_code;
+  // SQL that runs when the relation is written: trigger functions as calls, rules, defaults and
+  // checks, also those of partitions and of tables that a cascade reaches.
   std::vector<std::string> write_code;
   TableCode code;
-  Effects on_read;
-  Effects on_write;
+  Effects on_read;   // Of a view's query, or of all policies.
+  Effects on_write;  // Of any kind.
   Watch watch;
   int insert_watchers = 0;  // The table's own triggers among those.
 
@@ -151,6 +150,9 @@ struct Catalog {
   bool has_sequences = false;
   bool has_deferrable_triggers = false;        // Of users' own.
   std::vector<std::string> transition_tables;  // The names that triggers give them.
+  std::vector<std::string> unbound_roles;      // No policy applies to them.
+  // For the roles that policies name or exempt, those that have their rights.
+  boost::unordered_flat_map<Oid, std::vector<std::string>> role_members;
 
   const Function* find_function(std::string_view name) const;
   ShardSet all_shards() const;

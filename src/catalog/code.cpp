@@ -30,6 +30,33 @@ std::optional<std::vector<const sql::Expr*>> Routine::arguments_in(const sql::Ex
   return arguments;
 }
 
+void Judgement::add(const Judgement& other) {
+  effects.add(other.effects);
+  if (stray.empty()) stray = other.stray;
+}
+
+bool Policy::binds(const std::string& role, const Catalog& catalog) const {
+  const auto has_rights_of = [&](Oid other) {
+    const auto members = catalog.role_members.find(other);
+    return members != catalog.role_members.end() && std::ranges::count(members->second, role) > 0;
+  };
+  return std::ranges::count(catalog.unbound_roles, role) == 0 && !has_rights_of(exempt_owner) &&
+         (roles.empty() || std::ranges::any_of(roles, has_rights_of));
+}
+
+bool TableCode::runs(const std::string& sql, unsigned events) const {
+  const auto found = causes.find(sql);
+  return ((found == causes.end() ? kAnyWrite : found->second) & events) != 0;
+}
+
+Judgement TableCode::of_writes(unsigned events) const {
+  Judgement all;
+  for (std::size_t i = 0; i < kWrites.size(); ++i) {
+    if ((kWrites[i] & events) != 0) all.add(writes[i]);
+  }
+  return all;
+}
+
 bool calls_sharded_function(std::string_view sql, const Catalog& catalog) {
   return std::ranges::any_of(scan_sql(sql).calls, [&catalog](const QualifiedName& call) {
     // The client's encoding may hide a name from the catalog.

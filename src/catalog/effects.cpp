@@ -30,6 +30,25 @@ struct Target {
   std::set<std::string> sequence_columns;  // Of those that are sharded.
 };
 
+std::string hint_for_home_table(const Relation& table) {
+  const std::string name = '"' + table.name + '"';
+  if (table.kind != RelationKind::table || table.schema == "pg_catalog")
+    return "Keep " + name + " out of that code.";
+  return "Shard " + name +
+         " with shoal.distribute, or, if the code only reads it, copy it with "
+         "shoal.replicate.";
+}
+
+// By the verbs in the statement, which may be those of its other tables.
+unsigned events_of(const TableUse& use) {
+  if (use.access == Access::read) return 0;
+  if (use.guessed || !use.mentions || use.mentions->contains("truncate")) return kAnyWrite;
+  const unsigned events = (use.mentions->contains("insert") ? kInsert : 0U) |
+                          (use.mentions->contains("update") ? kUpdate : 0U) |
+                          (use.mentions->contains("delete") ? kDelete : 0U);
+  return events == 0 ? kAnyWrite : events;
+}
+
 // Effects flow along this graph from what is used to its users.
 class Graph {
  public:
@@ -53,7 +72,7 @@ class Graph {
     for (const QualifiedName& call : usage.calls) add_call(node, call);
     for (const std::string& symbol : usage.operators) add_operator(node, symbol);
     for (const QualifiedName& name : usage.altered) {
-      if (target(name, false).exists) {
+      if (target(name, 0).exists) {
         node.effects.changes_schema = true;
       } else {
         node.effects.holds_state = node.effects.needs_home = true;  // It can only be temporary.
@@ -62,7 +81,7 @@ class Graph {
   }
 
   void add_table(Node& node, const TableUse& use) {
-    Target& table = target(use.table, use.access != Access::read);
+    Target& table = target(use.table, events_of(use));
     if (!table.exists && use.guessed) return;
     if (!table.exists && std::ranges::count(catalog_.transition_tables, use.table.name) > 0) return;
     if (!table.exists) node.effects.needs_home = true;  // Perhaps a temporary table.
@@ -103,8 +122,10 @@ class Graph {
   static bool absorb(Node& user, const Node& used) {
     const Effects before = user.effects;
     user.effects.add(used.effects);
-    if (used.at_home && !used.effects.outlasts_errand())
+    if (used.at_home && !used.effects.outlasts_errand()) {
       user.effects.needs_home = before.needs_home;
+      user.effects.home_hint = before.home_hint;
+    }
     return before != user.effects;
   }
 
@@ -126,11 +147,11 @@ class Graph {
     group->users.push_back(&node);
   }
 
-  Target& target(const QualifiedName& name, bool written) {
-    const auto [found, added] = targets_.try_emplace({name.schema, name.name, written});
+  Target& target(const QualifiedName& name, unsigned events) {
+    const auto [found, added] = targets_.try_emplace({name.schema, name.name, events});
     if (added) {
       for (const Relation* relation : candidates(name))
-        add_relation(found->second, *relation, written);
+        add_relation(found->second, *relation, events);
     }
     return found->second;
   }
@@ -151,10 +172,14 @@ class Graph {
     return by_name_[name.name];
   }
 
-  void add_relation(Target& table, const Relation& relation, bool written) {
+  void add_relation(Target& table, const Relation& relation, unsigned events) {
+    const bool written = events != 0;
     table.exists = true;
     node_of(relation.on_read).users.push_back(&table.node);
-    if (written) node_of(relation.on_write).users.push_back(&table.node);
+    for (std::size_t i = 0; i < kWrites.size(); ++i) {
+      if ((kWrites[i] & events) != 0)
+        node_of(relation.code.writes[i].effects).users.push_back(&table.node);
+    }
     Effects& effects = table.node.effects;
     effects.sends_errands |= written && relation.watch.any();
     if (relation.distribution == Distribution::sharded) {
@@ -165,8 +190,12 @@ class Graph {
     } else if (relation.distribution == Distribution::reference) {
       effects.writes_reference |= written;
       effects.needs_home |= written;
+      if (written)
+        effects.home_hint =
+            "Keep writes to reference table \"" + relation.name + "\" out of that code.";
     } else if (relation.kind != RelationKind::view || relation.view_sql.empty()) {
       effects.needs_home = true;
+      effects.home_hint = hint_for_home_table(relation);
       // System views show sessions, locks and snapshots of statistics.
       effects.unshareable |= relation.kind == RelationKind::view;
     }
@@ -175,7 +204,7 @@ class Graph {
   const Catalog& catalog_;
   std::deque<Node> nodes_;
   boost::unordered_flat_map<const Effects*, Node*> by_address_;
-  std::map<std::tuple<std::string, std::string, bool>, Target> targets_;
+  std::map<std::tuple<std::string, std::string, unsigned>, Target> targets_;
   StringMap<Node*> operators_;
   StringMap<std::vector<const Relation*>> by_name_;
 };
@@ -201,17 +230,31 @@ void add_view_query(Graph& graph, const Relation& view) {
   if (base == query.tables.end()) return;
   TableUse written = *base;
   written.access = Access::modify;
+  written.mentions = nullptr;
   graph.add_table(on_write, written);
 }
 
 void add_relation_code(Graph& graph, const Relation& relation) {
-  for (const std::string& code : relation.read_code) {
-    graph.add_usage(graph.node_of(relation.on_read), scan_sql(code));
+  const TableCode& code = relation.code;
+  for (const Policy& policy : code.policies) {
+    Node& node = graph.node_of(policy.judgement.effects);
+    graph.add_usage(node, scan_sql(policy.sql));
+    node.users.push_back(&graph.node_of(relation.on_read));
   }
-  for (const std::string& code : relation.write_code) {
-    Node& on_write = graph.node_of(relation.on_write);
-    const bool at_home = std::ranges::count(relation.code.at_home, code) > 0;
-    graph.add_usage(at_home ? graph.add_errand(on_write) : on_write, scan_sql(code));
+  Node& on_write = graph.node_of(relation.on_write);
+  for (const Judgement& write : code.writes) {
+    Node& node = graph.node_of(write.effects);
+    node.users.push_back(&on_write);
+    if (!relation.view_sql.empty()) on_write.users.push_back(&node);
+  }
+  for (const std::string& sql : relation.write_code) {
+    const Usage usage = scan_sql(sql);
+    const bool at_home = std::ranges::count(code.at_home, sql) > 0;
+    for (std::size_t i = 0; i < kWrites.size(); ++i) {
+      if (!code.runs(sql, kWrites[i])) continue;
+      Node& node = graph.node_of(code.writes[i].effects);
+      graph.add_usage(at_home ? graph.add_errand(node) : node, usage);
+    }
   }
   if (!relation.view_sql.empty()) add_view_query(graph, relation);
 }
@@ -228,6 +271,7 @@ void Effects::add(const Effects& other) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);
+  if (home_hint.empty()) home_hint = other.home_hint;
 }
 
 void Effects::add_setting(std::string_view name) {
@@ -272,6 +316,9 @@ void derive_effects(Catalog& catalog) {
     for (auto& [name, relation] : schema.relations) {
       relation.on_read = graph.node_of(relation.on_read).effects;
       relation.on_write = graph.node_of(relation.on_write).effects;
+      for (Judgement& write : relation.code.writes) write = {graph.node_of(write.effects).effects};
+      for (Policy& policy : relation.code.policies)
+        policy.judgement = {graph.node_of(policy.judgement.effects).effects};
     }
   }
   derive_locality(catalog);

@@ -28,6 +28,7 @@ struct Effects {
   bool changes_settings = false;      // SET or set_config, of the names in `settings`...
   bool unnamed_settings = false;      // ...or of names that the text does not show.
   std::vector<std::string> settings;  // Lower case.
+  std::string home_hint;              // How to be rid of one cause of `needs_home`, if it is known.
 
   void add(const Effects& other);
   // Records a change of `name`. An empty name counts as unnamed, as do all past the 16th.

@@ -36,18 +36,41 @@ bool is_large_object_call(std::string_view name) {
 
 bool needs_home(std::string_view name) {
   return (name.starts_with("pg_") && !is_portable(name)) || is_large_object_call(name) ||
-         matches(name, {"nextval",           "setval",
-                        "currval",           "lastval",
-                        "setseed",           "txid_*",
-                        "inet_client_*",     "inet_server_*",
-                        "mxid_age",          "acl*",
-                        "amvalidate",        "binary_upgrade_*",
-                        "brin_*summarize_*", "gin_clean_pending_list",
-                        "currtid2",          "*_description",
-                        "format_type",       "oidvectortypes",
-                        "has_*_privilege",   "row_security_active",
-                        "regclass",          "reg*in",
-                        "reg*out",           "to_reg*"});
+         matches(name, {"setval",
+                        "currval",
+                        "lastval",
+                        "setseed",
+                        "txid_*",
+                        "inet_server_*",
+                        "mxid_age",
+                        "acl*",
+                        "amvalidate",
+                        "binary_upgrade_*",
+                        "brin_*summarize_*",
+                        "gin_clean_pending_list",
+                        "currtid2",
+                        "*_description",
+                        "format_type",
+                        "oidvectortypes",
+                        "has_*_privilege",
+                        "row_security_active",
+                        "regclass",
+                        "reg*in",
+                        "reg*out",
+                        "to_reg*"});
+}
+
+std::string hint_for_home_function(const std::string& name) {
+  if (!needs_home(name)) return "";
+  if (matches(name, {"txid_current*", "pg_current_xact_id*"})) {
+    return "Each shard has its own " + name +
+           "(). Tell transactions apart by a value that you give SET LOCAL.";
+  }
+  if (matches(name, {"pg_advisory_*", "pg_try_advisory_*"})) {
+    return "Only the home shard keeps the locks of " + name +
+           "(). Lock a row with SELECT ... FOR UPDATE.";
+  }
+  return "Keep " + name + "() out of that code.";
 }
 
 // These run a query, or read tables, named by their arguments.
@@ -77,11 +100,12 @@ void derive_builtin_effects(Functions& builtins) {
                         .writes = writes(name),
                         .notifies = name == "pg_notify",
                         .dynamic_sql = runs_sql(name),
-                        .needs_home = needs_home(name) && name != "nextval",
+                        .needs_home = needs_home(name),
                         .draws = name == "nextval",
                         .holds_state = holds_state(name),
                         .reads_sequence_state = matches(name, {"currval", "lastval", "setseed"}),
-                        .changes_settings = name == "set_config"};
+                        .changes_settings = name == "set_config",
+                        .home_hint = hint_for_home_function(name)};
   }
 }
 

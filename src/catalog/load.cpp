@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_set.hpp>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "catalog/catalog.h"
@@ -97,6 +98,7 @@ class Loader {
     read_foreign_keys();
     read_global_indexes();
     read_triggers();
+    read_policies();
     inherit_from_reached();
     fill_schemas();
     read_functions();
@@ -108,12 +110,25 @@ class Loader {
     Relation relation;
     std::vector<int> numbers;    // Each column's attnum.
     std::vector<int> modifiers;  // Each column's typmod, with domains looked through.
-    std::vector<Oid> reaches;    // Partitions, children, and the targets of cascades.
+    std::vector<Reach> reaches;  // Directly.
+
+    void add_write_code(const std::string& sql, unsigned events) {
+      const auto [causes, added] = relation.code.causes.try_emplace(sql, 0U);
+      causes->second |= events;
+      if (added) relation.write_code.push_back(sql);
+    }
 
     // Past the last column for an expression or a system column.
     std::size_t position_of(int number) const {
       return static_cast<std::size_t>(std::ranges::find(numbers, number) - numbers.begin());
     }
+  };
+
+  // What a table passes on to those whose writes reach it.
+  struct Inheritance {
+    StringMap<unsigned> causes;
+    Watch watch;
+    bool is_at_home = false;
   };
 
   struct Domain {
@@ -200,10 +215,8 @@ class Loader {
       if (use == "domain") {
         domains_.at(owner).checks.push_back(row[2]);
       } else if (Draft* draft = find_draft(owner)) {
-        Relation& relation = draft->relation;
-        if (use == "view") relation.view_sql = row[2];
-        if (use == "read") relation.read_code.push_back(row[2]);
-        if (use == "write") relation.write_code.push_back(row[2]);
+        if (use == "view") draft->relation.view_sql = row[2];
+        if (use == "write") draft->add_write_code(row[2], row[3]);
       }
     }
   }
@@ -211,7 +224,6 @@ class Loader {
   void read_columns() {
     for (const Json& row : rows("columns")) {
       Draft& draft = drafts_.at(row[0].get<Oid>());
-      std::vector<std::string>& write_code = draft.relation.write_code;
       Column column{.name = row[2],
                     .type = row[3],
                     .type_sql = row[5],
@@ -222,13 +234,14 @@ class Loader {
       column.uses_sequence =
           column.identity != 0 || column.default_sql.find("nextval(") != std::string::npos;
       if (!column.uses_sequence && !column.default_sql.empty()) {
-        write_code.push_back(column.default_sql);
+        draft.add_write_code(column.default_sql, kInsert | kUpdate);
       }
 
       int modifier = row[4];
       while (domains_.contains(column.type)) {
         const Domain& domain = domains_.at(column.type);
-        write_code.insert(write_code.end(), domain.checks.begin(), domain.checks.end());
+        for (const std::string& check : domain.checks)
+          draft.add_write_code(check, kInsert | kUpdate);
         column.type = domain.base;
         modifier = domain.modifier;
       }
@@ -293,6 +306,16 @@ class Loader {
     }
   }
 
+  void read_policies() {
+    for (const Json& row : rows("policies")) {
+      if (Draft* draft = find_draft(row[0]))
+        draft->relation.code.policies.push_back(load_policy(row));
+    }
+    for (const Json& role : rows("unbound_roles")) catalog_.unbound_roles.push_back(role);
+    for (const Json& row : rows("role_members"))
+      catalog_.role_members[row[0].get<Oid>()] = row[1].get<std::vector<std::string>>();
+  }
+
   void read_watches() {
     for (const Json& row : rows("watches")) {
       Draft& draft = drafts_.at(row[0].get<Oid>());
@@ -336,55 +359,67 @@ class Loader {
                          .max_length = std::max(-1, draft.modifiers.at(first) - kLengthWord)};
   }
 
-  struct Reached {
-    std::vector<std::string> code;
-    std::vector<std::string> at_home;
-    Watch watch;
-  };
+  std::vector<Reach> reached_from(const Draft& start) {
+    std::vector<Reach> all;
+    for (const Event cause : kWrites) {
+      std::map<Oid, unsigned> reached;
+      for (std::vector<std::pair<const Draft*, unsigned>> pending{{&start, cause}};
+           !pending.empty();) {
+        const auto [draft, events] = pending.back();
+        pending.pop_back();
+        for (const Reach& next : draft->reaches) {
+          if ((next.cause & events) == 0) continue;
+          unsigned& known = reached[next.table];
+          if ((next.events & ~known) != 0)
+            pending.emplace_back(&drafts_.at(next.table), next.events);
+          known |= next.events;
+        }
+      }
+      for (const auto& [table, events] : reached) all.push_back({table, cause, events});
+    }
+    return all;
+  }
 
-  Reached reached_from(Oid start) {
-    Reached reached;
-    Watch& watch = reached.watch;
-    boost::unordered_flat_set<std::string_view> known, runs_on_shards;
-    boost::unordered_flat_set<Oid> visited{start};
-    for (std::vector<Oid> pending{start}; !pending.empty();) {
-      const Draft* draft = find_draft(pending.back());
-      pending.pop_back();
-      if (draft == nullptr) continue;
-      for (const std::string& sql : draft->relation.write_code) {
-        if (known.insert(sql).second) reached.code.push_back(sql);
-        if (draft->relation.distribution != Distribution::home) runs_on_shards.insert(sql);
+  // `own` has the tables' code and watches, without what they inherit.
+  static void inherit(Draft& heir, const boost::unordered_flat_map<Oid, Inheritance>& own) {
+    Relation& relation = heir.relation;
+    std::set<std::string> runs_on_shards(relation.write_code.begin(), relation.write_code.end());
+    std::set<Oid> watched{relation.oid};
+    for (const Reach& reach : relation.code.reaches) {
+      const Inheritance& other = own.at(reach.table);
+      for (const auto& [sql, events] : other.causes) {
+        if ((events & reach.events) == 0) continue;
+        heir.add_write_code(sql, reach.cause);
+        if (!other.is_at_home) runs_on_shards.insert(sql);
       }
-      const Watch& own = draft->relation.watch;
-      watch.inserts |= own.inserts;
-      watch.deletes |= own.deletes || (draft->relation.oid != start && !own.columns.empty());
-      watch.columns.insert(watch.columns.end(), own.columns.begin(), own.columns.end());
-      for (const Oid next : draft->reaches) {
-        if (visited.insert(next).second) pending.push_back(next);
-      }
+      if (!watched.insert(reach.table).second) continue;
+      Watch& watch = relation.watch;
+      const std::vector<std::string>& columns = other.watch.columns;
+      watch.inserts |= other.watch.inserts;
+      watch.deletes |= other.watch.deletes || !columns.empty();
+      watch.columns.insert(watch.columns.end(), columns.begin(), columns.end());
     }
-    if (drafts_.at(start).relation.distribution != Distribution::sharded) return reached;
-    for (const std::string& sql : reached.code) {
-      if (!runs_on_shards.contains(sql)) reached.at_home.push_back(sql);
+    if (relation.distribution != Distribution::sharded) return;
+    for (const std::string& sql : relation.write_code) {
+      if (!runs_on_shards.contains(sql)) relation.code.at_home.push_back(sql);
     }
-    return reached;
   }
 
   void inherit_from_reached() {
+    boost::unordered_flat_map<Oid, Inheritance> own;
     for (const Json& row : rows("reaches")) {
-      if (Draft* draft = find_draft(row[0])) draft->reaches.push_back(row[1]);
+      Draft* source = find_draft(row[0]);
+      const Draft* target = find_draft(row[1]);
+      if (source == nullptr || target == nullptr) continue;
+      const Relation& table = target->relation;
+      source->reaches.push_back({table.oid, static_cast<Event>(row[2].get<unsigned>()), row[3]});
+      own[table.oid] = {table.code.causes, table.watch, table.distribution == Distribution::home};
     }
-    std::vector<std::pair<Relation*, Reached>> results;
     for (auto& [oid, draft] : drafts_) {
       draft.relation.code.on_write = draft.relation.write_code;
-      draft.relation.code.reaches = draft.reaches;
       if (draft.reaches.empty()) continue;
-      results.emplace_back(&draft.relation, reached_from(oid));
-    }
-    for (auto& [relation, reached] : results) {
-      relation->write_code = std::move(reached.code);
-      relation->code.at_home = std::move(reached.at_home);
-      relation->watch = std::move(reached.watch);
+      draft.relation.code.reaches = reached_from(draft);
+      inherit(draft, own);
     }
   }
 

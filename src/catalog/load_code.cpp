@@ -45,10 +45,14 @@ Trigger load_trigger(const nlohmann::json& row) {
   return {.call = row[1],
           .schema = row[2],
           .function = row[3],
-          .events = type & (kInsert | kDelete | kUpdate | kTruncate),
+          .events = type & kAnyWrite,
           .for_each_row = (type & 1U) != 0,
           .transition_tables = row[5],
           .declared_on = row[6]};
+}
+
+Policy load_policy(const nlohmann::json& row) {
+  return {.sql = row[1], .events = row[2], .roles = row[3], .exempt_owner = row[4]};
 }
 
 }  // namespace shoal::catalog

@@ -9,5 +9,6 @@ namespace shoal::catalog {
 
 Routine load_routine(const nlohmann::json& row, const nlohmann::json& code, const Catalog& catalog);
 Trigger load_trigger(const nlohmann::json& row);
+Policy load_policy(const nlohmann::json& row);
 
 }  // namespace shoal::catalog

@@ -24,21 +24,19 @@ class LocalityJudge {
     for (const Relation* table : relations_) judge(*table);
     for (bool grew = true; grew;) {
       grew = false;
-      for (auto& [code, verdict] : verdicts_) grew |= inherit_stray(verdict);
+      for (auto& [code, verdict] : verdicts_) grew |= inherit(verdict);
     }
     for (auto& [name, function] : catalog_.functions) {
       for (Routine& routine : function.routines) {
         if (!routine.key_table || !routine.uses_sharded) continue;
         Verdict verdict = prover_.judge_function(routine);
-        inherit_stray(verdict);
+        inherit(verdict);
         routine.stray = verdict.stray;
+        routine.moves_rows = !verdict.moved.empty();
       }
     }
     for (Relation* table : relations_) table->code.fires_once = events_fired_once(*table);
-    for (Relation* table : relations_) {
-      table->code.read_stray = store(*table, false, table->on_read);
-      table->code.write_stray = store(*table, true, table->on_write);
-    }
+    for (Relation* table : relations_) store(*table);
   }
 
  private:
@@ -64,76 +62,115 @@ class LocalityJudge {
   }
 
   void judge(const Relation& table) {
-    if (looks_at_shards(table.on_read)) {
-      Verdict& reading = verdicts_[{&table, false}] = judge_unsharded(table, table.read_code);
-      for (const std::string& sql : table.read_code)
-        reading.add(prover_.judge_expression(table, sql, true));
+    for (const Policy& policy : table.code.policies) {
+      if (!looks_at_shards(policy.judgement.effects)) continue;
+      Verdict& verdict = verdicts_[&policy.judgement] = judge_unsharded(table, {policy.sql});
+      verdict.add(prover_.judge_expression(table, policy.sql, true));
     }
-    if (!looks_at_shards(table.on_write)) return;
-    Verdict& writing = verdicts_[{&table, true}] = judge_unsharded(table, table.code.on_write);
-    if (!writing.stray.empty()) return;
-    for (const Oid reached : table.code.reaches) {
-      if (const Relation* other = prover_.find(reached)) writing.tables.emplace(other, true);
-    }
-    const std::vector<Trigger>& triggers = table.code.triggers;
-    for (const Trigger& trigger : triggers) {
-      if (trigger.events != 0) writing.add(prover_.judge_trigger(trigger));
-    }
-    for (const std::string& sql : table.code.on_write) {
-      if (std::ranges::count(triggers, sql, &Trigger::call) == 0)
-        writing.add(prover_.judge_expression(table, sql, false));
+    for (std::size_t i = 0; i < kWrites.size(); ++i) {
+      const Judgement& write = table.code.writes[i];
+      if (looks_at_shards(write.effects)) verdicts_[&write] = judge_write(table, kWrites[i]);
     }
   }
 
-  // Takes on the stray of a table whose code it runs. Says whether it has newly done so.
-  bool inherit_stray(Verdict& verdict) const {
-    if (!verdict.stray.empty()) return false;
-    const auto inherit = [&](const Relation* table, bool written) {
-      const auto found = verdicts_.find({table, written});
-      if (found != verdicts_.end() && verdict.stray.empty()) verdict.stray = found->second.stray;
-    };
-    for (const auto& [table, written] : verdict.tables) {
-      inherit(table, false);
-      inherit(table, written);
+  Verdict judge_write(const Relation& table, Event event) {
+    const TableCode& code = table.code;
+    std::vector<std::string> pieces = code.on_write;
+    std::erase_if(pieces, [&](const std::string& sql) { return !code.runs(sql, event); });
+    Verdict verdict = judge_unsharded(table, pieces);
+    if (!verdict.stray.empty()) return verdict;
+    for (const Reach& reach : code.reaches) {
+      if (reach.cause == event) verdict.tables.emplace(prover_.find(reach.table), reach.events);
     }
-    if (verdict.tables.contains({nullptr, true})) {
-      for (const Relation* table : relations_) {
-        if (table->distribution == Distribution::sharded) inherit(table, true);
+    for (const Trigger& trigger : code.triggers) {
+      if ((trigger.events & event) != 0) verdict.add(prover_.judge_trigger(trigger));
+    }
+    for (const std::string& sql : pieces) {
+      if (std::ranges::count(code.triggers, sql, &Trigger::call) == 0)
+        verdict.add(prover_.judge_expression(table, sql, false));
+    }
+    return verdict;
+  }
+
+  // Takes on what is known of the tables whose code it runs. Says whether any of that is new.
+  bool inherit(Verdict& verdict) const {
+    if (!verdict.stray.empty()) return false;
+    const std::size_t known = verdict.moved.size() + verdict.found_by_id.size();
+    Verdict inherited;
+    for (const auto& [table, events] : verdict.tables) {
+      if (table != nullptr) {
+        inherited.add(verdict_of(*table, events));
+        continue;
+      }
+      for (const Relation* any : relations_) {
+        if (any->distribution == Distribution::sharded) inherited.add(verdict_of(*any, events));
       }
     }
-    return !verdict.stray.empty();
+    inherited.tables.clear();
+    verdict.add(inherited);
+    for (const Oid table : verdict.moved) {
+      if (!verdict.stray.empty() || !verdict.found_by_id.contains(table)) continue;
+      verdict.stray = "It may change the shard key of \"" + prover_.find(table)->name +
+                      "\", and also finds rows of it without naming that key.";
+    }
+    return !verdict.stray.empty() || verdict.moved.size() + verdict.found_by_id.size() > known;
+  }
+
+  // kSelect stands for the policies.
+  Verdict verdict_of(const Relation& table, unsigned events) const {
+    Verdict all;
+    const auto add = [&](const Judgement& code) {
+      if (const auto found = verdicts_.find(&code); found != verdicts_.end())
+        all.add(found->second);
+    };
+    for (const Policy& policy : table.code.policies) {
+      if ((events & kSelect) != 0) add(policy.judgement);
+    }
+    for (std::size_t i = 0; i < kWrites.size(); ++i) {
+      if ((events & kWrites[i]) != 0) add(table.code.writes[i]);
+    }
+    return all;
   }
 
   unsigned events_fired_once(const Relation& table) {
     if (table.distribution != Distribution::sharded) return 0;
+    unsigned events = statement_events(table);
+    for (const Reach& reach : table.code.reaches) {
+      if (reach.cause == kDelete &&
+          (statement_events(*prover_.find(reach.table)) & reach.events) != 0)
+        events |= kDelete;
+    }
+    // A row arrives too late for the triggers that its new shard fires.
+    for (const Event event : kWrites) events |= verdict_of(table, event).moved.empty() ? 0U : event;
+    return events;
+  }
+
+  // Those with triggers that must see the whole statement.
+  unsigned statement_events(const Relation& table) {
     unsigned events = 0;
-    std::set<const Relation*> seen{&table};
-    for (std::vector pending{&table}; !pending.empty();) {
-      const Relation& next = *pending.back();
-      pending.pop_back();
-      for (const Trigger& trigger : next.code.triggers) {
-        const bool sees_statement = !trigger.for_each_row || !trigger.transition_tables.empty();
-        if (trigger.events == 0 || !sees_statement || prover_.works_row_by_row(trigger)) continue;
-        // A cascade may turn one event into another.
-        const bool cascades = &next != &table && (trigger.events & (kUpdate | kDelete)) != 0;
-        events |= &next == &table ? trigger.events : cascades ? kDelete : 0U;
-      }
-      for (const Oid oid : next.code.reaches) {
-        const Relation* reached = prover_.find(oid);
-        if (reached != nullptr && seen.insert(reached).second) pending.push_back(reached);
-      }
+    for (const Trigger& trigger : table.code.triggers) {
+      const bool sees_statement = !trigger.for_each_row || !trigger.transition_tables.empty();
+      if (trigger.events != 0 && sees_statement && !prover_.works_row_by_row(trigger))
+        events |= trigger.events;
     }
     return events;
   }
 
-  std::string store(const Relation& table, bool written, Effects& effects) const {
-    const auto found = verdicts_.find({&table, written});
-    if (found == verdicts_.end()) return "";
-    const std::string& stray = found->second.stray;
-    if (table.kind != RelationKind::table) return stray;
-    effects.uses_sharded = !stray.empty();
-    effects.sends_errands |= std::exchange(effects.dynamic_sql, false);
-    return stray.empty() ? stray : stray + unfollowed_keys(table);
+  void store(Relation& table) const {
+    const bool is_table = table.kind == RelationKind::table;
+    if (is_table) table.on_read = table.on_write = {};
+    const auto store_in = [&](Judgement& code, Effects& all) {
+      if (const auto found = verdicts_.find(&code); found != verdicts_.end()) {
+        code.stray = found->second.stray;
+        if (!code.stray.empty()) code.stray += unfollowed_keys(table);
+        if (!is_table) return;
+        code.effects.uses_sharded = !code.stray.empty();
+        code.effects.sends_errands |= std::exchange(code.effects.dynamic_sql, false);
+      }
+      all.add(code.effects);
+    };
+    for (Policy& policy : table.code.policies) store_in(policy.judgement, table.on_read);
+    for (Judgement& write : table.code.writes) store_in(write, table.on_write);
   }
 
   // Sentences for the table's tenant-local keys that no proof may use.
@@ -154,7 +191,7 @@ class LocalityJudge {
   Catalog& catalog_;
   locality::Prover prover_;
   std::vector<Relation*> relations_;
-  std::map<std::pair<const Relation*, bool>, Verdict> verdicts_;  // By table, and whether written.
+  std::map<const Judgement*, Verdict> verdicts_;
 };
 
 }  // namespace

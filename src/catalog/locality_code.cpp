@@ -120,7 +120,7 @@ Marks Prover::run(const Routine& routine, Frame frame) {
   }
   const Marks& result = frame.variables[std::string(kReturned)];
   const bool has_outputs = std::ranges::any_of(routine.parameters, &Routine::Parameter::output);
-  return result.null || has_outputs ? Marks{} : result.field("");
+  return has_outputs ? Marks{} : result;
 }
 
 // A call within itself is taken to be confined, which holds if the rest is.
@@ -139,7 +139,10 @@ Marks Prover::call(const Routine& routine, const std::vector<Marks>& arguments) 
       frame.variables[parameter.name.empty() ? position : parameter.name] =
           parameter.input ? arguments[i] : Marks{.null = true};
     }
-    called.verdict = apart([&] { called.result = run(routine, std::move(frame)); });
+    called.verdict = apart([&] {
+      const Marks result = run(routine, std::move(frame));
+      called.result = result.null ? Marks{} : result.field("");
+    });
     if (called.reentered) {
       // Calls that ended meanwhile lack this one's verdict.
       std::erase_if(calls_, [](const auto& other) { return !other.second.running; });
@@ -177,6 +180,33 @@ Verdict Prover::judge_trigger(const Trigger& trigger) {
         run(*routine, {.variables = {{"new", row}, {"old", row}}, .trigger = &trigger});
     }
   });
+}
+
+// True if a row trigger may return an updated row with a key that is not known to be this shard's.
+bool Prover::triggers_change_key(const Relation& table) {
+  const auto [known, added] = triggers_change_key_.try_emplace(&table, false);
+  if (!added) return known->second;
+  // Calls that are judged meanwhile do not know the answer.
+  auto calls = std::exchange(calls_, {});
+  const sql::From* driver = std::exchange(driver_, nullptr);
+  const Marks row = families(table).whole();
+  const auto changes_key = [&](const Trigger& trigger) {
+    if (!trigger.for_each_row || (trigger.events & kUpdate) == 0) return false;
+    return std::ranges::any_of(routines_of(trigger), [&](const Routine* routine) {
+      if (routine->language != Routine::Language::plpgsql) return false;
+      Marks result;
+      apart([&] {
+        result =
+            run(*routine, {.variables = {{"new", row}, {"old", row}, {std::string(kReturned), row}},
+                           .trigger = &trigger});
+      });
+      return !result.field(table.columns[table.key[0]].name).shares_family(key_of(table));
+    });
+  };
+  known->second = std::ranges::any_of(table.code.triggers, changes_key);
+  driver_ = driver;
+  calls_ = std::move(calls);
+  return known->second;
 }
 
 Verdict Prover::judge_expression(const Relation& table, const std::string& sql, bool is_condition) {

@@ -71,6 +71,8 @@ void Verdict::add(const Verdict& other) {
   if (stray.empty()) stray = other.stray;
   guarded |= other.guarded;
   tables.insert(other.tables.begin(), other.tables.end());
+  moved.insert(other.moved.begin(), other.moved.end());
+  found_by_id.insert(other.found_by_id.begin(), other.found_by_id.end());
 }
 
 Prover::Prover(const Catalog& catalog) : catalog_(catalog) {
@@ -121,6 +123,13 @@ const Columns& Prover::families(const Relation& table) {
     if (is_local(key)) join(key.columns[0], key.parent, key.parent_columns[0]);
   }
   return row;
+}
+
+void Prover::add_with_reached(const Relation& table, Event event, std::set<Oid>& tables) {
+  tables.insert(table.oid);
+  for (const Reach& reach : table.code.reaches) {
+    if (reach.cause == event && (reach.events & event) != 0) tables.insert(reach.table);
+  }
 }
 
 void Prover::stray(std::string why) {

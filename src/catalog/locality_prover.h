@@ -47,8 +47,11 @@ using Pins = std::map<std::size_t, Marks>;
 struct Verdict {
   std::string stray;     // Why the code may miss rows, as a sentence.
   bool guarded = false;  // It inserts rows that only the guard keeps to this shard.
-  // The tables whose own code it runs, and whether by writing. Null may be any table.
-  std::set<std::pair<const Relation*, bool>> tables;
+  // The tables whose own code it runs, by these events. Null may be any table.
+  std::set<std::pair<const Relation*, unsigned>> tables;
+  // A row that is given another shard's key is gone at once, but an id still seems to lead to it.
+  std::set<Oid> moved;
+  std::set<Oid> found_by_id;
 
   void add(const Verdict& other);
 };
@@ -83,7 +86,7 @@ class Prover {
     const sql::From* from = nullptr;
     Columns columns;
     Verdict verdict;
-    bool written = false;
+    unsigned writes = 0;                                       // Events.
     std::vector<const sql::Expr*> conditions;                  // That its rows must meet to matter.
     std::vector<std::pair<std::size_t, Place>> equal_columns;  // By USING.
   };
@@ -105,6 +108,7 @@ class Prover {
   // locality_code.cpp
   const Body& body_of(const Routine& routine);
   std::vector<const Routine*> routines_of(const Trigger& trigger) const;
+  bool triggers_change_key(const Relation& table);
   Marks run(const Routine& routine, Frame frame);
   void run(const Step& step);
   void assign(const Step::Target& target, const Marks& value);
@@ -132,10 +136,12 @@ class Prover {
   Columns combine(const sql::Query& query, const Scope& scope, const Pins& pins);
   Columns select(const sql::Query& query, const Scope& outer, const Pins& pins);
   Columns insert(const sql::Query& query, const Scope& outer);
-  void finish_branches(const sql::Query& query, const Scope& scope);
+  void finish_branches(const sql::Query& query, Scope& scope);
+  bool change_rows(const sql::From& target, const std::vector<sql::Target>& assignments,
+                   const Scope& scope);
   Columns outputs(const sql::Query& query, const Scope& scope,
                   std::vector<std::optional<Place>>* origins = nullptr);
-  void add_items(const sql::From& from, Scope& scope, bool written = false);
+  void add_items(const sql::From& from, Scope& scope, unsigned writes = 0);
   void confine(Scope& scope, const std::map<std::size_t, Pins>& given);
   void read(Scope& scope, std::size_t index, const Pins& pins);
   Columns read_table(const Item& item, const Scope& scope, const Pins& pins);
@@ -145,6 +151,7 @@ class Prover {
   // locality_marks.cpp
   const Columns& families(const Relation& table);
   std::vector<const Relation*> candidates(const sql::Name& name) const;
+  static void add_with_reached(const Relation& table, Event event, std::set<Oid>& tables);
   void stray(std::string why);
   bool exhausted();
   // Runs `work`, and returns its verdict in place of adding it to the present one.
@@ -161,6 +168,7 @@ class Prover {
   std::set<std::pair<Oid, std::size_t>> referenced_;  // Columns, by tenant-local foreign keys.
   std::map<const Relation*, Columns> families_;
   std::map<const Relation*, std::optional<sql::Query>> views_;
+  std::map<const Relation*, bool> triggers_change_key_;
   std::map<const Routine*, Body> bodies_;
   std::map<std::pair<const Routine*, std::vector<Marks>>, Called> calls_;
   Frame frame_;
@@ -171,6 +179,10 @@ class Prover {
 };
 
 std::string keyspace_family(std::size_t keyspace);
+// The mark of a shard key that leads here.
+inline Marks key_of(const Relation& table) {
+  return {{{"", keyspace_family(table.keyspace)}}};
+}
 inline bool looks_at_shards(const Effects& effects) {
   return effects.uses_sharded || effects.dynamic_sql;
 }

@@ -41,6 +41,18 @@ void rename(Columns& columns, const std::vector<std::string>& names) {
   }
 }
 
+unsigned events_of(const sql::Query& query) {
+  const auto event_of = [](Verb verb) {
+    return verb == Verb::insert   ? kInsert
+           : verb == Verb::update ? kUpdate
+           : verb == Verb::remove ? kDelete
+                                  : 0U;
+  };
+  unsigned events = event_of(query.verb);
+  for (const sql::Branch& branch : query.branches) events |= event_of(branch.verb);
+  return events;
+}
+
 std::string named(const Relation& table) {
   return '"' + table.name + '"';
 }
@@ -109,7 +121,7 @@ Columns Prover::combine(const sql::Query& query, const Scope& scope, const Pins&
 // UPDATE, DELETE and MERGE too, whose target is the first item.
 Columns Prover::select(const sql::Query& query, const Scope& outer, const Pins& pins) {
   Scope scope{&outer};
-  if (query.target) add_items(*query.target, scope, true);
+  if (query.target) add_items(*query.target, scope, events_of(query));
   for (const From& from : query.from) add_items(from, scope);
   const bool keeps_unmatched = std::ranges::count(query.branches, false, &sql::Branch::matched) > 0;
   for (std::size_t i = 0; query.where && i < (keeps_unmatched ? 1 : scope.items.size()); ++i)
@@ -141,13 +153,43 @@ Columns Prover::select(const sql::Query& query, const Scope& outer, const Pins& 
   return outputs(query, scope);
 }
 
-void Prover::finish_branches(const sql::Query& query, const Scope& scope) {
-  for (const sql::Target& assignment : query.assignments) value(assignment.value, scope);
+// The target is the scope's first item. If its rows may move, they lead nowhere afterwards.
+void Prover::finish_branches(const sql::Query& query, Scope& scope) {
+  bool moves = query.verb == Verb::update && change_rows(*query.target, query.assignments, scope);
   for (const sql::Branch& branch : query.branches) {
     verdict_.guarded |= branch.verb == Verb::insert;
     if (branch.condition) condition(*branch.condition, scope);
-    for (const sql::Target& assignment : branch.assignments) value(assignment.value, scope);
+    if (branch.verb == Verb::update) {
+      moves |= change_rows(*query.target, branch.assignments, scope);
+    } else {
+      for (const sql::Target& assignment : branch.assignments) value(assignment.value, scope);
+    }
   }
+  if (moves) std::ranges::fill(scope.items[0].columns.values, Marks{});
+}
+
+// Says whether a row may leave this shard.
+bool Prover::change_rows(const From& target, const std::vector<sql::Target>& assignments,
+                         const Scope& scope) {
+  std::map<std::string, Marks> given;
+  for (const sql::Target& assignment : assignments) {
+    const bool is_known = assignment.name.find(kAnyName) == std::string::npos;
+    Marks marks = value(assignment.value, scope);
+    given[is_known ? assignment.name : ""] = is_known && !marks.null ? std::move(marks) : Marks{};
+  }
+  // A trigger's computed column is seldom the key, and the shard stops it if it moves a row.
+  if (frame_.trigger != nullptr) given.erase("");
+  bool moves = false;
+  for (const Relation* table : candidates(target.table)) {
+    if (table->distribution != Distribution::sharded) continue;
+    const auto key = given.find(table->columns[table->key[0]].name);
+    const bool keeps_key =
+        key == given.end() ? !given.contains("") : key->second.shares_family(key_of(*table));
+    if (keeps_key && !triggers_change_key(*table)) continue;
+    add_with_reached(*table, kUpdate, verdict_.moved);
+    moves = true;
+  }
+  return moves;
 }
 
 // The guard refuses a new row that belongs elsewhere, so its key need not be known.
@@ -157,24 +199,24 @@ Columns Prover::insert(const sql::Query& query, const Scope& outer) {
   const sql::From& target = *query.target;
   if (target.table.name.find(kAnyName) != std::string::npos) {
     verdict_.guarded = true;
-    verdict_.tables.emplace(nullptr, true);
+    verdict_.tables.emplace(nullptr, kSelect | events_of(query));
   }
   std::optional<Columns> stored;
   for (const Relation* table : candidates(target.table)) {
-    verdict_.tables.emplace(table, true);
+    verdict_.tables.emplace(table, kSelect | events_of(query));
     const Columns& row = families(*table);
     meet_rows(stored, row);
     if (table->distribution != Distribution::sharded) continue;
     rename(given, query.columns.empty() ? row.names : query.columns);
-    const Marks key{{{"", keyspace_family(table->keyspace)}}};
-    verdict_.guarded |= !given.whole().field(row.names[table->key[0]]).shares_family(key);
+    verdict_.guarded |=
+        !given.whole().field(row.names[table->key[0]]).shares_family(key_of(*table));
   }
   const Columns row = stored.value_or(Columns{.partial = true});
   Scope scope{&outer, {{target.alias.empty() ? target.table.name : target.alias, nullptr, row}}};
-  Columns returned = outputs(query, scope);
   scope.items.push_back({"excluded", nullptr, row});
   finish_branches(query, scope);
-  return returned;
+  scope.items.pop_back();
+  return outputs(query, scope);
 }
 
 // Columns after a `*` of unknown width have no known position, and are left out.
@@ -208,12 +250,12 @@ Columns Prover::outputs(const sql::Query& query, const Scope& scope,
   return rows;
 }
 
-void Prover::add_items(const From& from, Scope& scope, bool written) {
+void Prover::add_items(const From& from, Scope& scope, unsigned writes) {
   std::vector<Item>& items = scope.items;
   if (from.kind != From::Kind::join) {
     items.push_back({.name = from.alias.empty() ? from.table.name : from.alias,
                      .from = &from,
-                     .written = written});
+                     .writes = writes});
     if (items.back().name.empty() && !from.expressions.empty())
       items.back().name = from.expressions[0].text;
     return read(scope, items.size() - 1, {});
@@ -295,7 +337,7 @@ void Prover::read(Scope& scope, std::size_t index, const Pins& pins) {
 
 Columns Prover::read_table(const Item& item, const Scope& scope, const Pins& pins) {
   const sql::Name& name = item.from->table;
-  const bool may_be_local = name.schema.empty() && !item.written;
+  const bool may_be_local = name.schema.empty() && item.writes == 0;
   for (const Scope* level = &scope; may_be_local && level != nullptr; level = level->outer) {
     if (level->cte == nullptr || level->cte->name != name.name) continue;
     if (level->cte_rows.verdict.stray.empty() || !level->cte_takes_pins) {
@@ -314,18 +356,26 @@ Columns Prover::read_table(const Item& item, const Scope& scope, const Pins& pin
   }
   if (name.name.find(kAnyName) != std::string::npos) stray("It uses a table by a computed name.");
   std::optional<Columns> all;
-  for (const Relation* table : candidates(name)) {
-    const Columns one = read_relation(*table, item, pins);
-    if (all && all->names != one.names)
-      stray("Tables in several schemas are named " + named(*table) + ".");
-    meet_rows(all, one);
+  const std::vector<const Relation*> tables = candidates(name);
+  Verdict verdict = apart([&] {
+    for (const Relation* table : tables) {
+      const Columns one = read_relation(*table, item, pins);
+      if (all && all->names != one.names)
+        stray("The columns of " + named(*table) + " are not known.");
+      meet_rows(all, one);
+    }
+  });
+  if (tables.size() > 1 && !verdict.stray.empty()) {
+    verdict.stray +=
+        " Several schemas have a " + named(*tables[0]) + ", so write the schema before the name.";
   }
+  verdict_.add(verdict);
   return all.value_or(Columns{.partial = true});
 }
 
 Columns Prover::read_relation(const Relation& table, const Item& item, const Pins& pins) {
-  if (table.kind != RelationKind::view || item.written) {
-    verdict_.tables.emplace(&table, item.written);
+  if (table.kind != RelationKind::view || item.writes != 0) {
+    verdict_.tables.emplace(&table, kSelect | item.writes);
     return table.distribution == Distribution::sharded ? read_sharded(table, item, pins)
                                                        : families(table);
   }
@@ -351,6 +401,9 @@ Columns Prover::read_sharded(const Relation& table, const Item& item, const Pins
   if (item.from != driver_ && std::ranges::none_of(pins, confines)) {
     stray("It finds rows of " + named(table) + " that may be on other shards.");
   }
+  const auto key = pins.find(table.key[0]);
+  if (key == pins.end() || !key->second.shares_family(key_of(table)))
+    add_with_reached(table, kInsert, verdict_.found_by_id);  // With its partitions.
   return row;
 }
 

@@ -141,6 +141,7 @@ planner::Context planning_context(catalog::Snapshot catalog, const backend::Prof
       .search_path = std::string(profile.get("search_path")),
       .client_encoding = std::string(profile.get("client_encoding")),
       .standard_conforming_strings = profile.get("standard_conforming_strings") == "on",
+      .row_security = profile.get("row_security") != "off",
   };
 }
 

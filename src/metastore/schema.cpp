@@ -101,6 +101,8 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/code.sql.inc"
     ,
+#include "metastore/sql/table_code.sql.inc"
+    ,
 #include "metastore/sql/catalog.sql.inc"
     ,
 #include "metastore/sql/shards.sql.inc"

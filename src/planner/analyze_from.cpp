@@ -110,6 +110,9 @@ Source Analyzer::relation(const From& from, const Resolved& resolved, Access acc
     return named(view(*relation, access), from, name, std::move(schema));
   }
   footprint().add_read(resolved, from.table.name);
+  footprint().add_policies(
+      resolved, *names_,
+      catalog::kSelect | (access.locked ? catalog::kUpdate : 0U) | (access.written ? events_ : 0U));
   if (access.locked) footprint().add_lock(resolved);
   if (access.written) footprint().add_write(resolved, *names_, events_);
   Rowset rows = stored_table(resolved, false);
@@ -140,7 +143,7 @@ Rowset Analyzer::stored_table(const Resolved& resolved, bool inserted) {
 }
 
 Rowset Analyzer::view(const catalog::Relation& view, Access access) {
-  const Names view_names = names_->for_catalog_text();
+  const Names view_names = names_->for_view(view);
   auto [known, added] = views_.try_emplace(&view);
   if (added) {
     try {
@@ -155,7 +158,8 @@ Rowset Analyzer::view(const catalog::Relation& view, Access access) {
       footprint().effects.unshareable = true;
     }
   }
-  if (access.written && !view.write_code.empty()) {
+  const auto runs = [&](const std::string& sql) { return view.code.runs(sql, events_); };
+  if (access.written && std::ranges::any_of(view.write_code, runs)) {
     footprint().add_code("a trigger or rule of view " + quoted(view.name), view.on_write, *names_);
   }
   footprint().effects.writes |= access.written;

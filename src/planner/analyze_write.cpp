@@ -263,6 +263,7 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
     }
     if (split) result_.split_target = &table;
     footprint().add_read(resolved, table.name);
+    footprint().add_policies(resolved, *names_, catalog::kSelect | events_);
     footprint().add_write(resolved, *names_, events_);
     const std::string& alias = query.target->alias;
     into = {named(store(table, given, rows, query.overriding,

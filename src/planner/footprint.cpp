@@ -38,15 +38,17 @@ bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
 void narrow_need_of_home(Effects& all, const catalog::Relation& table, unsigned events,
                          const catalog::Catalog& catalog) {
   all.needs_home = all.writes_reference = false;
+  all.home_hint.clear();
   for (const std::string& sql : table.write_code) {
+    if (!table.code.runs(sql, events)) continue;
     const Effects code = catalog::effects_of_code(sql, catalog);
-    if (std::ranges::count(table.code.at_home, sql) > 0 &&
-        (events == catalog::kInsert || !code.outlasts_errand())) {
-      continue;
-    }
-    all.needs_home |= code.needs_home &&
-                      std::ranges::count(table.columns, sql, &catalog::Column::default_sql) == 0;
+    if (std::ranges::count(table.code.at_home, sql) > 0 && !code.outlasts_errand()) continue;
     all.writes_reference |= code.writes_reference;
+    if (!code.needs_home ||
+        std::ranges::count(table.columns, sql, &catalog::Column::default_sql) > 0)
+      continue;
+    all.needs_home = true;
+    if (all.home_hint.empty()) all.home_hint = code.home_hint;
   }
 }
 
@@ -185,21 +187,28 @@ void Footprint::add_set_config(const sql::Expr& call) {
   lasting_settings |= local.kind != ExprKind::boolean || local.text != "true";
 }
 
-void Footprint::add_table_code(const catalog::Relation& table, const Effects& code,
-                               const std::string& stray) {
-  add_effects(code);
-  if (code.uses_sharded) {
+void Footprint::add_table_code(const catalog::Relation& table, const catalog::Judgement& code) {
+  add_effects(code.effects);
+  const std::string what = "a trigger, rule, policy or cascade of " + quoted(table.name);
+  if (code.effects.uses_sharded) {
     refuse(unsupported(
-               "a trigger, rule, policy or cascade of " + quoted(table.name) +
-                   " needs rows of other shards",
+               what + " needs rows of other shards",
                "Shard the tables by the same key and name that key in the code, or drop the code.")
-               .detail(stray));
+               .detail(code.stray));
   }
-  if (code.needs_home || code.writes_reference) {
-    needs_home(
-        "a trigger, rule or policy of " + quoted(table.name) +
-            " needs the home shard, but the statement uses sharded tables",
-        "Keep home tables, setval, currval and writes to reference tables out of that code.");
+  if (code.effects.needs_home || code.effects.writes_reference) {
+    needs_home(what + " needs the home shard, but the statement uses sharded tables",
+               code.effects.home_hint.empty()
+                   ? "Keep temporary tables, OIDs and session state out of that code."
+                   : code.effects.home_hint);
+  }
+}
+
+void Footprint::add_policies(const Resolved& table, const Names& names, unsigned events) {
+  if (table.relation == nullptr) return;
+  for (const catalog::Policy& policy : table.relation->code.policies) {
+    if ((policy.events & events) != 0 && names.is_bound_by(policy))
+      add_table_code(*table.relation, policy.judgement);
   }
 }
 
@@ -207,8 +216,8 @@ void Footprint::add_read(const Resolved& table, const std::string& name) {
   uses_temporary |= table.temporary;
   uses_reference |= table.is(Distribution::reference);
   effects.uses_sharded |= table.is(Distribution::sharded);
-  if (table.relation != nullptr)
-    add_table_code(*table.relation, table.relation->on_read, table.relation->code.read_stray);
+  if (table.relation != nullptr && table.relation->kind == catalog::RelationKind::view)
+    add_table_code(*table.relation, {table.relation->on_read});
   if (table.is(Distribution::reference) || table.is(Distribution::sharded)) return;
   effects.unshareable |= table.relation == nullptr;
   needs_home("cannot use " + quoted(name) + ", which only the home shard has, with sharded tables",
@@ -233,12 +242,12 @@ void Footprint::add_write(const Resolved& table, const Names& names, unsigned ev
   if (table.relation->schema == "pg_catalog" && table.relation->name == "pg_settings") {
     effects.changes_settings = effects.unnamed_settings = lasting_settings = true;
   }
-  Effects code = table.relation->on_write;
-  if (table.is(Distribution::sharded) && code.needs_home) {
-    narrow_need_of_home(code, *table.relation, events, names.catalog());
+  catalog::Judgement code = table.relation->code.of_writes(events);
+  if (table.is(Distribution::sharded) && code.effects.needs_home) {
+    narrow_need_of_home(code.effects, *table.relation, events, names.catalog());
   }
-  code.fires_once = (table.relation->code.fires_once & events) != 0;
-  add_table_code(*table.relation, code, table.relation->code.write_stray);
+  code.effects.fires_once = (table.relation->code.fires_once & events) != 0;
+  add_table_code(*table.relation, code);
 }
 
 void Footprint::add_string(std::string_view text) {

@@ -41,6 +41,7 @@ struct Footprint {
   void add_read(const Resolved& table, const std::string& name);
   // `events` are those of triggers.
   void add_write(const Resolved& table, const Names& names, unsigned events = catalog::kInsert);
+  void add_policies(const Resolved& table, const Names& names, unsigned events);
   void add_lock(const Resolved& table);
   void add_string(std::string_view text);
 
@@ -49,8 +50,7 @@ struct Footprint {
 
  private:
   void add_effects(const catalog::Effects& other);
-  void add_table_code(const catalog::Relation& table, const catalog::Effects& code,
-                      const std::string& stray);
+  void add_table_code(const catalog::Relation& table, const catalog::Judgement& code);
   void add_set_config(const sql::Expr& call);
 };
 

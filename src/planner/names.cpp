@@ -65,10 +65,11 @@ Names::Names(const Context& context)
         types::to_server_encoding(name, {client_bytes(), kCatalogEncoding}).value_or(name),
         encodings_.server);
   };
-  const std::string role = stored(context.role);
+  role_ = stored(context.role);
   for (const std::string& listed : split_path(context.search_path)) {
-    std::string schema = listed == "$user" ? role : stored(listed);
-    if (schema == "pg_temp" || may_use(catalog(), schema, role)) path_.push_back(std::move(schema));
+    std::string schema = listed == "$user" ? role_ : stored(listed);
+    if (schema == "pg_temp" || may_use(catalog(), schema, role_))
+      path_.push_back(std::move(schema));
   }
 }
 
@@ -78,6 +79,17 @@ Names Names::for_catalog_text() const {
   names.standard_strings_ = true;
   names.path_ = {"pg_catalog", "pg_temp"};
   return names;
+}
+
+Names Names::for_view(const catalog::Relation& view) const {
+  Names names = for_catalog_text();
+  names.view_owner_ = view.acts_as;
+  return names;
+}
+
+bool Names::is_bound_by(const catalog::Policy& policy) const {
+  return context_->row_security &&
+         policy.binds(view_owner_.empty() ? role_ : view_owner_, catalog());
 }
 
 // The encoding that the statement's bytes are really in. With SQL_ASCII, nothing is converted.

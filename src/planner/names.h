@@ -25,6 +25,7 @@ class Names {
   explicit Names(const Context& context);
   // For SQL from the catalog, which is schema-qualified and in UTF-8.
   Names for_catalog_text() const;
+  Names for_view(const catalog::Relation& view) const;
 
   const catalog::Catalog& catalog() const { return *context_->catalog; }
   const Context& context() const { return *context_; }
@@ -42,6 +43,8 @@ class Names {
   std::string creation_schema(const sql::Name& name) const;
   bool searches(std::string_view schema) const;
   const std::vector<std::string>& path() const { return path_; }
+  // False if PostgreSQL passes the policy by, or raises an error in place of running it.
+  bool is_bound_by(const catalog::Policy& policy) const;
 
  private:
   std::string client_bytes() const;
@@ -50,6 +53,8 @@ class Names {
   const Context* context_;
   types::Encodings encodings_;
   bool standard_strings_;
+  std::string role_;
+  std::string view_owner_;         // If tables are read with its rights.
   std::vector<std::string> path_;  // Those listed that exist and that the role may use.
 };
 

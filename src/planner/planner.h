@@ -21,6 +21,7 @@ struct Context {
   std::string client_encoding = "UTF8";
   bool standard_conforming_strings = true;
   std::vector<std::string> temporary_relations;
+  bool row_security = true;
 };
 
 // The statements of a query string, as views of it. Empty ones are left out.

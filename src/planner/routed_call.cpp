@@ -12,6 +12,7 @@ struct CallRoute {
   const sql::Expr* argument = nullptr;
   bool fits = false;
   bool undeclared = false;
+  bool moves_rows = false;
   std::string obstacle;
 };
 
@@ -32,6 +33,7 @@ CallRoute route_of(const sql::Expr& call, const catalog::Function& function) {
     if (!routine.stray.empty()) route.obstacle = routine.stray;
     route.key_table = routine.key_table.get();
     route.argument = argument;
+    route.moves_rows |= routine.moves_rows;
   }
   return route;
 }
@@ -55,13 +57,15 @@ catalog::Effects effects_of_call(std::string_view name, const catalog::Function&
   effects.sends_errands |= std::exchange(effects.dynamic_sql, false);
   effects.uses_sharded = false;
   if (route.key_table == nullptr) return effects;
+  effects.fires_once = route.moves_rows;
+  std::string hint = "Let it find sharded rows only by equality with that argument.";
   if (effects.needs_home || effects.writes_reference) {
+    if (!effects.home_hint.empty()) hint = effects.home_hint;
     route.obstacle = "It also does what only the home shard can, such as using an unsharded table.";
   }
   if (!route.obstacle.empty()) {
-    footprint.refuse(unsupported(cannot_run + " on the shard of its argument",
-                                 "Let it find sharded rows only by equality with that argument.")
-                         .detail(route.obstacle));
+    footprint.refuse(
+        unsupported(cannot_run + " on the shard of its argument", hint).detail(route.obstacle));
   }
   effects.calls_routed = footprint.effects.calls_routed = footprint.effects.uses_sharded = true;
   return effects;

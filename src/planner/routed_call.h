@@ -11,8 +11,10 @@ catalog::Effects effects_of_call(std::string_view name, const catalog::Function&
                                  const sql::Expr* call, Footprint& footprint);
 
 inline Error cannot_fire_once() {
-  return unsupported("cannot fire a statement trigger for a statement that spans shards",
-                     "Restrict the statement to one shard key value, or use a row trigger.");
+  return unsupported(
+      "cannot run a statement trigger, or code that changes shard keys, in a statement that spans "
+      "shards",
+      "Restrict the statement to one shard key value.");
 }
 
 }  // namespace shoal::planner

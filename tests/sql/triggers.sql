@@ -158,10 +158,14 @@ SELECT id FROM orders;
 RESET ROLE;
 
 CREATE POLICY own ON orders USING (customer_id IN (SELECT id FROM customers WHERE credit > 5));
+SET ROLE tenant;
 SELECT id FROM orders;
+RESET ROLE;
 CREATE POLICY other ON orders USING (EXISTS (SELECT FROM customers c WHERE c.id = orders.id));
+SET ROLE tenant;
 -- @refused
 SELECT id FROM orders;
+RESET ROLE;
 
 -- Only the home shard would find the row, and add the column.
 -- @refused

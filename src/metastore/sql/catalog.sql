@@ -19,17 +19,6 @@ LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
 LEFT JOIN pg_type t ON t.oid = a.atttypid AND t.typdefaultbin IS NOT NULL
 WHERE r.kind IN ('r', 'p', 'v', 'm', 'f');
 
--- A trigger's function, and the users' functions in its condition.
-CREATE VIEW shoal.trigger_call AS
-SELECT t.tgrelid AS relation, shoal.call_text(called.function) AS sql
-FROM pg_trigger t,
-LATERAL (SELECT t.tgfoid UNION
-         SELECT refobjid FROM pg_depend
-         WHERE classid = 'pg_trigger'::regclass AND objid = t.oid
-           AND refclassid = 'pg_proc'::regclass) AS called (function)
-WHERE NOT t.tgisinternal
-  AND t.tgfoid NOT IN (SELECT oid FROM pg_proc WHERE pronamespace = 'shoal'::regnamespace);
-
 CREATE FUNCTION shoal.catalog(secret text) RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -111,27 +100,26 @@ BEGIN
       'global_indexes', (SELECT json_agg(json_build_array(relation::oid::int8, id, kind, column_number))
                          FROM shoal.global_index),
       'code', (
-        SELECT json_agg(json_build_array(owner::int8, use, sql)) FROM (
-          SELECT ev_class, CASE ev_type WHEN '1' THEN 'view' ELSE 'write' END, sql
+        SELECT json_agg(json_build_array(owner::int8, use, sql, events)) FROM (
+          SELECT ev_class, CASE ev_type WHEN '1' THEN 'view' ELSE 'write' END, sql,
+                 CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 ELSE 8 END
           FROM definition JOIN pg_rewrite ON class = 'pg_rewrite'::regclass AND oid = object
           UNION ALL
           SELECT greatest(conrelid, contypid), CASE conrelid WHEN 0 THEN 'domain' ELSE 'write' END,
-                 sql
+                 sql, 4 | 16
           FROM definition JOIN pg_constraint ON class = 'pg_constraint'::regclass AND oid = object
           UNION ALL
-          SELECT polrelid, 'read', sql
-          FROM definition JOIN pg_policy ON class = 'pg_policy'::regclass AND oid = object
-          UNION ALL
-          SELECT relation, 'write', sql FROM shoal.trigger_call
-        ) AS code (owner, use, sql) WHERE sql <> ''),
+          SELECT relation, 'write', shoal.call_text(function), events FROM shoal.trigger_use
+        ) AS code (owner, use, sql, events) WHERE sql <> ''),
       'triggers', shoal.describe_triggers(),
-      'reaches', (
-        SELECT json_agg(json_build_array(source::int8, target::int8)) FROM (
-          SELECT inhparent, inhrelid FROM pg_inherits
-          UNION
-          SELECT confrelid, conrelid FROM pg_constraint
-          WHERE confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd')
-        ) AS edge (source, target)),
+      'reaches', (SELECT json_agg(json_build_array(source::int8, target::int8, cause, events))
+                  FROM shoal.reach),
+      'policies', (
+        SELECT json_agg(json_build_array(relation::int8, sql, events, roles::int8[], exempt_owner::int8))
+        FROM definition JOIN shoal.active_policy ON class = 'pg_policy'::regclass AND oid = object
+        WHERE sql <> ''),
+      'unbound_roles', ARRAY(SELECT rolname FROM pg_roles WHERE rolsuper OR rolbypassrls),
+      'role_members', (SELECT json_agg(json_build_array(role::int8, members)) FROM shoal.policy_role),
       'functions', (
         SELECT json_agg(json_build_array(proname, prokind, proretset, provolatile,
           CASE WHEN pronamespace <> 'shoal'::regnamespace THEN array_remove(ARRAY[

@@ -284,8 +284,19 @@ TEST_F(EffectsTest, FollowsCallsOperatorsViewsAndTriggers) {
   EXPECT_TRUE(of("stamp").unshareable);
 }
 
+TEST_F(EffectsTest, NamesWhatNeedsTheHomeShard) {
+  for (const auto& [code, cause] :
+       Cases{{"SELECT txid_current()", "its own txid_current()"},
+             {"SELECT pg_advisory_xact_lock(1)", "locks of pg_advisory_xact_lock()"},
+             {"SELECT now(), currval('s')", "Keep currval() out"},
+             {"DELETE FROM countries", "reference table \"countries\""},
+             {"INSERT INTO audit SELECT 1", "Shard \"audit\""}}) {
+    EXPECT_NE(effects_of_code(code, catalog).home_hint.find(cause), std::string::npos) << code;
+  }
+}
+
 TEST_F(EffectsTest, ReadsRulesAndExpressionsAsNoCommands) {
-  relation("audit").read_code = {"lock IS NULL", "listen > 0"};
+  relation("audit").code.policies = {{"lock IS NULL"}, {"listen > 0"}};
   relation("audit").write_code = {
       "CREATE RULE r AS ON UPDATE TO public.audit DO ( NOTIFY a; DELETE FROM public.countries; );"};
   derive_effects(catalog);

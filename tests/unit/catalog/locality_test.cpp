@@ -68,6 +68,7 @@ class LocalityTest : public testing::Test {
                  "; RETURN NULL; END");
     Relation& items = catalog.schemas["public"].relations["items"];
     items.write_code = items.code.on_write = {"public.fire()"};
+    items.code.causes["public.fire()"] = kInsert;
     catalog.transition_tables = {"added"};
     items.code.triggers = {
         {"public.fire()", "public", "fire", kInsert, for_each_row, {"added"}, items.oid}};
@@ -115,7 +116,8 @@ TEST_F(LocalityTest, AcceptsRowsFoundThroughTheTriggersRow) {
              "EXECUTE 'INSERT INTO ' || quote_ident(c) || ' SELECT ($1).*' USING NEW",
              "EXECUTE format('NOTIFY %I, %L', a, b)"}) {
     const Relation items = with_trigger(code);
-    EXPECT_FALSE(items.on_write.uses_sharded) << code << "\n" << items.code.write_stray;
+    EXPECT_FALSE(items.on_write.uses_sharded) << code << "\n"
+                                              << items.code.of_writes(kInsert).stray;
   }
 }
 
@@ -163,8 +165,40 @@ TEST_F(LocalityTest, RefusesRowsFoundAnyOtherWay) {
              "PERFORM query_to_xml(q, true, true, '')"}) {
     const Relation items = with_trigger(code);
     EXPECT_TRUE(items.on_write.uses_sharded) << code;
-    EXPECT_NE(items.code.write_stray, "") << code;
+    EXPECT_NE(items.code.of_writes(kInsert).stray, "") << code;
   }
+}
+
+TEST_F(LocalityTest, FindsRowsThatMayHaveMovedOnlyByTheirKey) {
+  for (const char* code : Texts{
+           "UPDATE orders SET tenant = NEW.n WHERE id = NEW.order_id",
+           ("UPDATE orders SET tenant = NULL WHERE tenant = w; DELETE FROM orders WHERE id = "
+            "NEW.order_id"),
+           "UPDATE orders SET (n, tenant) = (SELECT w, 1) WHERE id = NEW.order_id",
+           ("UPDATE orders SET tenant = 1 WHERE tenant = w RETURNING tenant INTO v; PERFORM "
+            "touch(1, v)"),
+           ("INSERT INTO orders VALUES (1, w) ON CONFLICT (id) DO UPDATE SET tenant = 1 RETURNING "
+            "tenant INTO v; PERFORM touch(1, v)"),
+           ("MERGE INTO orders USING (SELECT) s ON id = NEW.order_id WHEN MATCHED THEN UPDATE SET "
+            "tenant = 1")}) {
+    EXPECT_TRUE(with_trigger(code).on_write.uses_sharded) << code;
+  }
+  const Relation moving =
+      with_trigger("UPDATE orders SET tenant = 1 WHERE id = NEW.order_id AND tenant = w");
+  EXPECT_FALSE(moving.on_write.uses_sharded);
+  EXPECT_EQ(moving.code.fires_once, kInsert);
+  const Relation staying = with_trigger("UPDATE orders SET tenant = w WHERE id = NEW.order_id");
+  EXPECT_FALSE(staying.on_write.uses_sharded);
+  EXPECT_EQ(staying.code.fires_once, 0U);
+}
+
+TEST_F(LocalityTest, AsksForTheSchemaOfAnAmbiguousTable) {
+  base.schemas["other"].relations["orders"] = {
+      .schema = "other", .name = "orders", .columns = {{"x"}}, .oid = ++last_oid};
+  EXPECT_TRUE(with_trigger("DELETE FROM orders WHERE tenant = w")
+                  .code.of_writes(kInsert)
+                  .stray.ends_with("write the schema before the name."));
+  EXPECT_FALSE(with_trigger("DELETE FROM public.orders WHERE tenant = w").on_write.uses_sharded);
 }
 
 TEST_F(LocalityTest, KnowsStatementTriggersThatEachShardCanFire) {
@@ -176,7 +210,7 @@ TEST_F(LocalityTest, KnowsStatementTriggersThatEachShardCanFire) {
              "DELETE FROM orders WHERE tenant IN (SELECT tenant FROM added)"}) {
     const Relation items = with_trigger(code, false);
     EXPECT_EQ(items.code.fires_once, 0U) << code;
-    EXPECT_EQ(items.code.write_stray, "") << code;
+    EXPECT_EQ(items.code.of_writes(kInsert).stray, "") << code;
   }
   for (const char* code :
        Texts{"RAISE NOTICE 'once'", "NOTIFY changed", "IF FOUND THEN RETURN NULL; END IF",

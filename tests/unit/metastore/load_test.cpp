@@ -20,11 +20,12 @@ constexpr std::string_view kDocument = R"json({
               [101, 3, "k", 200, -1, "public.code", null, "", false, "character varying"]],
   "indexes": [[101, [3, 2], true, true], [101, [2, 0], true, false], [101, [0], false, false]],
   "placed": [[101, "text", [3]]],
-  "code": [[102, "write", "public.audit()"], [201, "domain", "(VALUE > '')"]],
-  "reaches": [[101, 102]],
+  "code": [[102, "write", "public.audit()", 8], [201, "domain", "(VALUE > '')", 20]],
+  "reaches": [[101, 102, 8, 8]],
   "functions": [["sum", "f", false, "s", ["SELECT 1"], false, ["public", "sql", false, 0, null, null]],
                 ["sum", "f", false, "s", [], true, ["public", "c", false, 0, [["n", "i"]], null]]],
   "triggers": null,
+  "policies": null, "unbound_roles": null, "role_members": null,
   "clock_roles": null,
   "has_deferrable_triggers": false,
   "watches": null,
@@ -59,6 +60,8 @@ TEST(Load, DescribesATable) {
   EXPECT_TRUE(table.indexes[0].unique);
   EXPECT_FALSE(table.indexes[1].unique);
   EXPECT_EQ(table.write_code, (std::vector<std::string>{"(VALUE > '')", "public.audit()"}));
+  EXPECT_TRUE(table.code.runs("public.audit()", kDelete));
+  EXPECT_FALSE(table.code.runs("public.audit()", kInsert | kUpdate));
 }
 
 TEST(Load, AUsersOverloadKeepsTheTraitsOfTheBuiltin) {
