@@ -81,3 +81,22 @@ UPDATE orders SET tenant = 0 WHERE id = 3;
 -- @refused
 COMMIT;
 TABLE orders;
+
+-- Partitions, and text of several collations.
+CREATE TABLE shops (name text PRIMARY KEY);
+CREATE TABLE carts (id uuid PRIMARY KEY, item text COLLATE "C" REFERENCES shops);
+CREATE TABLE picks (day int, shop varchar(9) COLLATE "en-x-icu" REFERENCES shops,
+  item uuid REFERENCES carts DEFERRABLE) PARTITION BY LIST (day);
+CREATE TABLE other_picks PARTITION OF picks DEFAULT;
+-- @cluster
+SELECT shoal.distribute('shops', 'name'), shoal.distribute('carts', 'item'),
+  shoal.distribute('picks', 'shop');
+INSERT INTO shops VALUES ('a'), ('é日');
+INSERT INTO carts VALUES (md5('1')::uuid, 'a');
+INSERT INTO picks VALUES (1, 'a', md5('1')::uuid);
+BEGIN;
+SET CONSTRAINTS ALL DEFERRED;
+INSERT INTO picks VALUES (2, 'é日', md5('1')::uuid);
+SELECT day FROM carts c JOIN picks p ON p.item = c.id;
+SELECT day FROM carts c JOIN other_picks p ON p.item = c.id;
+ROLLBACK;

@@ -90,7 +90,9 @@ def _rows(expected, actual):
 
 
 def compare(expected, actual, ordered):
-    if expected.error.get("C") != actual.error.get("C"):
+    codes = expected.error.get("C"), actual.error.get("C")
+    # One server checks unique indexes before foreign keys, and a cluster may not.
+    if codes[0] != codes[1] and codes != ("23505", "23503"):
         if actual.error.get("C") == "0A000":
             return Difference("refused", actual.error["M"])
         return Difference("error", f"expected {_outcome(expected)}, got {_outcome(actual)}")

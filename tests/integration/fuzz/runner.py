@@ -101,6 +101,8 @@ class Runner:
                 break
             if found := answers.compare(*self.ask(Request(f"TABLE {table}")), ordered=False):
                 difference = Difference("contents", f"in {table}: {found.detail}")
+        if statement.written and not difference and not expected.error:
+            difference = answers.compare(*self.ask(Request("SET CONSTRAINTS ALL IMMEDIATE")), False)
         if statement.written:
             self.ask(Request("ROLLBACK"))
         return expected, difference

@@ -30,7 +30,20 @@ COLUMNS = {
     "nums": (kinds.INTS, ["int[]"]),
     "tags": (kinds.TEXTS, ["text[]"]),
     "feels": (kinds.MOODS, ["mood[]"]),
+    "parent": (kinds.INT, ["int", "bigint"]),
+    "ticket": (kinds.INT, ["int", "bigint"]),
 }
+# These have a foreign key, and a unique index without the shard key.
+CONSTRAINED = ["parent", "ticket"]
+# No statement gives up a ticket from here on, or takes a lower one.
+FIRST_KEPT_TICKET = 100
+ACTIONS = [
+    "",
+    "ON DELETE CASCADE ON UPDATE CASCADE",
+    "ON DELETE SET NULL ON UPDATE SET NULL",
+    "ON DELETE CASCADE INITIALLY DEFERRED",
+    "ON DELETE RESTRICT ON UPDATE CASCADE",
+]
 PRELUDE = [
     "DROP SCHEMA public CASCADE",
     "CREATE SCHEMA public",
@@ -66,6 +79,13 @@ class Table(Relation):
     definition: list = field(default_factory=list)
     placement: str | None = None
     rows: list = field(default_factory=list)
+    ids: list = field(default_factory=list)
+    children: list = field(default_factory=list)
+    partitioned: bool = False
+
+    @property
+    def with_dependents(self):
+        return [self, *(table for child in self.children for table in child.with_dependents)]
 
 
 @dataclass
@@ -94,35 +114,61 @@ class Schema:
             yield f"ANALYZE {', '.join(table.name for table in self.tables)}"
 
 
-def _rows(random, table, count):
+def _rows(random, table, count, parent):
     pools = {}
     for name, kind in table.columns.items():
         pool = list(kind.values) + ["5000000000", "-5000000000"] * (name == "big")
+        if name == "parent":
+            pool = [*parent.ids, None]
         # Few keys leave shards empty, and few values make ties.
         if random.random() < 0.15:
             pool = random.sample(pool, min(len(pool), random.randint(1, 3)))
         nulls = 0 if name in table.primary_key else random.choice([0, 1, 1, 1 + len(pool) // 3])
         pools[name] = pool + [None] * nulls
     rows = []
-    for number in random.sample(range(count + 2), count):
+    table.ids = [str(number) for number in random.sample(range(count + 2), count)]
+    tickets = random.sample(
+        [*range(count), *range(FIRST_KEPT_TICKET, FIRST_KEPT_TICKET + 3)], count
+    )
+    for number, ticket in zip(table.ids, tickets, strict=True):
         row = {name: random.choice(pool) for name, pool in pools.items()}
         if table.has_id:
-            row["id"] = str(number)
+            row["id"] = number
+        if row.get("ticket"):
+            row["ticket"] = str(ticket)
         rows.append(f"({', '.join(map(kinds.quote, row.values()))})")
     return rows if table.has_id else rows + rows[: count // 3]
 
 
-def _table(random, name, key=None, replicated=False, has_id=True, partitioned=False, size=20):
-    needed = dict.fromkeys(["id"] * has_id + ["k", key or "k", "n"])
-    others = [column for column in COLUMNS if column not in needed and column != "id"]
+def _table(
+    random, earlier, name, key=None, replicated=False, has_id=True, partitioned=False, size=20
+):
+    parents = [table for table in earlier if table.primary_key == ("id",)]
+    parent = (
+        random.choice(parents) if parents and not replicated and random.random() < 0.5 else None
+    )
+    has_ticket = has_id and not partitioned and random.random() < 0.35
+    needed = ["id"] * has_id + ["k", key or "k", "n"]
+    needed = dict.fromkeys(needed + ["parent"] * bool(parent) + ["ticket"] * has_ticket)
+    others = [column for column in COLUMNS if column not in [*needed, "id", *CONSTRAINED]]
     names = [*needed, *random.sample(others, random.randint(4, 9) if has_id else 2)]
     random.shuffle(names)
     table = Table(name, {column: COLUMNS[column][0] for column in names}, has_id, key)
     table.types = {column: random.choice(COLUMNS[column][1]) for column in names}
+    # A unique column that a sequence fills is kept unique in another way.
+    has_primary_key = has_id and (replicated or random.random() < 0.7)
+    if has_primary_key and random.random() < 0.3:
+        table.types["id"] = "bigserial"
     parts = [f"{column} {type}" for column, type in table.types.items()]
-    if has_id and (replicated or random.random() < 0.7):
-        table.primary_key = tuple(dict.fromkeys([key or "id", "id"]))
+    if has_primary_key:
+        leading = key if key and random.random() < 0.6 else "id"
+        table.primary_key = tuple(dict.fromkeys([leading, "id"]))
         parts.append(f"PRIMARY KEY ({', '.join(table.primary_key)})")
+    if has_ticket:
+        parts.append("UNIQUE (ticket)")
+    if parent:
+        parts.append(f"FOREIGN KEY (parent) REFERENCES {parent.name} {random.choice(ACTIONS)}")
+        parent.children.append(table)
     # A dropped column makes the numbers of columns differ from their positions.
     parts.insert(random.randrange(len(parts)), "gone int")
     method = " PARTITION BY RANGE (id)" if partitioned else ""
@@ -132,14 +178,14 @@ def _table(random, name, key=None, replicated=False, has_id=True, partitioned=Fa
             steps.append(f"CREATE TABLE {name}_{number} PARTITION OF {name} {bounds}")
     if random.random() < 0.5:
         steps.append(f"CREATE INDEX ON {name} ({random.choice(['k', 'n', 'n DESC, k'])})")
-    table.definition = steps
+    table.definition, table.partitioned = steps, partitioned
     if key:
         keyspace = f", 'other_{key}'" if random.random() < 0.1 else ""
         table.placement = f"distribute('{name}', '{key}'{keyspace})"
     elif replicated:
         table.placement = f"replicate('{name}')"
     count = random.choice([0, 2]) if random.random() < 0.06 else random.randint(size // 2, size)
-    table.rows = _rows(random, table, count)
+    table.rows = _rows(random, table, count, parent)
     return table
 
 
@@ -170,15 +216,19 @@ def _views(random, tables):
 
 
 def generate(random):
-    tables = [
-        _table(random, "by_k", "k"),
-        _table(random, "by_k2", "k"),
-        _table(random, "by_id", "id"),
-        _table(random, "by_code", "code"),
-        _table(random, '"By Uid"', "uid"),
-        _table(random, "parted", random.choice(["k", "code", "uid"]), partitioned=True),
-        _table(random, "repeats", random.choice(["k", "code"]), has_id=False, size=12),
-        _table(random, "ref", replicated=True, size=8),
-        _table(random, "home", size=8),
-    ]
+    tables = []
+    layouts = {
+        "by_k": {"key": "k"},
+        "by_k2": {"key": "k"},
+        "by_id": {"key": "id"},
+        "by_code": {"key": "code"},
+        '"By Uid"': {"key": "uid"},
+        "parted": {"key": random.choice(["k", "code", "uid"]), "partitioned": True},
+        "repeats": {"key": random.choice(["k", "code"]), "has_id": False, "size": 12},
+        "ref": {"replicated": True, "size": 8},
+        "home": {"size": 8},
+    }
+    # A table refers only to earlier ones.
+    for name in random.sample(list(layouts), len(layouts)):
+        tables.append(_table(random, tables, name, **layouts[name]))
     return Schema(tables, _views(random, tables), random.choice(TIME_ZONES), random.random() < 0.7)

@@ -27,7 +27,7 @@ MISTAKES = [
 class Statement:
     requests: list
     ordered: bool
-    # The names of the tables that it changes.
+    # The names of the tables that it may change.
     written: list
     tape: Tape
 
@@ -40,7 +40,8 @@ def generate(schema, write_share, random=None, tape=None):
     is_write, is_mistake = draft.chance(write_share), draft.chance(0.005)
     if is_write:
         write = writes.write(draft)
-        sql, written = write.sql, [table.name for table in write.tables]
+        reached = [table.name for target in write.tables for table in target.with_dependents]
+        sql, written = write.sql, list(dict.fromkeys(reached))
     elif is_mistake:
         sql = draft.pick(MISTAKES).format(*(draft.pick(schema.tables).name for _ in range(2)))
     else:

@@ -1,10 +1,11 @@
-"""INSERT, UPDATE, DELETE and MERGE. A duplicate key is the only way that one can fail."""
+"""INSERT, UPDATE, DELETE and MERGE. Only a unique index or a foreign key can make one fail."""
 
 from dataclasses import dataclass, replace
 
 from fuzz import expressions, kinds, queries, selects, sources
 from fuzz.dice import branch
 from fuzz.draft import Expr, Scope, listed
+from fuzz.schema import FIRST_KEPT_TICKET
 
 
 @dataclass
@@ -24,7 +25,9 @@ def _target(draft, table):
 def _storable(draft, table, name, sql):
     """Makes a value fit its column."""
     kind = table.columns[name]
-    if kind is kinds.INT:
+    if name == "ticket":
+        sql = f"({FIRST_KEPT_TICKET} + abs({sql} % 100))"
+    elif kind is kinds.INT:
         sql = f"({sql} % 100)"
     elif kind in kinds.COLLATIONS:
         sql = f"left({sql}, 8)"
@@ -38,17 +41,37 @@ def _values(draft, table, names, scope):
     return [_storable(draft, table, n, value.sql) for n, value in zip(names, values, strict=True)]
 
 
+def _new_key(target, name, value):
+    """Whether a row meets a value that another gives up would depend on the order of the rows."""
+    [alias] = target.aliases
+    if name == "id":
+        return f"{alias}.id + 1000"
+    if name == "ticket":
+        return (
+            f"CASE WHEN {alias}.ticket >= {FIRST_KEPT_TICKET} THEN {alias}.ticket ELSE {value} END"
+        )
+    return value
+
+
 @branch
-def _assignments(draft, table, scope):
-    names = draft.some([name for name in table.columns if name not in ("id", table.key)], 2)
+def _assignments(draft, table, scope, target=None):
+    """Keys may change if `target` is given. The statement must then add and remove no rows."""
+    keys = [name for name in table.columns if name in ("id", "ticket", table.key)]
+    names = draft.some([name for name in table.columns if name not in keys], 2)
+    if table.partitioned and table.children:
+        keys.remove("id")  # That is refused.
+    if target and draft.chance(0.5):
+        names[-1] = draft.pick(keys)
     values = _values(draft, table, names, scope)
+    if target:
+        values[-1] = _new_key(target, names[-1], values[-1])
     if len(names) > 1 and draft.chance(0.3):
         return f"SET ({listed(names)}) = ({listed(values)})"
     return "SET " + listed(f"{name} = {value}" for name, value in zip(names, values, strict=True))
 
 
 def _inserted_columns(draft, table):
-    needed = table.primary_key or [table.key or "k"]
+    needed = [*table.primary_key, table.key or "k"]
     return list(dict.fromkeys([*needed, *draft.some(table.columns, 3)]))
 
 
@@ -89,7 +112,7 @@ def _restrict(draft, target, keyword):
 def _update(draft, table):
     target = _target(draft, table)
     clauses, scope = _restrict(draft, target, "FROM")
-    sql = draft.clauses(f"UPDATE {target.sql}", _assignments(draft, table, scope), clauses)
+    sql = draft.clauses(f"UPDATE {target.sql}", _assignments(draft, table, scope, target), clauses)
     return Write(sql, [table], scope)
 
 
@@ -130,11 +153,14 @@ def _merge(draft, table):
     if draft.chance(0.4):
         action = draft.pick(["DELETE", "DO NOTHING"])
         actions.append(f"WHEN MATCHED AND {expressions.predicate(draft, both)} THEN {action}")
-    if draft.chance(0.7):
-        actions.append(f"WHEN MATCHED THEN UPDATE {_assignments(draft, table, both)}")
+    only_updates = not actions and draft.chance(0.3)
+    if only_updates or draft.chance(0.7):
+        assignments = _assignments(draft, table, both, target if only_updates else None)
+        actions.append(f"WHEN MATCHED THEN UPDATE {assignments}")
     # Whether a new key meets that of a deleted row would depend on the order of the rows.
-    frees_keys = table.primary_key and any(action.endswith("THEN DELETE") for action in actions)
-    if not actions or (draft.chance(0.5) and not frees_keys):
+    is_unique = table.primary_key or "ticket" in table.columns
+    frees_keys = is_unique and any(action.endswith("THEN DELETE") for action in actions)
+    if not actions or (draft.chance(0.5) and not frees_keys and not only_updates):
         names = _inserted_columns(draft, table)
         values = _values(draft, table, names, Scope.of(source.columns))
         actions.append(f"WHEN NOT MATCHED THEN INSERT ({listed(names)}) VALUES ({listed(values)})")
