@@ -14,6 +14,20 @@ from harness.twins import Twins
 
 DEFAULT_TIMEOUT = 60
 
+# Each schema, and whether it is as `empty` makes schema public.
+SCHEMAS = """
+SELECT nspname, nspacl::text = '{postgres=UC/postgres,=U/postgres}'
+                AND obj_description(oid, 'pg_namespace') IS NULL
+FROM pg_namespace WHERE nspname !~ '^(pg_|shoal)' AND nspname <> 'information_schema'
+"""
+MEMBERS_OF_PUBLIC = """
+SELECT type, string_agg(identity, ', ') FROM pg_depend, pg_identify_object(classid, objid, 0)
+WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('public')::oid
+GROUP BY type
+UNION ALL SELECT 'range', NULL FROM pg_range WHERE rngtypid >= 16384
+"""
+COMMON_KINDS = ["table", "view", "materialized view", "sequence", "function", "procedure", "type"]
+
 
 @pytest.hookimpl(hookwrapper=True)
 def time_limit(item):
@@ -30,19 +44,23 @@ pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = time_limi
 
 
 def empty(endpoint):
-    """Drops every schema and role that a test made."""
+    """Drops every schema and role that a test made, and what it left in schema public."""
     with endpoint.connect(options="-c lock_timeout=10s") as connection:
-        schemas = connection.execute(
-            "SELECT nspname FROM pg_namespace"
-            " WHERE nspname !~ '^(pg_|shoal)' AND nspname <> 'information_schema'"
-        ).fetchall()
+        schemas = connection.execute(SCHEMAS).fetchall()
         roles = connection.execute(
             "SELECT rolname FROM pg_roles WHERE rolname !~ '^(pg_|shoal|postgres$)'"
         ).fetchall()
-        steps = [sql.SQL("DROP SCHEMA {} CASCADE").format(sql.Identifier(*s)) for s in schemas]
+        members = dict(connection.execute(MEMBERS_OF_PUBLIC).fetchall())
+        # A change to any schema makes every backend plan all of Shoal's own SQL again.
+        if schemas == [("public", True)] and members.keys() <= set(COMMON_KINDS):
+            kinds = [kind for kind in COMMON_KINDS if kind in members]
+            steps = [sql.SQL(f"DROP {kind} IF EXISTS {members[kind]} CASCADE") for kind in kinds]
+        else:
+            drop = sql.SQL("DROP SCHEMA {} CASCADE")
+            steps = [drop.format(sql.Identifier(name)) for name, _ in schemas]
+            steps.append(sql.SQL("CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC"))
         for role in roles:
             steps.append(sql.SQL("DROP OWNED BY {0}; DROP ROLE {0}").format(sql.Identifier(*role)))
-        steps.append(sql.SQL("CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC"))
         connection.execute(sql.SQL("; ").join(steps))
 
 
