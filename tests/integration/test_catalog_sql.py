@@ -76,6 +76,21 @@ def test_the_row_guard_survives_renames_and_disabling(cluster, db):
     assert shard.sql("SELECT name, key::text[] FROM shoal.tables") == [("u", ["id"])]
 
 
+def test_any_change_restores_guards_that_were_removed_directly(cluster, db):
+    distributed(db, "t", "k int")
+    db.execute("CREATE TABLE at_home (id serial)")
+    shard, stranger = cluster.shards[1], cluster.keys("t")[2]
+    [(read_guard,)] = shard.sql("SELECT stxname FROM pg_statistic_ext")
+    for removal, guarded in [
+        ('DROP TRIGGER "A_shoal_owned" ON t', f"INSERT INTO t VALUES ({stranger})"),
+        ("ALTER TABLE t DISABLE TRIGGER ALL", f"INSERT INTO t VALUES ({stranger})"),
+        (f"DROP STATISTICS shoal.{read_guard}", "TABLE at_home"),
+    ]:
+        shard.sql(removal)
+        db.execute("COMMENT ON TABLE t IS 'changed'")
+        refused(shard.sql, guarded)
+
+
 def test_partitions_are_sharded_whenever_they_come_and_after_they_go(cluster, db):
     distributed(db, "t", "k int, day int", "PARTITION BY LIST (day)")
     db.execute("CREATE TABLE monday PARTITION OF t FOR VALUES IN (1)")

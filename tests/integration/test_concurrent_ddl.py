@@ -86,3 +86,12 @@ def test_a_commit_that_waits_lets_others_commit(cluster, db, threads, holding, w
     db.execute("COMMIT")
     commit.result(30)
     assert db.execute("SELECT to_regclass('c') IS NOT NULL").fetchone() == (True,)
+
+
+def test_a_new_key_leaves_the_tables_above_its_parent_alone(cluster, db):
+    db.execute(SHOP)
+    db.execute("BEGIN; LOCK customers IN ROW EXCLUSIVE MODE")
+    other = cluster.router.connect(options="-c lock_timeout=20s")
+    other.execute("CREATE TABLE notes (about bigint REFERENCES orders ON DELETE CASCADE)")
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        other.execute("INSERT INTO notes VALUES (1)")

@@ -77,11 +77,13 @@ SELECT f.oid, json_build_array(
    FROM shoal.routed_function WHERE function = f.oid))
 FROM pg_proc f;
 
-CREATE FUNCTION shoal.describe_triggers() RETURNS json LANGUAGE sql STABLE
-RETURN (
-  SELECT json_agg(json_build_array(tgrelid::int8, format('%s.%I()', s.oid::regnamespace, proname),
-    nspname, proname, CASE WHEN tgenabled = 'D' THEN 0 ELSE tgtype END,
-    array_remove(ARRAY[tgoldtable, tgnewtable], NULL),
-    CASE WHEN tgparentid = 0 THEN tgrelid ELSE pg_partition_root(tgrelid)::oid END::int8))
-  FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid JOIN pg_namespace s ON s.oid = pronamespace
-  WHERE NOT tgisinternal AND nspname <> 'shoal');
+CREATE FUNCTION shoal.describe_triggers() RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (
+    SELECT json_agg(json_build_array(tgrelid::int8, format('%s.%I()', s.oid::regnamespace, proname),
+      nspname, proname, CASE WHEN tgenabled = 'D' THEN 0 ELSE tgtype END,
+      array_remove(ARRAY[tgoldtable, tgnewtable], NULL),
+      CASE WHEN tgparentid = 0 THEN tgrelid ELSE pg_partition_root(tgrelid)::oid END::int8))
+    FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid JOIN pg_namespace s ON s.oid = pronamespace
+    WHERE NOT tgisinternal AND nspname <> 'shoal');
+END $$;

@@ -139,8 +139,10 @@ BEGIN
   WHERE home_oid = old_oid AND is_type = (old_oid <> old.oid);
 END $$;
 
-CREATE FUNCTION shoal.convert_materialized_views() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-  SELECT shoal.convert_materialized_view(view)
-  FROM (SELECT DISTINCT view FROM shoal.ungathered_read ORDER BY view) AS reader;
-END;
+CREATE FUNCTION shoal.convert_materialized_views() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF EXISTS (SELECT FROM pg_class WHERE relkind = 'm') THEN
+    PERFORM shoal.convert_materialized_view(view)
+    FROM (SELECT DISTINCT view FROM shoal.ungathered_read ORDER BY view) AS reader;
+  END IF;
+END $$;
