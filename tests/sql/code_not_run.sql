@@ -63,6 +63,12 @@ UPDATE orders SET n = 9 WHERE tenant = 8;
 -- @refused
 SELECT * FROM orders WHERE tenant = 8 FOR SHARE;
 RESET ROLE;
+PREPARE edit AS UPDATE orders SET n = 9 WHERE tenant = 8;
+EXECUTE edit;
+SELECT set_config('role', 'clerk', false);
+-- @refused
+EXECUTE edit;
+RESET ROLE;
 GRANT staff TO clerk;
 ALTER TABLE orders FORCE ROW LEVEL SECURITY;
 SET ROLE proprietor;
