@@ -26,7 +26,7 @@ def threads(cluster):
 
 
 @pytest.mark.parametrize(
-    ("table", "changes", "duplicate"),
+    ("table", "changes", "violation"),
     [
         (
             "customers",
@@ -45,7 +45,7 @@ def threads(cluster):
     ],
     ids=["a stronger lock", "another table"],
 )
-def test_guards_need_more_than_their_statement(cluster, db, threads, table, changes, duplicate):
+def test_guards_need_more_than_their_statement(cluster, db, threads, table, changes, violation):
     db.execute(SHOP)
     db.execute("INSERT INTO tenants VALUES (1), (2)")
     db.execute(f"BEGIN; LOCK {table} IN ROW EXCLUSIVE MODE")
@@ -58,7 +58,7 @@ def test_guards_need_more_than_their_statement(cluster, db, threads, table, chan
     for future in futures:
         future.result(30)
     with pytest.raises(psycopg.IntegrityError):
-        db.execute(duplicate)
+        db.execute(violation)
 
 
 @pytest.mark.parametrize(

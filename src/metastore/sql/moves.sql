@@ -100,14 +100,20 @@ WHERE NOT tgisinternal AND tgenabled <> 'D' AND pronamespace <> 'shoal'::regname
 CREATE FUNCTION shoal.table_read_by(target regclass, trigger_type int, policy_kinds "char"[])
 RETURNS regclass
 LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  RETURN shoal.tables_read_by(ARRAY(
+DECLARE
+  family oid[] := ARRAY(SELECT shoal.with_ancestors(target));
+  code text[] := ARRAY(
     SELECT function FROM shoal.user_trigger
-    WHERE tgrelid IN (SELECT shoal.with_ancestors(target)) AND tgtype & trigger_type = trigger_type
+    WHERE tgrelid = ANY (family) AND tgtype & trigger_type = trigger_type
     UNION
     SELECT pg_get_expr(coalesce(polwithcheck, polqual), polrelid)
     FROM pg_policy JOIN pg_class c ON c.oid = polrelid AND c.relrowsecurity
-    WHERE polrelid IN (SELECT shoal.with_ancestors(target)) AND polcmd = ANY (policy_kinds))) LIMIT 1;
+    WHERE polrelid = ANY (family) AND polcmd = ANY (policy_kinds));
+BEGIN
+  IF code = '{}' THEN
+    RETURN NULL;
+  END IF;
+  RETURN shoal.tables_read_by(code) LIMIT 1;
 END $$;
 
 -- The tables that the running statement writes, each with the bits of tgtype for what it does.
