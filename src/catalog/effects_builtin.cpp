@@ -19,8 +19,8 @@ bool matches(std::string_view name, std::initializer_list<std::string_view> patt
 bool is_portable(std::string_view name) {
   return matches(name, {"pg_char_to_encoding", "pg_client_encoding", "pg_collation_for",
                         "pg_column_compression", "pg_column_size", "pg_encoding_to_char",
-                        "pg_has_role", "pg_input_*", "pg_notify", "pg_sleep*", "pg_timezone_*",
-                        "pg_trigger_depth", "pg_typeof"});
+                        "pg_get_serial_sequence", "pg_has_role", "pg_input_*", "pg_notify",
+                        "pg_sleep*", "pg_timezone_*", "pg_trigger_depth", "pg_typeof"});
 }
 
 bool shows_connection(std::string_view name) {

@@ -89,6 +89,9 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     if (transaction.needs_cut()) co_await transaction.take_cut();
   }
 
+  Row read_ids;
+  if (!plan.id_readings.empty()) read_ids = co_await read_ids_ahead(context, portal);
+
   const bool uses_sequences =
       portal.catalog().has_sequences && !is_ddl && (effects.writes || effects.needs_home);
   transaction::Group group;
@@ -111,9 +114,10 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   if (const auto use = clock_use(portal); needs_shared_clock(context, use, group)) {
     co_await share_clock(context, portal, use, group);
   }
+  if (!read_ids.empty()) give_read_ids(context, portal, group, read_ids);
   if (effects.borrows_ids) borrow_ids(context, group);
   if (group.front()->connection->shard() == kHomeShard &&
-      (effects.reads_sequence_state || uses_sequences))
+      (effects.reads_sequence_state || uses_sequences) && read_ids.empty())
     co_await context.drawn_ids.before_statement(context, portal, *group.front(), effects,
                                                 portal.text());
   if (plan.may_introspect && shards.front() == kHomeShard) {

@@ -96,7 +96,8 @@ Task<> DrawnIds::before_statement(Context& context, const Portal& portal,
   if (latest_.empty()) co_return;
   const std::string drawn = as_argument();
   redirect(context, connection,
-           {{"currval", "shoal.currval", drawn + ", "}, {"lastval", "shoal.lastval", drawn}});
+           {{"currval", "shoal.currval", drawn + ", "},
+            {"lastval", "shoal.lastval", "drawn => " + drawn}});
 }
 
 // Makes it possible to tell afterwards whether the connection has drawn.
@@ -123,6 +124,22 @@ std::string DrawnIds::as_argument() const {
                         older);
   }
   return "'{" + rows + "}'";
+}
+
+Task<Row> read_ids_ahead(Context& context, const Portal& portal) {
+  const std::string sql = fmt::format("SELECT {}", fmt::join(portal.plan().id_readings, ", "));
+  backend::Connection& home = *(co_await enlist_to_evaluate(context, portal, sql))->connection;
+  co_return std::move((co_await home.query(home.edited(sql).value_or(sql))).at(0));
+}
+
+void give_read_ids(Context& context, const Portal& portal, const transaction::Group& group,
+                   const Row& values) {
+  for (const transaction::Participant* member : group) {
+    edit_later(context, *member->connection,
+               [calls = portal.plan().id_readings, values](std::string_view sql) {
+                 return planner::fill_id_readings(sql, calls, values);
+               });
+  }
 }
 
 void borrow_ids(Context& context, const transaction::Group& group) {

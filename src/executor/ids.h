@@ -42,6 +42,11 @@ class DrawnIds {
   bool read_by_code_ = false, lost_values_ = false;
 };
 
+// The values of the plan's `id_readings`, and then what puts them in its statement.
+Task<Row> read_ids_ahead(Context& context, const Portal& portal);
+void give_read_ids(Context& context, const Portal& portal, const transaction::Group& group,
+                   const Row& values);
+
 // Has the shards ask the router for the values of the next statement's calls of nextval.
 void borrow_ids(Context& context, const transaction::Group& group);
 

@@ -92,6 +92,7 @@ Analysis analyze(const sql::Query& query, std::string_view text, const Names& na
                  AnalysisOptions options) {
   Analysis analysis;
   analysis.exact_strings = has_exact_strings(text, names);
+  analysis.footprint.reads_ids_ahead = options.reads_ids_ahead;
   Analyzer(names, options, analysis).statement(query);
   return analysis;
 }

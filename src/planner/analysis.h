@@ -60,8 +60,9 @@ struct AnalysisOptions {
   bool may_split = false;
   // Another step repeats the outermost query's grouping, DISTINCT, ORDER BY and LIMIT.
   bool is_part = false;
-  bool binds = false;     // Fill in `bindings`.
-  bool looks_up = false;  // Fill in `lookup`.
+  bool reads_ids_ahead = false;  // See Plan::id_readings.
+  bool binds = false;            // Fill in `bindings`.
+  bool looks_up = false;         // Fill in `lookup`.
 };
 
 // False if escapes or masking may have changed the bytes of non-ASCII strings in the tree.

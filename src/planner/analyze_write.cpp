@@ -218,6 +218,7 @@ Rowset Analyzer::split_values(const sql::Query& query, const Scope& scope) {
   const std::optional<Error> home_only = std::exchange(all.home_only, std::nullopt);
   const std::string obstacle = result_.obstacle;
   const bool needs_home = all.effects.needs_home;
+  const bool reads_ids_ahead = std::exchange(all.reads_ids_ahead, false);
   std::optional<Error> unmet;
   for (const std::vector<Expr>& row : query.rows) {
     for (const Expr& item : row) {
@@ -234,6 +235,7 @@ Rowset Analyzer::split_values(const sql::Query& query, const Scope& scope) {
   }
   all.home_only = home_only ? home_only : unmet;
   all.effects.needs_home = needs_home || all.home_only;
+  all.reads_ids_ahead = reads_ids_ahead;
   result_.obstacle = obstacle;
   return {constant_columns(query)};
 }

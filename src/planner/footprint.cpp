@@ -122,6 +122,9 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
     ++volatile_calls;
   } else if (call.text == "set_config" && call.may_be_builtin()) {
     add_set_config(call);
+  } else if (reads_ids_ahead && is_one_of(call.text, {"currval", "lastval"}) &&
+             call.may_be_builtin()) {
+    effects.reads_sequence_state = effects.unshareable = true;
   } else {
     add_function(call.text, *function, names, &call);
   }

@@ -20,7 +20,8 @@ struct Footprint {
   bool reads_clock_when_parsed = false;
   bool uses_temporary = false;
   bool uses_reference = false;
-  bool may_borrow_ids = false;  // The values at hand are computed on the rows' shards.
+  bool may_borrow_ids = false;   // The values at hand are computed on the rows' shards.
+  bool reads_ids_ahead = false;  // The shards are told currval and lastval.
   bool returns_sets = false;
   bool runs_user_code = false;
   bool runs_reading_code = false;  // Some of it is not immutable.

@@ -51,6 +51,56 @@ std::optional<catalog::IdSource> source_for(const catalog::Relation& table,
   return source;
 }
 
+struct BuiltinCall {
+  std::string_view name;
+  sql::Span head;  // Up to and including the parenthesis.
+  sql::Span whole;
+};
+
+std::vector<BuiltinCall> find_calls(std::string_view sql,
+                                    const std::vector<std::string_view>& names) {
+  std::vector<BuiltinCall> calls;
+  sql::Lexer lexer(sql);
+  sql::Token schema, dot, name;
+  for (sql::Token token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
+    const auto found = std::ranges::find_if(names, [&](std::string_view builtin) {
+      return name.is(builtin) || name.text == "\"" + std::string(builtin) + "\"";
+    });
+    if (token.is('(') && found != names.end() && (!dot.is('.') || schema.is("pg_catalog"))) {
+      const std::size_t begin = dot.is('.') ? schema.begin : name.begin;
+      sql::Lexer arguments = lexer;
+      calls.push_back({*found, {begin, token.end()}, {begin, sql::read_list(arguments).end}});
+    }
+    schema = std::exchange(dot, std::exchange(name, token));
+  }
+  return calls;
+}
+
+std::string_view text_of(const BuiltinCall& call, std::string_view sql) {
+  return sql.substr(call.whole.begin, call.whole.end - call.whole.begin);
+}
+
+// Strings, their casts, and pg_get_serial_sequence of those.
+bool is_constant_name(std::string_view sql) {
+  sql::Lexer lexer(sql);
+  for (sql::Token before, token = lexer.next(); token.kind != sql::TokenKind::end;
+       before = std::exchange(token, lexer.next())) {
+    const bool is_type = before.text.ends_with(':') && (token.is("regclass") || token.is("text"));
+    if (token.kind != sql::TokenKind::string && !is_type && !token.is("pg_catalog") &&
+        !token.is("pg_get_serial_sequence") &&
+        token.text.find_first_not_of("(),.:") != std::string_view::npos) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::optional<Piece> finish_piece(sql::Splice& splice, std::size_t copied) {
+  if (copied == 0) return std::nullopt;
+  splice.copy_from(copied);
+  return Piece{.sql = splice.take_text(), .origins = splice.take_origins()};
+}
+
 }  // namespace
 
 std::optional<catalog::IdSource> id_source(const catalog::Relation& table,
@@ -104,25 +154,41 @@ std::string declare_fresh(const catalog::IdSource& source, std::string_view id) 
 }
 
 std::optional<Piece> redirect_calls(std::string_view sql, const std::vector<Redirection>& list) {
+  std::vector<std::string_view> names(list.size());
+  std::ranges::transform(list, names.begin(), &Redirection::builtin);
   sql::Splice splice(sql);
   std::size_t copied = 0;
-  sql::Lexer lexer(sql);
-  sql::Token schema, dot, name;
-  for (sql::Token token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
-    const auto found = std::ranges::find_if(list, [&](const Redirection& redirection) {
-      return name.is(redirection.builtin) ||
-             name.text == "\"" + std::string(redirection.builtin) + "\"";
-    });
-    if (token.is('(') && found != list.end() && (!dot.is('.') || schema.is("pg_catalog"))) {
-      splice.copy({copied, dot.is('.') ? schema.begin : name.begin});
-      splice.add(found->function).add("(").add(found->first_arguments);
-      copied = token.end();
-    }
-    schema = std::exchange(dot, std::exchange(name, token));
+  for (const BuiltinCall& call : find_calls(sql, names)) {
+    const Redirection& found = *std::ranges::find(list, call.name, &Redirection::builtin);
+    splice.copy({copied, call.head.begin}).add(found.function).add("(").add(found.first_arguments);
+    copied = call.head.end;
   }
-  if (copied == 0) return std::nullopt;
-  splice.copy_from(copied);
-  return Piece{.sql = splice.take_text(), .origins = splice.take_origins()};
+  return finish_piece(splice, copied);
+}
+
+std::vector<std::string> find_id_readings(std::string_view sql) {
+  std::vector<std::string> readings;
+  for (const BuiltinCall& call : find_calls(sql, {"currval", "lastval"})) {
+    if (!is_constant_name(sql.substr(call.head.end, call.whole.end - call.head.end))) return {};
+    readings.emplace_back(text_of(call, sql));
+  }
+  return readings;
+}
+
+// A function of the same name gives a result's column the same name.
+std::optional<Piece> fill_id_readings(std::string_view sql, const std::vector<std::string>& calls,
+                                      const Row& values) {
+  sql::Splice splice(sql);
+  std::size_t copied = 0;
+  for (const BuiltinCall& call : find_calls(sql, {"currval", "lastval"})) {
+    const auto found = std::ranges::find(calls, text_of(call, sql));
+    if (found == calls.end()) continue;
+    const auto& value = values.at(static_cast<std::size_t>(found - calls.begin()));
+    splice.copy({copied, call.whole.begin})
+        .add(fmt::format("shoal.{}(known => {})", call.name, value.value_or("NULL")));
+    copied = call.whole.end;
+  }
+  return finish_piece(splice, copied);
 }
 
 }  // namespace shoal::planner

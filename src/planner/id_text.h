@@ -39,4 +39,10 @@ struct Redirection {
 // Calls other functions in place of built-in ones. Nothing if `sql` calls none of them.
 std::optional<Piece> redirect_calls(std::string_view sql, const std::vector<Redirection>& list);
 
+// The text of each call of currval and lastval. Empty unless all their arguments are constant.
+std::vector<std::string> find_id_readings(std::string_view sql);
+// Puts `values` in the place of those calls.
+std::optional<Piece> fill_id_readings(std::string_view sql, const std::vector<std::string>& calls,
+                                      const Row& values);
+
 }  // namespace shoal::planner

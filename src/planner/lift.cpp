@@ -160,6 +160,7 @@ std::optional<Lifted> lift(const sql::Query& query, std::string_view text, const
   } catch (const Error&) {
     return std::nullopt;  // Planning the client's own text words the error, if it has one.
   }
+  if (!lifted.plan.id_readings.empty()) return std::nullopt;  // They are found by their text.
   lifted.is_plain_write = lifted.plan.generic_plan_is_safe &&
                           lifted.literals.size() == shape.literals.size() &&
                           is_plain_write(query, context);

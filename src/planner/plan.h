@@ -268,6 +268,8 @@ struct Plan {
   bool may_introspect = false;  // See introspection.h.
   // The shards of the constants that it assigns to shard keys; null for none.
   std::shared_ptr<const Route> destination;
+  // Its calls of currval and lastval, if the home shard is to answer them beforehand.
+  std::vector<std::string> id_readings;
   ClockUse clock;
   std::shared_ptr<const void> keep_alive;
 };

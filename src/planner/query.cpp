@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "planner/id_text.h"
 #include "planner/refusal.h"
 #include "planner/row_triggers.h"
 #include "planner/statements.h"
@@ -41,6 +42,31 @@ Routed routed_of(const sql::Query& query, Analysis& analysis, const Request& req
         !triggers_may_skip(query.verb, *use.relation, request.names.catalog());
   }
   return routed;
+}
+
+// Whether every id that it draws is drawn before the shards begin, and for the only row.
+bool has_steady_ids(const sql::Query& write, const Analysis& analysis) {
+  const catalog::Relation* table = analysis.split_target;
+  if (table == nullptr) return write.verb != sql::Verb::insert && !analysis.footprint.effects.draws;
+  return (write.inputs.empty() || write.inputs[0].rows.size() == 1) && write.branches.empty() &&
+         !table->on_write.draws && !needs_other_rows(analysis);
+}
+
+// If only currval and lastval tie a write to the home shard, and they cannot change while it runs,
+// analyzes it again without that tie and returns those calls.
+std::vector<std::string> untie_id_readings(const sql::Query& query, const Request& request,
+                                           Analysis& analysis) {
+  if (!query.writes() || !query.with.empty() || !analysis.footprint.home_only ||
+      !analysis.footprint.effects.reads_sequence_state || !spans_shards(analysis, request)) {
+    return {};
+  }
+  std::vector<std::string> calls = find_id_readings(request.text);
+  if (calls.empty()) return {};
+  Analysis untied =
+      analyze(query, request.text, request.names, {.may_split = true, .reads_ids_ahead = true});
+  if (untied.footprint.home_only || !has_steady_ids(query, untied)) return {};
+  analysis = std::move(untied);
+  return calls;
 }
 
 }  // namespace
@@ -88,6 +114,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   if (analysis.split_target != nullptr && needs_other_rows(analysis)) {
     analysis = analyze(query, request.text, request.names);
   }
+  std::vector<std::string> id_readings = untie_id_readings(query, request, analysis);
   Footprint& footprint = analysis.footprint;
   if (footprint.administers) {
     footprint.needs_home("cannot manage the cluster in a statement on sharded tables",
@@ -97,6 +124,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   if (footprint.administers || analysis.cursor) {
     require_sharded_or_home(footprint, request);
   }
+  plan.id_readings = std::move(id_readings);
   plan.returns_rows = returns_rows(query);
   plan.is_write = query.writes();
   plan.uses_own_rows = uses_own_rows(analysis);

@@ -50,3 +50,29 @@ UPDATE chosen SET id = DEFAULT WHERE tenant = -1 RETURNING id;
 -- @error 42501
 UPDATE serials SET id = DEFAULT WHERE tenant = -1;
 RESET ROLE;
+
+-- The values of currval and lastval, where a write cannot change them as it goes.
+CREATE TABLE posts (id serial PRIMARY KEY, tenant int, thread bigint);
+-- @cluster
+SELECT shoal.distribute('posts', 'tenant');
+INSERT INTO posts (tenant) VALUES (1) RETURNING currval('posts_id_seq'), lastval();
+INSERT INTO posts (tenant) VALUES (0) RETURNING currval(pg_get_serial_sequence('posts', 'id'));
+INSERT INTO posts (tenant) VALUES (42), (-1);
+UPDATE posts SET thread = currval('posts_id_seq'::regclass) WHERE tenant = 1 RETURNING thread;
+INSERT INTO posts (tenant) VALUES (42);
+UPDATE posts SET thread = currval('posts_id_seq'::regclass) WHERE tenant = 1 RETURNING thread;
+BEGIN;
+SELECT nextval('codes');
+UPDATE posts SET thread = lastval() * 100 + pg_catalog.currval('posts_id_seq') RETURNING *;
+DELETE FROM posts WHERE id = currval('posts_id_seq') RETURNING id, lastval();
+COMMIT;
+-- @refusable
+INSERT INTO posts (tenant) VALUES (1), (42) RETURNING currval('posts_id_seq');
+ALTER SEQUENCE posts_id_seq RESTART 100;
+CREATE FUNCTION start_thread() RETURNS trigger LANGUAGE plpgsql
+AS $$BEGIN NEW.thread := nextval(pg_get_serial_sequence('keyed', 'id')); RETURN NEW; END$$;
+CREATE TRIGGER starts BEFORE INSERT OR UPDATE ON posts FOR EACH ROW EXECUTE FUNCTION start_thread();
+INSERT INTO posts (tenant) VALUES (1) RETURNING *;
+INSERT INTO posts (tenant) VALUES (0) RETURNING *;
+-- @refused
+UPDATE posts SET thread = 1 WHERE tenant = 1 RETURNING lastval();

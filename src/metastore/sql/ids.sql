@@ -134,3 +134,7 @@ BEGIN
   END IF;
   RETURN shoal.currval(drawn, drawn[latest][1]::oid);
 END $$;
+
+-- Stand for calls whose values the router has read on home beforehand.
+CREATE FUNCTION shoal.currval(known bigint) RETURNS bigint LANGUAGE sql IMMUTABLE RETURN known;
+CREATE FUNCTION shoal.lastval(known bigint) RETURNS bigint LANGUAGE sql IMMUTABLE RETURN known;
