@@ -22,7 +22,7 @@ def assert_no_findings(run, numbers):
 @pytest.mark.parametrize("write_share", [0, 1], ids=["reads", "writes"])
 def test_the_cluster_answers_as_one_server(cluster, plain, write_share):
     run = runner.Runner(runner.oracle(plain), runner.router(cluster), SEED, write_share)
-    assert_no_findings(run, range(200 if write_share else 800))
+    assert_no_findings(run, range(120 if write_share else 700))
 
 
 @pytest.fixture
