@@ -22,9 +22,13 @@ BEGIN
   RETURN NOT EXISTS (
     SELECT FROM (SELECT space.nspowner
                  UNION ALL SELECT grantee FROM aclexplode(space.nspacl) WHERE privilege_type = 'CREATE'
-                 UNION ALL SELECT proowner FROM pg_proc WHERE oid >= 16384 AND pronamespace = space.oid
-                 UNION ALL SELECT oprowner FROM pg_operator
-                           WHERE oid >= 16384 AND oprnamespace = space.oid) AS author (role)
+                 UNION ALL
+                 SELECT coalesce((SELECT proowner FROM pg_proc
+                                  WHERE classid = 'pg_proc'::regclass AND oid = objid),
+                                 (SELECT oprowner FROM pg_operator WHERE oid = objid))
+                 FROM pg_depend
+                 WHERE refclassid = 'pg_namespace'::regclass AND refobjid = space.oid
+                   AND classid IN ('pg_proc'::regclass, 'pg_operator'::regclass)) AS author (role)
     WHERE CASE role WHEN 0 THEN true
                     WHEN 'pg_database_owner'::regrole
                     THEN (SELECT NOT pg_has_role(datdba, owner, 'MEMBER') FROM pg_database
