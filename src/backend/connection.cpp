@@ -159,6 +159,7 @@ void Connection::queue_call(const Statement& statement,
                             std::initializer_list<std::string_view> parameters) {
   std::vector<Value> values;
   for (const auto parameter : parameters) values.push_back({parameter});
+  is_own_call_ |= !values.empty();
   send_parse(statement);
   send_bind("", statement.id, values, {});
   send_execute("", 0);
@@ -210,8 +211,8 @@ bool Connection::absorb(const wire::Message& message) {
     case server::kNotice: {
       const Error notice = wire::read_error(message.body());
       if (notify_trace.absorb(notice)) return true;
-      // debug_print_plan would show the parameters of the router's calls, and so the secret.
-      if (notice.get('R') == "elog_node_display") return true;
+      // Logged statements and printed plans show parameters, and so the secret.
+      if (is_own_call_ && (notice.get('V') == "LOG" || notice.get('V') == "DEBUG")) return true;
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;
       if (notice.sqlstate() == kErrandsDeferred) return defers_errands = true;
       if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;
@@ -241,7 +242,7 @@ bool Connection::absorb(const wire::Message& message) {
       for (std::size_t i = parsed_; i < parsing_.size(); ++i) last_use_.erase(parsing_[i]);
       parsing_.clear();
       parsed_ = 0;
-      awaiting_ready_ = copying_in_ = edited_ = false;
+      awaiting_ready_ = copying_in_ = edited_ = is_own_call_ = false;
       if (status_ == 'I') orphan_news.clear();
       if (status_ == 'I') has_errands = defers_errands = has_leaving_rows = false;
       if (afterwards_.empty()) break;
@@ -261,6 +262,7 @@ void Connection::fail(Error error) {
   copying_in_ = false;
   broke_foreign_key = error.sqlstate() == "23503";
   if (error.sqlstate() == "26000") last_use_.clear();  // A function ran DEALLOCATE.
+  if (is_own_call_ && error.get('W').find("$1 = ") != std::string_view::npos) error.erase('W');
   if (editor && edited_) editor->restore(error);
   throw std::move(error.severity("ERROR"));
 }

@@ -47,6 +47,8 @@ class Handshake {
         .string(role)
         .string("database")
         .string(target.endpoint.database)
+        .string("log_parameter_max_length_on_error")  // See shoal.require_router.
+        .string("0")
         .byte(0);
     stream().flush();
     for (;;) {

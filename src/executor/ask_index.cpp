@@ -32,12 +32,7 @@ Task<Rows> query_shard(Context& context, Portal& portal, ShardId shard, const Re
   send_binding(*member.connection, portal.catalog(), request);
   send_execution(*member.connection, portal.catalog(), request);
   member.connection->sync();
-  try {
-    co_return (co_await member.connection->result()).rows;
-  } catch (Error& error) {
-    error.erase('W');  // It may show the secret.
-    throw;
-  }
+  co_return co_await member.connection->own_rows();
 }
 
 Task<Rows> query_index(Context& context, Portal& portal, ShardId shard,

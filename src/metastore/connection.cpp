@@ -44,7 +44,8 @@ Options with_administrative_settings(Options options) {
       " -c idle_in_transaction_session_timeout=0 -c default_transaction_read_only=off"
       " -c default_transaction_isolation=read\\ committed -c synchronous_commit=on"
       " -c search_path=pg_catalog,pg_temp -c standard_conforming_strings=on"
-      " -c quote_all_identifiers=off -c client_min_messages=error -c jit=off -c role=none";
+      " -c quote_all_identifiers=off -c client_min_messages=error -c jit=off -c role=none"
+      " -c log_parameter_max_length_on_error=0";
   return options;
 }
 

@@ -18,7 +18,6 @@ std::optional<std::string> only_value(Rows rows) {
   return std::move(rows.at(0).at(0));
 }
 
-// The context names Shoal's own functions, and may show their secret.
 Task<std::vector<std::string>> call_on(const Group& group, std::string_view sql,
                                        std::string_view secret, std::string_view argument) {
   for (Participant* member : group) {
@@ -26,14 +25,8 @@ Task<std::vector<std::string>> call_on(const Group& group, std::string_view sql,
     member->connection->send_call(sql, {secret, argument});
   }
   std::vector<std::string> answers;
-  try {
-    for (const Participant* member : group) {
-      answers.push_back(only_value((co_await member->connection->result()).rows).value_or(""));
-    }
-  } catch (Error& error) {
-    error.erase('W');
-    throw;
-  }
+  for (const Participant* member : group)
+    answers.push_back(only_value(co_await member->connection->own_rows()).value_or(""));
   co_return answers;
 }
 

@@ -34,13 +34,38 @@ def test_the_owners_code_runs_only_as_the_owner(cluster, db, definition):
         db.execute(INSERT, [second, 7])
 
 
-def test_no_client_is_shown_the_plans_that_hold_the_secret(cluster, db):
+@pytest.fixture
+def keys(cluster, db):
     db.execute("CREATE TABLE t (k int, v int UNIQUE); SELECT shoal.distribute('t', 'k')")
-    keys = cluster.keys("t")
-    notices = []
-    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
-    db.execute("SET client_min_messages = log; SET debug_print_plan = on")
+    return cluster.keys("t")
+
+
+def test_no_message_shows_the_secret(cluster, db, keys):
+    secret = cluster.home.value("SELECT secret FROM shoal.cluster")
+    words = []
+
+    def hear(notice):
+        words.extend(f"{notice.message_primary} {notice.message_detail}".split())
+
+    db.add_notice_handler(hear)
+    db.execute(
+        "SET client_min_messages = log; SET debug_print_plan = on; SET log_statement = 'all'"
+    )
+    db.execute("SET plan_cache_mode = force_custom_plan; SET debug_pretty_print = off")
     for key in keys:
         db.execute(INSERT, [key, key])
-    db.execute("DO $$ BEGIN RAISE LOG 'heard'; END $$")
-    assert notices == ["heard"]
+    heard = "".join(words)
+    assert "PLANNEDSTMT" in heard
+    assert secret not in heard
+    assert "".join(map(str, secret.encode())) not in heard
+
+
+def test_no_context_shows_the_secret(cluster, db, keys):
+    db.execute("CREATE ROLE noisy SUPERUSER LOGIN PASSWORD 'loud'")
+    db.execute("ALTER ROLE noisy SET log_parameter_max_length_on_error = -1")
+    noisy = cluster.router.connect(user="noisy", password="loud")
+    noisy.execute(INSERT, [keys[0], 1])
+    noisy.execute("SET log_parameter_max_length_on_error = -1")
+    with pytest.raises(psycopg.NotSupportedError, match="log_parameter") as refusal:
+        noisy.execute(INSERT, [keys[0], 2])
+    assert refusal.value.diag.context is None

@@ -20,11 +20,17 @@ RETURN (SELECT sha256(textsend(secret)) FROM shoal.cluster);
 CREATE FUNCTION shoal.this_shard() RETURNS int LANGUAGE sql IMMUTABLE
 RETURN (SELECT shard FROM shoal.cluster);
 
-CREATE FUNCTION shoal.require_router(secret text) RETURNS void
+-- `runs_code` says that the caller may go on to run users' code.
+CREATE FUNCTION shoal.require_router(secret text, runs_code boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF (sha256(textsend(secret)) = shoal.secret_digest()) IS NOT TRUE THEN
     RAISE insufficient_privilege USING MESSAGE = 'only a Shoal router may call this function';
+  END IF;
+  -- It puts parameters into the context, which that code can read.
+  IF runs_code AND current_setting('log_parameter_max_length_on_error') <> '0' THEN
+    RAISE 'cannot work across shards while log_parameter_max_length_on_error is set'
+    USING ERRCODE = '0A000', HINT = 'Reset it. It would show the secret of the cluster.';
   END IF;
 END $$;
 

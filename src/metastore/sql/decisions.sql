@@ -3,7 +3,7 @@
 CREATE FUNCTION shoal.decide(secret text, gid text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  ignored text := shoal.require_router(secret);
+  ignored text := shoal.require_router(secret, runs_code => false);
 BEGIN
   INSERT INTO shoal.decision (gid, committed) VALUES (gid, true) ON CONFLICT DO NOTHING;
   IF NOT FOUND THEN

@@ -19,7 +19,7 @@ RETURN '{fresh, drawn, 2200H, 42501, failed}'::text[];
 CREATE FUNCTION shoal.answer_with_id(secret text, box int, tag bigint, id bigint, verdict text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM shoal.require_router(secret);
+  PERFORM shoal.require_router(secret, runs_code => false);
   PERFORM pg_advisory_xact_lock(hashtext('shoal.answer_with_id'), box);
   IF pg_sequence_last_value('shoal.mail_tag_' || box) = tag THEN
     PERFORM setval('shoal.mail_id_' || box, id);

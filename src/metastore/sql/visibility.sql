@@ -16,7 +16,7 @@ CREATE TABLE shoal.tally (
 CREATE FUNCTION shoal.add_mark(secret text, own bigint, peers smallint[], mark bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  ignored text := shoal.require_router(secret);
+  ignored text := shoal.require_router(secret, runs_code => false);
 BEGIN
   INSERT INTO shoal.tally AS t VALUES (own, unnest(peers), pg_backend_pid(), mark)
   ON CONFLICT (writer, peer) DO UPDATE SET marks = t.marks # excluded.marks;
@@ -56,7 +56,7 @@ CREATE FUNCTION shoal.raise_barrier(secret text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms'
 AS $$
 BEGIN
-  PERFORM shoal.require_router(secret);
+  PERFORM shoal.require_router(secret, runs_code => false);
   LOCK shoal.barrier IN SHARE MODE;
 END $$;
 
