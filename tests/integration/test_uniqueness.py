@@ -1,5 +1,6 @@
 """Unique indexes without the shard key, under races and bulk loads."""
 
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,7 +23,7 @@ def tenants(cluster, db):
     return cluster.keys("users")
 
 
-def race(cluster, tenants, statement, rounds):
+def race(cluster, tenants, statement, rounds, in_block=False):
     """Has clients of two routers run it at once for each of some emails. Gives the SQLSTATEs."""
     routers = [cluster.router, cluster.start_router()]
     start = threading.Barrier(RACERS)
@@ -33,7 +34,8 @@ def race(cluster, tenants, statement, rounds):
             for turn in range(rounds):
                 start.wait(20)
                 try:
-                    connection.execute(statement, [tenants[number % len(tenants)], f"{turn}@x"])
+                    with connection.transaction() if in_block else contextlib.nullcontext():
+                        connection.execute(statement, [tenants[number % len(tenants)], f"{turn}@x"])
                     outcomes.append("ok")
                 except psycopg.Error as error:
                     outcomes.append(error.sqlstate)
@@ -53,11 +55,10 @@ def test_racing_sign_ups_leave_one_row(cluster, db, tenants):
 
 
 def test_racing_sign_ups_claim_two_values_in_one_order(cluster, db, tenants):
-    db.execute("ALTER TABLE users ADD name text UNIQUE")
-    insert = (
-        "INSERT INTO users (tenant, email, name) SELECT %s, e, 'n' || e FROM (VALUES (%s)) v (e)"
-    )
-    assert race(cluster, tenants, insert, 15) == [["23505"] * (RACERS - 1) + ["ok"]] * 15
+    db.execute("ALTER TABLE users ADD name text GENERATED ALWAYS AS ('n' || email) STORED UNIQUE")
+    # A lone statement would hide a deadlock by beginning again.
+    outcomes = race(cluster, tenants, SIGN_UP, 15, in_block=True)
+    assert outcomes == [["23505"] * (RACERS - 1) + ["ok"]] * 15
 
 
 def test_an_old_snapshot_finds_rows_by_two_entries(cluster, db, tenants):
