@@ -267,7 +267,7 @@ void Effects::add(const Effects& other) {
         &Effects::sends_errands, &Effects::notifies, &Effects::calls_routed, &Effects::fires_once,
         &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home, &Effects::draws,
         &Effects::borrows_ids, &Effects::holds_state, &Effects::reads_sequence_state,
-        &Effects::changes_settings, &Effects::unnamed_settings}) {
+        &Effects::recalls_ids, &Effects::changes_settings, &Effects::unnamed_settings}) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);

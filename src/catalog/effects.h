@@ -20,19 +20,22 @@ struct Effects {
   bool fires_once = false;        // A statement whose triggers need it to be on one shard.
   bool changes_schema = false;    // Runs DDL on objects that are not temporary.
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
-  bool needs_home = false;        // Advisory locks, sequences, large objects, OIDs, home tables.
+  bool needs_home = false;        // Advisory locks, setval, large objects, OIDs, home tables.
   bool draws = false;        // nextval, which a function on any shard can call through a router.
   bool borrows_ids = false;  // A statement whose own text calls it there.
   bool holds_state = false;  // May take or drop something that pins a connection.
   bool reads_sequence_state = false;  // currval, lastval, setseed: state that no query shows.
-  bool changes_settings = false;      // SET or set_config, of the names in `settings`...
-  bool unnamed_settings = false;      // ...or of names that the text does not show.
+  bool recalls_ids = false;       // A statement whose triggers call the first two on its shards.
+  bool changes_settings = false;  // SET or set_config, of the names in `settings`...
+  bool unnamed_settings = false;  // ...or of names that the text does not show.
   std::vector<std::string> settings;  // Lower case.
   std::string home_hint;              // How to be rid of one cause of `needs_home`, if it is known.
 
   void add(const Effects& other);
   // Records a change of `name`. An empty name counts as unnamed, as do all past the 16th.
   void add_setting(std::string_view name);
+  // Unless it is a sharded table's trigger.
+  bool runs_at_home() const { return needs_home || reads_sequence_state; }
   // False if an errand could run the code on the home shard, with nothing for the router to do.
   bool outlasts_errand() const { return writes_reference || holds_state || reads_sequence_state; }
   bool operator==(const Effects&) const = default;

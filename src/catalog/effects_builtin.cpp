@@ -37,8 +37,6 @@ bool is_large_object_call(std::string_view name) {
 bool needs_home(std::string_view name) {
   return (name.starts_with("pg_") && !is_portable(name)) || is_large_object_call(name) ||
          matches(name, {"setval",
-                        "currval",
-                        "lastval",
                         "setseed",
                         "txid_*",
                         "inet_server_*",
@@ -61,7 +59,7 @@ bool needs_home(std::string_view name) {
 }
 
 std::string hint_for_home_function(const std::string& name) {
-  if (!needs_home(name)) return "";
+  if (!needs_home(name) && !matches(name, {"currval", "lastval"})) return "";
   if (matches(name, {"txid_current*", "pg_current_xact_id*"})) {
     return "Each shard has its own " + name +
            "(). Tell transactions apart by a value that you give SET LOCAL.";

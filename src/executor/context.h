@@ -59,8 +59,9 @@ struct Context {
     int depth = 0;
     bool spans_shards = false;
     bool warned = false;
-    bool looks_up = false;  // By a global index, which shoal.cross_shard lets pass.
-    bool probes = false;    // For one row. The shards that lack it do not count as used.
+    bool looks_up = false;       // By a global index, which shoal.cross_shard lets pass.
+    bool probes = false;         // For one row. The shards that lack it do not count as used.
+    bool knows_row_ids = false;  // Its only row's ids are all that its home connection has drawn.
     std::size_t bytes_from_steps = 0;
   };
   Running running;

@@ -92,6 +92,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   Row read_ids;
   if (!plan.id_readings.empty()) read_ids = co_await read_ids_ahead(context, portal);
 
+  if (effects.recalls_ids && !context.running.knows_row_ids)
+    context.participants().forget_currvals();
   const bool uses_sequences =
       portal.catalog().has_sequences && !is_ddl && (effects.writes || effects.needs_home);
   transaction::Group group;
@@ -115,6 +117,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     co_await share_clock(context, portal, use, group);
   }
   if (!read_ids.empty()) give_read_ids(context, portal, group, read_ids);
+  if (effects.recalls_ids) co_await reset_recalled_ids(context, portal, group);
   if (effects.borrows_ids) borrow_ids(context, group);
   if (group.front()->connection->shard() == kHomeShard &&
       (effects.reads_sequence_state || uses_sequences) && read_ids.empty())

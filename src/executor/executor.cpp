@@ -37,6 +37,12 @@ void learn_from(const Error& error, Context& context, Planned& planned) {
     planned.description = nullptr;
     planned.survey = nullptr;
   }
+  if (error.sqlstate() == "55000" && planned.plan.effects.recalls_ids &&
+      (error.get('R') == "currval_oid" || error.get('R') == "lastval")) {
+    throw unsupported("cannot recall that sequence value in a trigger of a sharded table",
+                      "Use the column of NEW, or RETURNING. A trigger can recall what its own "
+                      "statement's triggers have drawn, and the ids of a one-row INSERT.");
+  }
   if (error.sqlstate() == "55000" && planned.plan.effects.reads_sequence_state &&
       (context.participants().forgot_currvals() || context.drawn_ids.has_lost_values())) {
     throw unsupported("cannot recall a sequence value from an earlier transaction",

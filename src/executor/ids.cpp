@@ -153,6 +153,23 @@ void borrow_ids(Context& context, const transaction::Group& group) {
   }
 }
 
+Task<> reset_recalled_ids(Context& context, const Portal& portal, const transaction::Group& group) {
+  if (is_any<planner::CopyIn>(portal.plan()) && !may_draw_apart(context)) {
+    throw unsupported("cannot COPY into a table whose triggers call currval or lastval here",
+                      "Use INSERT, or run the COPY first in a new session.");
+  }
+  const std::string& secret = context.participants().cluster().control().secret();
+  for (const transaction::Participant* member : group) {
+    if (member->connection->shard() == kHomeShard) continue;
+    member->connection->send_quietly("DISCARD SEQUENCES");
+    if (!context.running.knows_row_ids) continue;
+    backend::Connection& home = *(co_await context.participants().join(kHomeShard))->connection;
+    const Rows values = co_await home.query("SELECT shoal.list_currvals($1)", {secret});
+    co_await member->connection->query("SELECT shoal.adopt_currvals($1, $2)",
+                                       {secret, values.at(0).at(0).value_or("")});
+  }
+}
+
 // Its own DDL may have made or locked the sequence.
 bool may_draw_apart(Context& context) {
   return !context.transaction.catalog_change().pending() &&

@@ -50,6 +50,10 @@ void give_read_ids(Context& context, const Portal& portal, const transaction::Gr
 // Has the shards ask the router for the values of the next statement's calls of nextval.
 void borrow_ids(Context& context, const transaction::Group& group);
 
+// Leaves the next statement's triggers no currval but those of its only row, and of their own
+// draws.
+Task<> reset_recalled_ids(Context& context, const Portal& portal, const transaction::Group& group);
+
 // Whether the session's ids can come from a transaction of their own.
 bool may_draw_apart(Context& context);
 // Draws in the session's own transaction on the home shard. No id is fresh.

@@ -84,6 +84,10 @@ Task<> run_split(Context& context, Portal& portal, const planner::InsertRoute& r
   Rows evaluated;
   if (route.evaluation(portal.bind.values)) co_await resolve_types(context, portal);
   if (const auto evaluation = route.evaluation(portal.bind.values)) {
+    if (portal.plan().effects.recalls_ids && route.rows() == 1) {
+      context.participants().forget_currvals();
+      context.running.knows_row_ids = true;
+    }
     Participant& home = *co_await enlist_to_evaluate(context, portal, evaluation->sql);
     evaluated = co_await runner.evaluate(*evaluation, home);
   }

@@ -57,7 +57,7 @@ bool only_draws(const catalog::Column& column, const catalog::Catalog& catalog) 
     if (const auto cast = sql.find(kCast, at); cast != std::string::npos)
       sql.replace(cast, kCast.size(), ")");
   }
-  return !catalog::effects_of_code(sql, catalog).needs_home;
+  return !catalog::effects_of_code(sql, catalog).runs_at_home();
 }
 
 unsigned event_of(Verb verb) {

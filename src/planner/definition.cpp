@@ -45,7 +45,7 @@ bool calls_functions(const sql::Query& fills) {
 }
 
 void check_fills(const catalog::Relation& table, const catalog::Effects& fills) {
-  if (fills.needs_home) {
+  if (fills.runs_at_home()) {
     throw unsupported("cannot fill the rows of sharded table " + quoted(table.name) +
                           " with values that only the home shard can compute",
                       "Add the column without a default, then set its default.");

@@ -34,22 +34,29 @@ bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
 }
 
 // Leaves out of `all` what a write need not be on the home shard for. Defaults are judged where a
-// statement uses them, and an errand takes a cascade to a home table there.
-void narrow_need_of_home(Effects& all, const catalog::Relation& table, unsigned events,
+// statement uses them, and an errand takes a cascade to a home table there. Says whether a
+// default reads the state of sequences.
+bool narrow_need_of_home(Effects& all, const catalog::Relation& table, unsigned events,
                          const catalog::Catalog& catalog) {
-  all.needs_home = all.writes_reference = false;
+  bool default_reads_state = false;
+  all.needs_home = all.writes_reference = all.reads_sequence_state = false;
   all.home_hint.clear();
   for (const std::string& sql : table.write_code) {
     if (!table.code.runs(sql, events)) continue;
     const Effects code = catalog::effects_of_code(sql, catalog);
-    if (std::ranges::count(table.code.at_home, sql) > 0 && !code.outlasts_errand()) continue;
+    const bool is_at_home = std::ranges::count(table.code.at_home, sql) > 0;
+    if (is_at_home && !code.outlasts_errand()) continue;
     all.writes_reference |= code.writes_reference;
-    if (!code.needs_home ||
-        std::ranges::count(table.columns, sql, &catalog::Column::default_sql) > 0)
-      continue;
-    all.needs_home = true;
-    if (all.home_hint.empty()) all.home_hint = code.home_hint;
+    if (std::ranges::count(table.columns, sql, &catalog::Column::default_sql) > 0) {
+      default_reads_state |= code.reads_sequence_state;
+    } else if (is_at_home ? code.runs_at_home() : code.needs_home) {
+      all.needs_home = true;
+      if (all.home_hint.empty()) all.home_hint = code.home_hint;
+    } else {
+      all.recalls_ids |= code.reads_sequence_state;
+    }
   }
+  return default_reads_state;
 }
 
 const sql::Expr& without_casts(const sql::Expr& expr) {
@@ -64,7 +71,7 @@ bool default_needs_home(const catalog::Column& column, const catalog::Catalog& c
   if (column.uses_sequence || column.default_sql.find('(') == std::string::npos)
     return column.uses_sequence;
   const Effects effects = catalog::effects_of_code(column.default_sql, catalog);
-  return effects.needs_home || effects.draws;
+  return effects.runs_at_home() || effects.draws;
 }
 
 bool has_sharded_tables(const catalog::Catalog& catalog) {
@@ -169,7 +176,7 @@ void Footprint::add_code(const std::string& what, const Effects& code, const Nam
     refuse(unsupported("cannot run " + what + ", which builds SQL at run time",
                        "Send its statements from the application, so that each can be routed."));
   }
-  if (code.needs_home || code.writes_reference ||
+  if (code.runs_at_home() || code.writes_reference ||
       (code.draws && !code.calls_routed && !may_borrow_ids)) {
     needs_home("cannot run " + what + " in a statement on sharded tables",
                "It works on the home shard only. Call it in a statement of its own.");
@@ -199,7 +206,7 @@ void Footprint::add_table_code(const catalog::Relation& table, const catalog::Ju
                "Shard the tables by the same key and name that key in the code, or drop the code.")
                .detail(code.stray));
   }
-  if (code.effects.needs_home || code.effects.writes_reference) {
+  if (code.effects.runs_at_home() || code.effects.writes_reference) {
     needs_home(what + " needs the home shard, but the statement uses sharded tables",
                code.effects.home_hint.empty()
                    ? "Keep temporary tables, OIDs and session state out of that code."
@@ -246,8 +253,9 @@ void Footprint::add_write(const Resolved& table, const Names& names, unsigned ev
     effects.changes_settings = effects.unnamed_settings = lasting_settings = true;
   }
   catalog::Judgement code = table.relation->code.of_writes(events);
-  if (table.is(Distribution::sharded) && code.effects.needs_home) {
-    narrow_need_of_home(code.effects, *table.relation, events, names.catalog());
+  if (table.is(Distribution::sharded) && code.effects.runs_at_home()) {
+    effects.reads_sequence_state |=
+        narrow_need_of_home(code.effects, *table.relation, events, names.catalog());
   }
   code.effects.fires_once = (table.relation->code.fires_once & events) != 0;
   add_table_code(*table.relation, code);

@@ -133,7 +133,8 @@ class InsertPlanner {
   // The router draws column by column, and before the home shard computes the rest. That must not
   // show, in the values or in lastval.
   void choose_draws(Parts& parts) const {
-    if (analysis_.footprint.effects.reads_sequence_state) return;
+    const catalog::Effects& effects = analysis_.footprint.effects;
+    if (effects.reads_sequence_state || (effects.recalls_ids && rows_.size() == 1)) return;
     std::vector<std::size_t> slots(columns_.size());
     std::iota(slots.begin(), slots.end(), 0);
     std::ranges::sort(slots, {}, [this](std::size_t slot) { return columns_[slot]; });

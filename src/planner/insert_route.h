@@ -51,6 +51,7 @@ class SplitInsert final : public InsertRoute {
 
   explicit SplitInsert(Parts parts);
 
+  std::size_t rows() const override { return parts_.keys.size(); }
   std::optional<ShardId> whole(Values parameters) const override;
   std::optional<Piece> evaluation(Values parameters) const override;
   Split split(Values parameters, const Rows& evaluated, const Drawn& drawn) const override;
@@ -60,7 +61,6 @@ class SplitInsert final : public InsertRoute {
   std::optional<ShardId> only_shard(Values parameters, const Drawn& drawn) const override;
 
  private:
-  std::size_t rows() const { return parts_.keys.size(); }
   Cell cell(std::size_t row, std::size_t slot) const {
     return parts_.cells[row * parts_.slots.size() + slot];
   }

@@ -59,7 +59,7 @@ catalog::Effects effects_of_call(std::string_view name, const catalog::Function&
   if (route.key_table == nullptr) return effects;
   effects.fires_once = route.moves_rows;
   std::string hint = "Let it find sharded rows only by equality with that argument.";
-  if (effects.needs_home || effects.writes_reference) {
+  if (effects.runs_at_home() || effects.writes_reference) {
     if (!effects.home_hint.empty()) hint = effects.home_hint;
     route.obstacle = "It also does what only the home shard can, such as using an unsharded table.";
   }

@@ -76,6 +76,8 @@ class Participants {
   // The session has used sequences on a connection that it no longer has.
   bool forgot_currvals() const { return forgot_currvals_; }
   void discard_sequences();
+  // Likewise, though the client has not asked.
+  void forget_currvals() { forgot_currvals_ |= std::exchange(sequence_user_, 0) != 0; }
   // Passes a client's cancel request on. `until_done` is held until the shards have acted.
   void cancel(const std::shared_ptr<void>& until_done);
 

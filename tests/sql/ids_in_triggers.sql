@@ -50,3 +50,26 @@ INSERT INTO items (tenant) VALUES (42) RETURNING *;
 TRUNCATE items, audit, jobs RESTART IDENTITY;
 INSERT INTO items (tenant) VALUES (1);
 TABLE jobs;
+
+-- A trigger recalls its own draws, and the id of a lone row.
+CREATE OR REPLACE FUNCTION label() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  IF NEW.label = 'own' THEN NEW.label := concat(currval('items_id_seq'), ' ', lastval()); END IF;
+  RETURN NEW; END $$;
+CREATE OR REPLACE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE last bigint; BEGIN
+  INSERT INTO audit (tenant) VALUES (NEW.tenant); INSERT INTO jobs (tenant) VALUES (NEW.tenant); last
+  := lastval(); INSERT INTO audit (tenant, what) VALUES (NEW.tenant, concat_ws(' ', last,
+  currval('jobs_id_seq'))); RETURN NULL; END $$;
+SELECT setval('audit_id_seq', 100), setval('jobs_id_seq', 200);
+INSERT INTO items (tenant, label) VALUES (0, 'own') RETURNING *;
+INSERT INTO items (tenant, label) VALUES (1, 'own') RETURNING *;
+SELECT lastval(), currval('items_id_seq'), currval('audit_id_seq');
+INSERT INTO items (tenant) VALUES (0), (42), (42);
+UPDATE items SET label = 'new' WHERE tenant = 42;
+SELECT lastval(), currval('jobs_id_seq');
+TABLE audit;
+-- @refused
+INSERT INTO items (tenant, label) VALUES (0, 'own'), (0, 'own');
+-- @refused
+INSERT INTO items (tenant, label) VALUES (1, 'own'), (1, 'own');
+-- @refused
+INSERT INTO items VALUES (-1, 1, 'own');

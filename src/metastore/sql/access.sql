@@ -19,7 +19,7 @@ DECLARE
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
-  for_routers constant name[] := '{draw_ids, answer_with_id,
+  for_routers constant name[] := '{draw_ids, answer_with_id, list_currvals, adopt_currvals,
                                    attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,

@@ -64,6 +64,40 @@ UNION ALL
 SELECT adrelid, adnum, refobjid, false FROM pg_depend JOIN pg_attrdef d ON d.oid = objid
 WHERE classid = 'pg_attrdef'::regclass AND refclassid = 'pg_class'::regclass AND refobjsubid = 0;
 
+-- lastval reads the sequence that last gave a value, which no copy does.
+CREATE UNLOGGED SEQUENCE shoal.lent_value MINVALUE -9223372036854775808 CYCLE;
+GRANT SELECT ON shoal.lent_value TO PUBLIC;
+
+-- Makes `id` this connection's lastval, and the currval of `source`, if there is one. A copy stays
+-- closed at any value whose sign is that of its increment.
+CREATE FUNCTION shoal.remember_id(source regclass, id bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM setval(source, id) FROM pg_sequence
+  WHERE seqrelid = source AND sign(seqincrement) = sign(id);
+  PERFORM nextval('shoal.lent_value');
+  RETURN setval('shoal.lent_value', id);
+END $$;
+
+-- On home, for the triggers of a row that goes to another shard. lastval comes last, without a name.
+CREATE FUNCTION shoal.list_currvals(secret text) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.require_router(secret, runs_code => false);
+  RETURN shoal.pack(coalesce(json_agg(json_build_array(source::text, id) ORDER BY source), '[]'))
+  FROM (SELECT relation FROM shoal.user_relation
+        WHERE kind = 'S' AND has_sequence_privilege(CASE kind WHEN 'S' THEN relation END, 'SELECT')
+        UNION ALL SELECT NULL) AS listed (source), shoal.own_value(source) AS id
+  WHERE id IS NOT NULL AND (source IS NOT NULL OR id > -9223372036854775806);
+END $$;
+
+CREATE FUNCTION shoal.adopt_currvals(secret text, list text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.require_router(secret, runs_code => false);
+  PERFORM shoal.remember_id((item ->> 0)::regclass, (item ->> 1)::bigint)
+  FROM jsonb_array_elements(shoal.unpack(list)) AS item;
+END $$;
+
 -- Home judges the session's rights; see shoal.may_draw_in_code.
 CREATE FUNCTION shoal.borrow_id(wanted regclass) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -81,9 +115,9 @@ BEGIN
   answer := shoal.await_id(concat_ws(' ', wanted::oid, coalesce(index, 0)));
   CASE answer.verdict
     WHEN 'fresh' THEN
-      RETURN set_config('shoal.fresh_' || index, answer.id::text, true);
+      RETURN set_config('shoal.fresh_' || index, shoal.remember_id(wanted, answer.id)::text, true);
     WHEN 'drawn' THEN
-      RETURN answer.id;
+      RETURN shoal.remember_id(wanted, answer.id);
     WHEN '2200H' THEN
       RAISE 'nextval: reached %', (
         SELECT format('%s value of sequence "%s" (%s)',

@@ -97,7 +97,7 @@ class EffectsTest : public testing::Test {
 
 TEST_F(EffectsTest, ClassifiesBuiltins) {
   for (const auto& [name, expected] : Cases{{"nextval", "writes draws"},
-                                            {"currval", "home currval"},
+                                            {"currval", "currval"},
                                             {"set_config", "set"},
                                             {"random", ""},
                                             {"pg_notify", "writes"},
