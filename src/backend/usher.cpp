@@ -11,6 +11,9 @@ namespace {
 
 constexpr Statement kUsher{"SELECT shoal.usher($1, $2)", {}, own_id(OwnStatement::usher)};
 
+// For room on a full server. Its callers hold connections that it might be waiting for.
+constexpr std::chrono::milliseconds kPatienceWhenFull{120};
+
 // At random, as routers and applications share the locks' key space.
 std::int64_t draw_ticket_number() {
   static thread_local std::mt19937_64 generator(std::random_device{}());
@@ -31,15 +34,16 @@ class Usher {
   static Task<> serve(std::shared_ptr<Usher> self, Account& account, ShardId shard) {
     const catalog::Snapshot catalog = account.cluster().catalog();
     std::optional<Lease> lease;
+    self->borrower_.deadline.emplace(self->borrower_.signal, kPatienceWhenFull);
     try {
       lease = co_await account.borrow(self->borrower_, catalog->shards.at(shard), {});
       co_await self->run_rounds(**lease);
-    } catch (const Error& error) {
+    } catch (const Error&) {
       if (lease) lease->discard();
-      self->failure_ = error;
-      self->wake_waiters();
     }
+    self->borrower_.deadline.reset();
     self->is_serving = false;
+    self->wake_waiters();
   }
 
   // Returns the round that will do it.
@@ -55,14 +59,14 @@ class Usher {
     borrower_.signal.notify();
   }
 
-  Task<> finish(std::uint64_t round, Borrower& waiter) {
-    while (ended_ < round) {
-      if (failure_) throw Error(*failure_);
+  Task<bool> finish(std::uint64_t round, Borrower& waiter) {
+    while (is_serving && ended_ < round) {
       waiter.throw_if_interrupted();
       waiters_.push_back(&waiter.signal);
       co_await waiter.signal.wait();
       std::erase(waiters_, &waiter.signal);
     }
+    co_return is_serving;
   }
 
   bool is_serving = true;
@@ -93,7 +97,6 @@ class Usher {
   std::size_t held_ = 0;
   std::uint64_t begun_ = 0, ended_ = 0;
   std::vector<net::Signal*> waiters_;
-  std::optional<Error> failure_;
 };
 
 Ticket::Ticket(Account& account, ShardId shard)
@@ -112,7 +115,7 @@ Ticket::~Ticket() {
   admit();
 }
 
-Task<> Ticket::until_valid(Borrower& borrower) const {
+Task<bool> Ticket::until_valid(Borrower& borrower) const {
   return usher_->finish(round_, borrower);
 }
 

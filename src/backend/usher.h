@@ -19,8 +19,8 @@ class Ticket {
   ~Ticket();
 
   std::int64_t number() const { return number_; }
-  // Returns once a statement with this ticket would wait.
-  Task<> until_valid(Borrower& borrower) const;
+  // Returns once a statement with this ticket would wait; false if there is no connection for it.
+  Task<bool> until_valid(Borrower& borrower) const;
   void admit();
 
  private:

@@ -174,7 +174,7 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   if (binds_first) co_await bind_at_one_cut(context, group, "", bind);
   if (writes) co_await turns.line_up(hear);
   for (std::size_t member = 0; member < group.size(); ++member) {
-    turns.begin(member);
+    co_await turns.begin(member);
     if (!in_turn && member + 1 < group.size()) continue;
     const transaction::Group running = in_turn ? transaction::Group{group[member]} : group;
     for (FanOut answers(running, portal.catalog()); answers.busy();) {

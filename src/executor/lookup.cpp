@@ -152,12 +152,24 @@ class Search {
     supervise(context_);
     context_.running.probes = true;
     for (const ShardId shard : order) {
-      Outcome outcome = co_await lock_and_learn(shard);
+      Outcome outcome = co_await probe(shard);
       if (!outcome.has_rows()) continue;
       context_.transaction.use_rows_of({shard});
       co_return outcome;
     }
     throw transaction::reaches_second_shard();
+  }
+
+  // A write that misses must leave no lock, which would count as a write on a second shard.
+  Task<Outcome> probe(ShardId shard) {
+    if (!portal_.plan().is_write) co_return co_await lock_and_learn(shard);
+    context_.transaction.open_implicit();
+    backend::Connection& connection = *(co_await context_.participants().join(shard))->connection;
+    connection.send_quietly("SAVEPOINT shoal_probe");
+    Outcome outcome = co_await lock_and_learn(shard);
+    if (!outcome.has_rows()) connection.send_quietly("ROLLBACK TO shoal_probe");
+    connection.send_quietly("RELEASE shoal_probe");
+    co_return outcome;
   }
 
   // The rows wait until the index has confirmed that it listed the same ones throughout.

@@ -7,7 +7,6 @@
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "transaction/barrier.h"
-#include "transaction/tally.h"
 
 namespace shoal::executor {
 namespace {
@@ -16,40 +15,46 @@ constexpr std::string_view kWaitsForTurn = "SH031";
 
 }  // namespace
 
-Task<> Turns::line_up(const Listener& hear) {
+Task<> Turns::line_up(Listener hear) {
   if (group_.size() < 2 || context_.transaction.has_cut()) co_return;
+  hear_ = std::move(hear);
   for (const auto* member : group_) member->connection->send_quietly("SAVEPOINT shoal_turn");
-  for (transaction::CutAttempts attempts(context_.account, context_.borrower);;) {
-    co_await start();
-    if (co_await read_tallies(hear, attempts.is_first())) co_return;
+  for (transaction::CutAttempts attempts(context_.account, context_.borrower);
+       co_await get_tickets();) {
+    for (std::size_t member = 0; member < group_.size(); ++member)
+      start(member, tickets_[member].number());
+    if (co_await read_tallies(0, group_.size(), attempts.is_first())) co_return;
     co_await call_off();
     co_await attempts.next();
   }
 }
 
-Task<> Turns::start() {
+Task<bool> Turns::get_tickets() {
   for (const auto* member : group_)
     tickets_.emplace_back(context_.account, member->connection->shard());
-  for (const backend::Ticket& ticket : tickets_) co_await ticket.until_valid(context_.borrower);
-  for (std::size_t i = 0; i < group_.size(); ++i) {
-    group_[i]->connection->send_quietly(
-        fmt::format("SET LOCAL shoal.turn = {}", tickets_[i].number()));
-    send_(i);
-  }
+  bool are_valid = true;
+  for (const backend::Ticket& ticket : tickets_)
+    are_valid = are_valid && co_await ticket.until_valid(context_.borrower);
+  if (!are_valid) tickets_.clear();
+  co_return are_valid;
 }
 
-Task<bool> Turns::read_tallies(const Listener& hear, bool passes_notices) {
+void Turns::start(std::size_t member, std::int64_t ticket) {
+  group_[member]->connection->send_quietly(fmt::format("SET LOCAL shoal.turn = {}", ticket));
+  send_(member);
+}
+
+Task<bool> Turns::read_tallies(std::size_t first, std::size_t last, bool passes_notices) {
   using namespace wire::from_server;
   const catalog::Snapshot catalog = context_.participants().catalog();
   const FanOut answers(group_, *catalog);
-  std::vector<transaction::Bracket> brackets;
   std::vector<bool> is_heard(group_.size());
   const auto take = [&](std::size_t member, const wire::Message& message) {
     if (message.type() == kNotice) {
       const Error notice = wire::read_error(message.body());
       is_heard[member] = notice.sqlstate() == kWaitsForTurn;
       if (is_heard[member]) {
-        brackets.emplace_back(group_[member]->connection->shard())
+        brackets_.emplace_back(group_[member]->connection->shard())
             .take(boost::algorithm::unhex(std::string(notice.what())));
       }
       if (is_heard[member] || !passes_notices) return;
@@ -59,35 +64,43 @@ Task<bool> Turns::read_tallies(const Listener& hear, bool passes_notices) {
       is_heard[member] = true;
       all_wait_ = false;
     }
-    hear(member, message);
+    hear_(member, message);
   };
   for (;;) {
-    for (std::size_t member = 0; member < group_.size(); ++member) {
+    for (std::size_t member = first; member < last; ++member) {
       while (!is_heard[member]) {
         const auto message = answers.poll(member);
         if (!message) break;
         take(member, *message);
       }
     }
-    if (std::ranges::count(is_heard, false) == 0) co_return !all_wait_ || is_one_cut(brackets);
+    if (std::cmp_equal(std::ranges::count(is_heard, true), last - first))
+      co_return !all_wait_ || is_one_cut(brackets_);
     co_await answers.more();
   }
 }
 
 Task<> Turns::call_off() {
   tickets_.clear();
+  brackets_.clear();
   co_await await_answers(group_);  // Each fails, as it is meant to.
   context_.borrower.throw_if_interrupted();
   co_await run_on(group_, "ROLLBACK TO shoal_turn");
 }
 
-void Turns::begin(std::size_t member) {
-  if (tickets_.empty()) return send_(member);
-  tickets_[member].admit();
+Task<> Turns::begin(std::size_t member) {
+  if (!hear_) co_return send_(member);
+  if (!tickets_.empty()) co_return tickets_[member].admit();
+  // Nothing could hold it back, so all that is left is to check it.
+  start(member, 0);
+  if (co_await read_tallies(member, member + 1, true)) co_return;
+  throw Error("40001", "could not take one snapshot of the shards for a write")
+      .detail("A shard had no connection to spare, and a commit came between the snapshots.")
+      .hint("Run the transaction again, and allow the router more connections.");
 }
 
 void Turns::end(std::size_t member) {
-  if (tickets_.empty()) return;
+  if (!hear_) return;
   group_[member]->connection->send_quietly("RELEASE shoal_turn");
   if (!all_wait_) group_[member]->connection->send_quietly("SET LOCAL shoal.turn = ''");
 }
@@ -106,7 +119,7 @@ Task<Outcome> relay_in_turns(Context& context, const Portal& portal,
   Outcome total;
   std::uint64_t count = 0;
   for (std::size_t i = 0; i < group.size(); ++i) {
-    turns.begin(i);
+    co_await turns.begin(i);
     total = co_await relay_answer(context, portal, *group[i], relays[i]);
     turns.end(i);
     count += wire::tag_count(total.tag).value_or(0);

@@ -4,6 +4,7 @@
 
 #include "backend/usher.h"
 #include "executor/context.h"
+#include "transaction/tally.h"
 
 // A write changes its shards in their order, so that two cannot deadlock across shards. Its
 // snapshots must make one cut all the same: see metastore/sql/turns.sql.
@@ -22,19 +23,23 @@ class Turns {
 
   // Starts the write everywhere, again and again until its snapshots make one cut. `hear` gets
   // what comes before the turns. Without this call, each shard takes its snapshot at its turn.
-  Task<> line_up(const Listener& hear);
-  void begin(std::size_t member);
+  Task<> line_up(Listener hear);
+  Task<> begin(std::size_t member);
   void end(std::size_t member);
 
  private:
-  Task<> start();
-  Task<bool> read_tallies(const Listener& hear, bool passes_notices);
+  Task<bool> get_tickets();
+  void start(std::size_t member, std::int64_t ticket);
+  // Of the members from `first` to before `last`. Says whether all that were read make a cut.
+  Task<bool> read_tallies(std::size_t first, std::size_t last, bool passes_notices);
   Task<> call_off();
 
   Context& context_;
   const transaction::Group& group_;
   Sender send_;
+  Listener hear_;  // Null unless the snapshots are checked.
   std::vector<backend::Ticket> tickets_;
+  std::vector<transaction::Bracket> brackets_;
   bool all_wait_ = true;
 };
 

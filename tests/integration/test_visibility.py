@@ -237,6 +237,18 @@ def test_a_job_at_home_shows_after_the_rows_that_came_with_it(cluster, db, accou
     writer.result()
 
 
+def test_a_write_without_a_connection_to_spare_is_checked(cluster, db, accounts):
+    db.execute(
+        "CREATE ROLE lone LOGIN PASSWORD 'x' CONNECTION LIMIT 1; GRANT ALL ON accounts TO lone"
+    )
+    writer = wire.Client(cluster.start_router(threads=1), user="lone", password="x")
+    update = "UPDATE accounts SET note = 'x' RETURNING id"
+    assert len(writer.ok(update)) == 100
+    with half_a_commit(cluster, accounts):
+        torn = writer.exchange(wire.query("DELETE FROM accounts WHERE balance < 100"))
+    assert wire.error(torn)["C"] == "40001"
+
+
 def test_a_write_that_loses_its_turn_fails_whole(cluster, db, accounts):
     writer = wire.Client(cluster.router)
     with db.transaction():
@@ -346,6 +358,9 @@ def test_serializable_counts_only_the_shards_whose_rows_it_uses(cluster, db, acc
             with pytest.raises(errors.FeatureNotSupported, match="second shard"):
                 db.execute(f"{ALL} WHERE note = '{accounts[1]}'")
             db.execute("ROLLBACK")
+    db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+    assert db.execute(f"UPDATE accounts SET note = 'x' WHERE note = '{accounts[3]}'").rowcount == 1
+    db.execute("COMMIT")
     db.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE rates")
     cluster.router.sql("UPDATE rates SET id = 2")
     assert db.execute(f"SELECT r.id FROM rates r, ({rows[0]}) a").fetchall() == [(1,)]

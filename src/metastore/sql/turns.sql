@@ -2,7 +2,8 @@
 -- once, and on each stops before its first row, tells the tallies that it sees, and waits.
 --
 -- A ticket is an even number, and two advisory locks that another connection of the router holds.
--- The statement waits for the first, and goes on if the second is still held.
+-- The statement waits for the first, and goes on if the second is still held. With ticket 0 it
+-- does not wait.
 
 CREATE FUNCTION shoal.usher(taken bigint[], released bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -27,8 +28,10 @@ DECLARE
   done text;
 BEGIN
   RAISE INFO USING ERRCODE = 'SH031', MESSAGE = encode(shoal.read_tallies(), 'hex');
-  done := pg_advisory_xact_lock_shared(ticket);
-  IF pg_try_advisory_xact_lock_shared(ticket + 1) THEN
+  IF ticket <> 0 THEN
+    done := pg_advisory_xact_lock_shared(ticket);
+  END IF;
+  IF ticket <> 0 AND pg_try_advisory_xact_lock_shared(ticket + 1) THEN
     RAISE 'a write across shards was called off before its turn on this shard'
     USING ERRCODE = '40001', HINT = 'Run the transaction again.';
   END IF;
