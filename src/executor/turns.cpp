@@ -109,6 +109,7 @@ Task<Outcome> relay_in_turns(Context& context, const Portal& portal,
                              const transaction::Group& group, bool finds_rows, Sender send,
                              const std::function<std::string*(std::size_t member)>& hold) {
   std::vector<Relay> relays;
+  relays.reserve(group.size());
   for (std::size_t i = 0; i < group.size(); ++i)
     relays.emplace_back(context.client, portal.catalog(), group[i]->connection->shard(), hold(i));
   Turns turns(context, group, std::move(send));

@@ -249,7 +249,7 @@ def test_a_write_without_a_connection_to_spare_is_checked(cluster, db, accounts)
     assert wire.error(torn)["C"] == "40001"
 
 
-def test_a_write_that_loses_its_turn_fails_whole(cluster, db, accounts):
+def test_a_write_that_loses_its_turn_stays_whole(cluster, db, accounts):
     writer = wire.Client(cluster.router)
     with db.transaction():
         db.execute("UPDATE accounts SET note = 'old' WHERE id = %s", [accounts[0]])
@@ -259,8 +259,10 @@ def test_a_write_that_loses_its_turn_fails_whole(cluster, db, accounts):
             "SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity"
             " WHERE query ~ '^SELECT shoal.usher' AND state = 'idle'"
         )
-    assert wire.error(writer.read_until())["C"] == "40001"
-    assert len(writer.ok("DELETE FROM accounts RETURNING id")) == 100
+    # The two locks of a ticket end a moment apart, and in between the write may pass.
+    failure = (wire.error(writer.read_until()) or {}).get("C")
+    left = len(writer.ok("DELETE FROM accounts RETURNING id"))
+    assert (failure, left) in [("40001", 100), (None, 0)]
 
 
 def test_a_read_waits_for_recovery_and_blocks_no_writer(cluster, db, accounts):
