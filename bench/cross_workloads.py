@@ -62,6 +62,7 @@ BANK = Dataset(
 TOP = "SELECT id, score, amount FROM events ORDER BY score DESC LIMIT 10"
 PAGE = "SELECT id, score, amount FROM events WHERE score < :n ORDER BY score DESC LIMIT 10"
 GROUPS = "SELECT {0}, count(*), sum(amount), avg(amount) FROM events GROUP BY {0}"
+PAIR = "UPDATE pgbench_accounts SET filler = 'x' WHERE aid IN (:n, :next)"
 STREAM = "SELECT id, value FROM readings WHERE id <= {} ORDER BY id"
 
 
@@ -89,6 +90,10 @@ def pgbench_rates(endpoint: Endpoint, seconds: int, *arguments: object) -> Itera
 def queries_a_second(sql: str, mode: str, endpoint: Endpoint, seconds: int) -> Iterator[float]:
     with tempfile.TemporaryDirectory() as folder:
         yield from pgbench_rates(endpoint, seconds, "-M", mode, "-f", script(folder, "read", sql))
+
+
+def pairs_updated(endpoint: Endpoint, seconds: int) -> Iterator[float]:
+    return queries_a_second(f"\\set next :n + 1\n{PAIR}", "simple", endpoint, seconds)
 
 
 def transfers(endpoint: Endpoint, seconds: int) -> Iterator[float]:
@@ -165,6 +170,7 @@ def all_cross_workloads() -> list[CrossWorkload]:
         group_by("few", "kind"),
         group_by("many", "account"),
         CrossWorkload("bulk-copy", "rows/s", ">= 2 x Citus", IMPORTS, imported, rows_copied),
+        CrossWorkload("update-across", "updates/s", "", BANK, balances, pairs_updated),
         CrossWorkload("tpcb-across", "transactions/s", ">= 2 x Citus", BANK, balances, transfers),
         stream("1m", STREAMED_ROWS // 10),
         stream("10m", STREAMED_ROWS),
