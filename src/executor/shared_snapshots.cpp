@@ -18,8 +18,8 @@ Error not_a_cut() {
 
 std::vector<std::string_view> snapshot_ids(std::string_view statement) {
   sql::Lexer lexer(statement);
-  while (!lexer.next().is("snapshot")) {
-  }
+  sql::Token token = lexer.next();
+  while (token.kind != sql::TokenKind::end && !token.is("snapshot")) token = lexer.next();
   const sql::Token literal = lexer.next();
   if (literal.kind != sql::TokenKind::string) {
     throw unsupported("cannot import a snapshot whose id is not a plain string",

@@ -177,9 +177,7 @@ void ClockRewriter::pin_call(const Expr& call) {
   (of_statement ? job_.use.statement : job_.use.transaction) = true;
   const std::string& instant = of_statement ? job_.instants.statement : job_.instants.transaction;
   if (instant.empty()) return;
-  sql::Lexer tokens = lexer(offset(call.location));
-  Token open = tokens.next();
-  while (!open.is('(')) open = tokens.next();
+  const Token open = find_opening(lexer(offset(call.location)));
   replace({offset(call.location), open.end()},
           is_age ? fmt::format("shoal.age(shoal.current_date('{}'), ", instant)
                  : fmt::format("shoal.{}('{}'", call.text, instant));

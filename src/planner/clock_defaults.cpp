@@ -213,9 +213,7 @@ void ClockRewriter::pin_copy(const sql::Copy& copy) {
     names += own_text(quote_name(column->name)) + ", ";
   }
   if (names.empty()) return;
-  sql::Lexer tokens = lexer(static_cast<std::size_t>(copy.table->location));
-  Token open = tokens.next();
-  while (!open.is('(')) open = tokens.next();
+  const Token open = find_opening(lexer(static_cast<std::size_t>(copy.table->location)));
   add(open.end(), std::move(names));
 }
 

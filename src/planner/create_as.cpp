@@ -44,7 +44,7 @@ CreateAs split(const sql::CreateAs& create, const Request& request) {
   if (create.select_into) return split_select_into(create, request);
   sql::Lexer lexer = request.lexer();
   Token token = lexer.next();
-  for (Token previous; !token.is("as") || previous.is('.');
+  for (Token previous; token.kind != sql::TokenKind::end && (!token.is("as") || previous.is('.'));
        previous = std::exchange(token, lexer.next())) {
     if (token.is('(')) sql::read_list(lexer);
   }

@@ -216,9 +216,7 @@ class Introspection {
 
   void rewrite_call(const sql::Expr& call, std::string_view first_arguments) {
     const auto begin = static_cast<std::size_t>(call.location);
-    sql::Lexer tokens = request_.lexer(begin);
-    sql::Token open = tokens.next();
-    while (!open.is('(')) open = tokens.next();
+    const sql::Token open = find_opening(request_.lexer(begin));
     edits_[begin] = {open.end(), fmt::format("shoal.{}({}", call.text, first_arguments)};
   }
 

@@ -46,6 +46,12 @@ Plan plan_parsed(const sql::Statement& statement, const Request& request) {
 
 }  // namespace
 
+sql::Token find_opening(sql::Lexer lexer) {
+  sql::Token token = lexer.next();
+  while (token.kind != sql::TokenKind::end && !token.is('(')) token = lexer.next();
+  return token;
+}
+
 std::size_t Request::end() const {
   std::size_t end = 0;
   sql::Lexer tokens = lexer();

@@ -68,8 +68,9 @@ Plan returning_rows(Plan plan) {
 Plan plan_set(const sql::SetVariable& set, const Request& request) {
   Set action{{}, set.local, set.to_default};
   if (set.name == "TRANSACTION SNAPSHOT") {
-    // Under its own name, it is a snapshot for each shard.
-    action = {{request.names.has_several_shards() ? set.name : "transaction_snapshot"}, true};
+    // Under its own name, it is a snapshot for each shard. With LOCAL, any server refuses it.
+    const bool of_each_shard = request.names.has_several_shards() && !set.local;
+    action = {{of_each_shard ? set.name : "transaction_snapshot"}, true};
   } else if (!set.modes.empty()) {
     const bool lasting = set.name == "SESSION CHARACTERISTICS";
     action.local |= !lasting;
@@ -77,7 +78,7 @@ Plan plan_set(const sql::SetVariable& set, const Request& request) {
       action.names.push_back((lasting ? "default_" : "") + mode.name);
     }
   } else if (!set.name.empty()) {
-    action.names = {lowercase(set.name)};
+    action.names = {set.name};
     action.local |= action.names[0] == "transaction_isolation" ||
                     action.names[0] == "transaction_read_only" ||
                     action.names[0] == "transaction_deferrable";

@@ -9,6 +9,9 @@
 // The planners of each kind of statement. planner.cpp chooses among them.
 namespace shoal::planner {
 
+// The first opening parenthesis, or else the end of the text.
+sql::Token find_opening(sql::Lexer lexer);
+
 // One statement's text and the session that sent it.
 class Request {
  public:

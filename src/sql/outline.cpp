@@ -250,7 +250,7 @@ CteOutline outline_of_cte(const Cte& cte, const Tokens& tokens) {
   const std::size_t name = tokens.at(static_cast<std::size_t>(cte.location));
   const Range head{name, cte.column_aliases.empty() ? name + 1 : tokens.after(name + 1)};
   std::size_t open = head.end;
-  while (!tokens[open].is('(')) ++open;
+  while (open < tokens.size() && !tokens[open].is('(')) ++open;
   std::size_t end = tokens.after(open);
   // SEARCH ends in SET and a name, and CYCLE in USING and a name.
   for (const auto& [first, last] : {std::pair("search", "set"), std::pair("cycle", "using")}) {

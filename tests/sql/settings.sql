@@ -68,3 +68,13 @@ SELECT pg_sleep(20) FROM moments WHERE k = 1;
 DISCARD ALL;
 SHOW statement_timeout;
 SELECT current_setting('application_name') FROM moments;
+
+-- A quoted name is a setting's, even if it is spelled like a statement.
+-- @error 42704
+SET "TRANSACTION SNAPSHOT" = 1;
+-- @error 42704
+RESET "TRANSACTION SNAPSHOT";
+-- @error 42704
+SET "SESSION CHARACTERISTICS" = 1;
+-- @error 0A000
+SET LOCAL TRANSACTION SNAPSHOT '';

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "sql/adapter/raw.h"
 
 namespace shoal::sql::adapter {
@@ -101,6 +102,8 @@ Statement convert_do(const DoStmt& node) {
 
 SetVariable convert_set(const VariableSetStmt& node) {
   SetVariable set{text_of(node.name), node.is_local};
+  // The grammar names its special forms in capitals, which a quoted name must not pass for.
+  if (node.kind != VAR_SET_MULTI) set.name = lowercase(set.name);
   set.to_default =
       node.kind == VAR_SET_DEFAULT || node.kind == VAR_RESET || node.kind == VAR_RESET_ALL;
   if (node.kind == VAR_SET_MULTI && IsA(linitial(node.args), DefElem)) {
