@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from harness.observe import wait_for_event
+from harness.process import wait_for
 
 SHOP = """
 CREATE TABLE tenants (id bigint PRIMARY KEY);
@@ -95,3 +96,30 @@ def test_a_new_key_leaves_the_tables_above_its_parent_alone(cluster, db):
     other.execute("CREATE TABLE notes (about bigint REFERENCES orders ON DELETE CASCADE)")
     with pytest.raises(psycopg.errors.ForeignKeyViolation):
         other.execute("INSERT INTO notes VALUES (1)")
+
+
+def test_an_index_that_turns_valid_during_another_change_is_enforced(cluster, db, threads):
+    db.execute("CREATE TABLE a (k int, v int); CREATE TABLE b (LIKE a)")
+    db.execute("SELECT shoal.distribute('a', 'k'), shoal.distribute('b', 'k')")
+    first, second, *_ = cluster.keys("a")
+    with cluster.shards[0].connect() as at_home, cluster.shards[1].connect() as elsewhere:
+        for snapshot in at_home, elsewhere:
+            snapshot.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        build = threads.submit(
+            cluster.router.connect().execute, "CREATE UNIQUE INDEX CONCURRENTLY late ON a (v)"
+        )
+        wait_for_event(cluster.shards[:2], "virtualxid", 2)
+        db.execute("BEGIN; LOCK b IN SHARE MODE")
+        other = threads.submit(cluster.router.connect().execute, "CREATE UNIQUE INDEX ON b (v)")
+        wait_for_event([cluster.home], "relation")
+        at_home.execute("COMMIT")
+        is_valid = "SELECT indisvalid FROM pg_index WHERE indexrelid = 'late'::regclass"
+        wait_for(lambda: cluster.home.value(is_valid), "a valid index")
+        db.execute("COMMIT")
+        waits = "SELECT count(*) FROM pg_locks WHERE relation = 'a'::regclass AND NOT granted"
+        wait_for(lambda: other.done() or cluster.shards[1].value(waits), "the other change")
+        elsewhere.execute("COMMIT")
+    other.result(30)
+    build.result(30)
+    with pytest.raises(psycopg.errors.UniqueViolation):
+        db.execute("INSERT INTO a VALUES (%s, 7), (%s, 7)", [first, second])

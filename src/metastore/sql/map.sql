@@ -67,6 +67,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   new_version bigint;
   has_new_shards boolean := EXISTS (SELECT FROM shoal.shard WHERE needs_copies);
+  concurrent_stamp bigint;
   changed regclass[];
   indexes json;
   placements json;
@@ -83,6 +84,7 @@ BEGIN
     PERFORM shoal.fail('0A000', 'the router did not see a call of shoal.add_shard',
                        'Call it in a plain SELECT, not from a function.');
   END IF;
+  concurrent_stamp := shoal.concurrent_stamp();
   PERFORM shoal.unplace_keyless();
   PERFORM shoal.adopt_partitions();
   changed := shoal.unsettled_relations();
@@ -93,7 +95,8 @@ BEGIN
     placements := shoal.describe_placements();
   END IF;
   RETURN shoal.pack(json_strip_nulls(json_build_object(
-    'version', new_version, 'indexes', indexes, 'placements', placements)));
+    'version', new_version, 'indexes', indexes, 'placements', placements,
+    'concurrent_stamp', concurrent_stamp)));
 END $$;
 
 -- Reports the objects that home has not heard of. A rename changes no OID, so once is enough.
@@ -102,6 +105,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   given jsonb := shoal.unpack(map);
   is_home boolean := shoal.this_shard() = 0;
+  -- Home's checks began with the export.
+  concurrent_stamp bigint := CASE WHEN is_home THEN (given ->> 'concurrent_stamp')::bigint
+                                  ELSE shoal.concurrent_stamp() END;
   report json;
 BEGIN
   PERFORM shoal.require_router(secret);
@@ -119,7 +125,7 @@ BEGIN
     PERFORM shoal.forget_dropped();
   END IF;
   PERFORM shoal.store_indexes(given -> 'indexes');
-  PERFORM shoal.reconcile_guards(given ? 'placements');
+  PERFORM shoal.reconcile_guards(given ? 'placements', concurrent_stamp);
   PERFORM shoal.fill_indexes();
 
   IF NOT is_home THEN

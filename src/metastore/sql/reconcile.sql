@@ -241,8 +241,8 @@ BEGIN
   END IF;
 END $$;
 
-CREATE FUNCTION shoal.reconcile_guards(placements_changed boolean) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.reconcile_guards(placements_changed boolean, concurrent_stamp bigint)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   broadcast text := coalesce(current_setting('shoal.broadcast', true), '');
   version bigint := (SELECT s.version FROM shoal.state s);
@@ -251,7 +251,7 @@ BEGIN
   PERFORM set_config('shoal.broadcast', 'on', true);
   IF changed <> '{}' OR placements_changed OR EXISTS (SELECT FROM shoal.validation) THEN
     PERFORM shoal.reconcile_relations(changed, placements_changed);
-    PERFORM shoal.settle(version);
+    PERFORM shoal.settle(version, concurrent_stamp);
   END IF;
   IF EXISTS (SELECT FROM shoal.kept_key WHERE scope = 'tenant') THEN
     PERFORM shoal.reconcile_doubts(changed);

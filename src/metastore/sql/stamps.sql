@@ -101,8 +101,19 @@ BEGIN
   RETURN ARRAY(SELECT relation FROM shoal.settled WHERE xid = pg_current_xact_id_if_assigned());
 END $$;
 
--- Repairs that began at an earlier `version` may have missed what has been committed since.
-CREATE FUNCTION shoal.settle(version bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Covers what a statement with CONCURRENTLY commits, which it does without a new version.
+CREATE FUNCTION shoal.concurrent_stamp() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT bit_xor(shoal.row_version(tableoid, ctid, xmin))
+          FROM (SELECT tableoid, ctid, xmin FROM pg_index
+                UNION ALL
+                SELECT tableoid, ctid, xmin FROM pg_inherits) AS facts);
+END $$;
+
+-- Checks and repairs that began at another `version` or `concurrent_stamp` may have missed what has
+-- been committed since.
+CREATE FUNCTION shoal.settle(version bigint, concurrent_stamp bigint) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
   WITH current AS (SELECT * FROM shoal.stamps()),
   outdated AS (
@@ -113,5 +124,6 @@ BEGIN
   INSERT INTO shoal.settled
   SELECT * FROM current
   WHERE (relation, stamp) NOT IN (SELECT relation, stamp FROM shoal.settled)
-    AND settle.version = (SELECT s.version FROM shoal.state s);
+    AND settle.version = (SELECT s.version FROM shoal.state s)
+    AND concurrent_stamp = (SELECT shoal.concurrent_stamp());
 END $$;
