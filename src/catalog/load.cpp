@@ -392,7 +392,7 @@ class Loader {
         heir.add_write_code(sql, reach.cause);
         if (!other.is_at_home) runs_on_shards.insert(sql);
       }
-      if (!watched.insert(reach.table).second) continue;
+      if (reach.cause == kTruncate || !watched.insert(reach.table).second) continue;
       Watch& watch = relation.watch;
       const std::vector<std::string>& columns = other.watch.columns;
       watch.inserts |= other.watch.inserts;

@@ -1,6 +1,7 @@
 #include "planner/definition.h"
 
 #include <algorithm>
+#include <set>
 
 #include "auth/scram.h"
 #include "base/text.h"
@@ -149,11 +150,23 @@ void require_no_truncate_trigger(const catalog::Relation& table) {
 
 Plan plan_truncate(const sql::Definition& truncate, const Request& request) {
   Plan plan = broadcast({.changes_catalog = truncate.restarts_sequences});
+  const auto judge = [&](const catalog::Relation& table) {
+    plan.effects.writes_reference |= table.distribution == Distribution::reference;
+    if (request.names.has_several_shards()) require_no_truncate_trigger(table);
+  };
+  std::set<Oid> reached;
   for (const sql::Name& name : truncate.relations) {
-    const Resolved table = request.names.find(name);
-    plan.effects.writes_reference |= table.is(Distribution::reference);
-    if (table.relation != nullptr && request.names.has_several_shards())
-      require_no_truncate_trigger(*table.relation);
+    const catalog::Relation* table = request.names.find(name).relation;
+    if (table == nullptr) continue;
+    judge(*table);
+    for (const catalog::Reach& reach : table->code.reaches) {
+      if (reach.cause == catalog::kTruncate) reached.insert(reach.table);
+    }
+  }
+  for (const auto& [schema_name, schema] : request.names.catalog().schemas) {
+    for (const auto& [name, table] : schema.relations) {
+      if (reached.contains(table.oid)) judge(table);
+    }
   }
   return plan;
 }

@@ -22,7 +22,10 @@ FROM pg_inherits JOIN pg_class ON oid = inhrelid AND relkind NOT IN ('i', 'I'),
 UNION
 SELECT confrelid, conrelid, cause, CASE WHEN action = 'c' THEN cause ELSE 16 END
 FROM pg_constraint, LATERAL (VALUES (8, confdeltype), (16, confupdtype)) AS change (cause, action)
-WHERE action IN ('c', 'n', 'd');
+WHERE action IN ('c', 'n', 'd')
+UNION
+-- TRUNCATE cascades whatever the key's actions are.
+SELECT confrelid, conrelid, 32, 32 FROM pg_constraint WHERE contype = 'f';
 
 CREATE VIEW shoal.active_policy AS
 SELECT p.oid, polrelid AS relation, array_remove(polroles, 0) AS roles,
