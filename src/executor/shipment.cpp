@@ -15,7 +15,10 @@ Oid ShippedColumn::parameter_type() const {
 
 std::string ShippedColumn::unnest(std::size_t parameter) const {
   const bool needs_cast = as_text() || modifier != -1;
-  return fmt::format("pg_catalog.unnest(${}){}{}", parameter + 1, needs_cast ? "::" + type_sql : "",
+  std::string values = fmt::format("pg_catalog.unnest(${})", parameter + 1);
+  if (as_text() && type >= oid::kFirstUserOid)
+    values = fmt::format("shoal.from_text({}, NULL::{})", values, type_sql);
+  return fmt::format("{}{}{}", values, needs_cast ? "::" + type_sql : "",
                      collation.empty() ? "" : " COLLATE " + collation);
 }
 

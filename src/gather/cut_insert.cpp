@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/oids.h"
 #include "base/text.h"
 #include "gather/cutter.h"
 #include "planner/conflict.h"
@@ -152,6 +153,8 @@ class Cutter::InsertSource {
         // Only a literal itself is read by an interval's fields.
         if (untyped->kind == ExprKind::string && input_type(column) != column.base_type_sql) {
           value = statement_[{statement_.token_of(*untyped), statement_.token_of(*untyped) + 1}];
+        } else if (untyped->kind != ExprKind::parameter && column.type >= oid::kFirstUserOid) {
+          value = fmt::format("shoal.from_text({}, NULL::{})", value, column.base_type_sql);
         }
         value += "::" + input_type(column);
       }

@@ -27,9 +27,9 @@ DECLARE
                                    explain_violation, find_conflicts}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
-                                  change_copied_row, copy_statements, stored_columns,
-                                  key_condition, sees_latest_commits, drop_column_guards,
-                                  run_on_path, path_of, is_trusted_by,
+                                  change_copied_row, copy_statements, stored_columns, parsed,
+                                  from_text, given_rows, key_condition, sees_latest_commits,
+                                  drop_column_guards, run_on_path, path_of, is_trusted_by,
                                   end_trial, announce_deferral, pause_keys,
                                   begin_validation}';
   -- These write or read values as text, which must mean the same in every session.

@@ -23,6 +23,27 @@ CREATE FUNCTION shoal.stored_columns(target regclass, prefix text) RETURNS text 
 RETURN (SELECT string_agg(prefix || quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
         WHERE attrelid = target AND attnum > 0 AND NOT attisdropped AND attgenerated = '');
 
+CREATE FUNCTION shoal.qualified_type(type oid) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT format('%s.%I', typnamespace::regnamespace, typname) FROM pg_type WHERE oid = type);
+
+-- Reads `value` with the input function of the type of `sample`. A cast from text could be a user's
+-- code, but none can be defined from cstring. A literal would show the value in errors' contexts.
+CREATE FUNCTION shoal.from_text(value text, sample anyelement) RETURNS anyelement
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+  sample := pg_catalog.textout(value);
+  RETURN sample;
+END $$;
+
+-- SQL for the text `value` as a `type`.
+CREATE FUNCTION shoal.parsed(value text, type text) RETURNS text LANGUAGE sql STABLE
+RETURN format(CASE WHEN starts_with(type, 'pg_catalog.') THEN '%s::%s'
+                   ELSE 'shoal.from_text(%s::pg_catalog.text, NULL::%s)' END, value, type);
+
+-- SQL for the rows of `target` whose texts are in the array $1.
+CREATE FUNCTION shoal.given_rows(target regclass) RETURNS text LANGUAGE sql STABLE
+RETURN format('pg_catalog.unnest(%s)', shoal.parsed('$1', target::text || '[]'));
+
 -- The statements that change a copy. Rows are compared as text, which every type has.
 CREATE FUNCTION shoal.copy_statements(
   target regclass,
@@ -39,29 +60,31 @@ DECLARE
   wanted text := format(image, shoal.stored_columns(target, 'old.'));
   key text := shoal.key_condition(target);
 BEGIN
-  inserting := format('INSERT INTO %1$s %2$s SELECT %3$s FROM pg_catalog.unnest($1::%1$s[])',
-                      target, '(' || columns || ')', columns);
+  inserting := format('INSERT INTO %1$s %2$s SELECT %3$s FROM %4$s',
+                      target, '(' || columns || ')', columns, shoal.given_rows(target));
   updating := format('UPDATE %1$s t SET (%2$s) = (SELECT %2$s FROM '
-                     'pg_catalog.unnest(ARRAY[$2::%1$s])) WHERE t.ctid = ', target, columns);
+                     'pg_catalog.unnest(ARRAY[%3$s])) WHERE t.ctid = ',
+                     target, columns, shoal.parsed('$2', target::text));
   deleting := format('DELETE FROM %s t WHERE t.ctid = ', target);
   -- Of equal rows, each writer takes one that no other has.
-  finding := format('(SELECT t.ctid FROM %1$s t, pg_catalog.unnest(ARRAY[$1::%1$s]) old '
+  finding := format('(SELECT t.ctid FROM %1$s t, pg_catalog.unnest(ARRAY[%6$s]) old '
                     'WHERE %2$s AND %3$s = %4$s LIMIT 1 %5$s)',
                     target, coalesce(key, 'true'), present, wanted,
-                    CASE WHEN key IS NULL THEN 'FOR NO KEY UPDATE OF t SKIP LOCKED' END);
+                    CASE WHEN key IS NULL THEN 'FOR NO KEY UPDATE OF t SKIP LOCKED' END,
+                    shoal.parsed('$1', target::text));
   IF key IS NULL THEN
     locating := format($sql$
       WITH wanted AS (
         SELECT given.place, CASE WHEN given.value IS NOT NULL THEN %3$s END AS image
         FROM pg_catalog.unnest($1) WITH ORDINALITY AS given (value, place),
-             pg_catalog.unnest(ARRAY[given.value::%1$s]) old
+             pg_catalog.unnest(ARRAY[%4$s]) old
       )
       SELECT pg_catalog.array_agg(tuple ORDER BY place)
       FROM (SELECT *, row_number() OVER (PARTITION BY image ORDER BY place) AS twin FROM wanted) w
       LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY image) AS twin
                  FROM (SELECT t.ctid AS tuple, %2$s AS image FROM %1$s t) everything
                  WHERE image IN (SELECT image FROM wanted)) p USING (image, twin)$sql$,
-      target, present, wanted);
+      target, present, wanted, shoal.parsed('given.value', target::text));
   END IF;
 END $$;
 

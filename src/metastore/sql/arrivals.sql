@@ -14,9 +14,10 @@ CREATE UNLOGGED TABLE shoal.loose_reference (
 CREATE FUNCTION shoal.reference_condition(c pg_constraint, of_parent boolean) RETURNS text
 LANGUAGE sql STABLE
 RETURN (
-  SELECT string_agg(format('t.%I OPERATOR(%s.%s) $1[given.line][%s]::%s', a.attname,
-                           o.oprnamespace::regnamespace, o.oprname, place,
-                           format_type((shoal.base_type(c.conrelid, c.conkey[place])).type, -1)),
+  SELECT string_agg(format('t.%I OPERATOR(%s.%s) %s', a.attname, o.oprnamespace::regnamespace,
+                           o.oprname, shoal.parsed(
+                             format('$1[given.line][%s]', place),
+                             shoal.qualified_type((shoal.base_type(c.conrelid, c.conkey[place])).type))),
                     ' AND ')
   FROM generate_subscripts(c.conkey, 1) AS place
   JOIN pg_attribute a ON a.attrelid = CASE WHEN of_parent THEN c.confrelid ELSE c.conrelid END
@@ -46,11 +47,11 @@ BEGIN
     WHERE t.tgrelid = target AND t.tgfoid = '"RI_FKey_check_upd"'::regproc AND t.tgenabled <> 'D'
       AND current_setting('session_replication_role') <> 'replica' ORDER BY t.tgname
   LOOP
-    SELECT string_agg(format('%I::text', name), ', ') INTO columns
-    FROM unnest(shoal.column_names(target, c.conkey)) AS name;
+    columns := shoal.item_values('t', shoal.column_names(target, c.conkey));
     given := shoal.as_mover(target, format(
-      'SELECT array_agg(DISTINCT ARRAY[%1$s]) FROM unnest($1::%2$s[]) WHERE num_nonnulls(%1$s) >= %3$s',
-      columns, target, CASE c.confmatchtype WHEN 'f' THEN 1 ELSE cardinality(c.conkey) END), items);
+      'SELECT array_agg(DISTINCT ARRAY[%1$s]) FROM %2$s t WHERE num_nonnulls(%1$s) >= %3$s',
+      columns, shoal.given_rows(target),
+      CASE c.confmatchtype WHEN 'f' THEN 1 ELSE cardinality(c.conkey) END), items);
     INSERT INTO shoal.loose_reference (foreign_key, given, is_deferrable, is_deferred)
     SELECT c.oid, given[n:n], c.condeferrable, c.condeferred
     FROM unnest(shoal.without_parents(c, given)) n;

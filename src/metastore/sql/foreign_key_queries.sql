@@ -1,9 +1,6 @@
 -- The SQL with which Shoal enforces a foreign key. It runs as a table's owner, and takes items: keys
 -- in the text form of a text[]. A tenant-local key's items end with the shard key.
 
-CREATE FUNCTION shoal.qualified_type(type oid) RETURNS text LANGUAGE sql STABLE
-RETURN (SELECT format('%s.%I', typnamespace::regnamespace, typname) FROM pg_type WHERE oid = type);
-
 -- A format that compares two operands. A polymorphic operator takes them as their own types.
 CREATE FUNCTION shoal.comparison_format(operator oid, left_type oid, right_type oid, rules oid)
 RETURNS text LANGUAGE sql STABLE
@@ -70,7 +67,8 @@ RETURN (SELECT string_agg(format('CASE WHEN num_nulls(%1$s.%2$I) = 0 '
 CREATE FUNCTION shoal.given_items(types text[]) RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT format('WITH given AS MATERIALIZED (SELECT item, %s FROM pg_catalog.unnest($1) item, '
                       'CAST(item AS pg_catalog.text[]) AS value)',
-                      string_agg(format('value[%1$s]::%2$s AS k%1$s', place, type), ', '))
+                      string_agg(shoal.parsed(format('value[%s]', place), type) || ' AS k' || place,
+                                 ', '))
         FROM unnest(types) WITH ORDINALITY AS listed (type, place));
 
 CREATE FUNCTION shoal.own_rows(relation regclass) RETURNS text LANGUAGE sql STABLE
@@ -122,9 +120,9 @@ BEGIN
          string_agg(format(child_to_child, value, held), ' AND ') AS is_user,
          shoal.item_values('$1', array_agg(p.child)) AS probed_child,
          shoal.item_values('$1', array_agg(p.parent)) AS probed_parent,
-         string_agg(format(parent_to_child, own, format('item[%s]::%s', place, child_type)), ' AND ')
+         string_agg(format(parent_to_child, own, shoal.parsed(item, child_type)), ' AND ')
            AS is_probed_parent,
-         string_agg(format(parent_to_child, format('item[%s]::%s', place, parent_type), held), ' AND ')
+         string_agg(format(parent_to_child, shoal.parsed(item, parent_type), held), ' AND ')
            AS is_probed_child,
          string_agg(value, ', ') FILTER (WHERE place <= width) AS shown,
          string_agg(format('%I = %s', p.child, blank.on_delete), ', ')
@@ -136,7 +134,7 @@ BEGIN
   FROM unnest(shoal.column_pairs(key)) AS p,
   LATERAL (VALUES ('given.k' || place, 't.' || quote_ident(p.child), 't.' || quote_ident(p.parent)))
           AS operand (value, held, own),
-  format(parent_to_child, own, value) AS is_parent,
+  format(parent_to_child, own, value) AS is_parent, format('item[%s]', place) AS item,
   LATERAL (VALUES (CASE declared.confdeltype WHEN 'n' THEN 'NULL' WHEN 'd' THEN 'DEFAULT' END,
                    CASE declared.confupdtype WHEN 'n' THEN 'NULL' WHEN 'd' THEN 'DEFAULT' END))
           AS blank (on_delete, on_update);

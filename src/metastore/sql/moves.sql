@@ -276,8 +276,8 @@ DECLARE
 BEGIN
   PERFORM shoal.change_silently(target, format(
     'WITH stored AS (INSERT INTO %1$s (%2$s) OVERRIDING SYSTEM VALUE '
-    'SELECT %2$s FROM unnest($1::%1$s[])) SELECT NULL::text[]',
-    target, shoal.stored_columns(target, '')), items[2:]);
+    'SELECT %2$s FROM %3$s) SELECT NULL::text[]',
+    target, shoal.stored_columns(target, ''), shoal.given_rows(target)), items[2:]);
   PERFORM shoal.record_passage(target, sender, true, items[1]::bigint);
   PERFORM shoal.send(NULL, 'check_arrivals', subject, items[2:])
   WHERE EXISTS (SELECT FROM pg_constraint WHERE conrelid = target AND contype = 'f');
