@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
@@ -134,6 +136,25 @@ Task<> commit_schema(Context& context, std::string last_change) {
   co_await transaction.commit();
 }
 
+// The newest comes last.
+Task<Rows> list_indexes(Participant& home, Oid table) {
+  if (table == 0) co_return Rows();
+  co_return co_await home.connection->query(
+      "SELECT indexrelid, "
+      "(pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass,"
+      " indexrelid, 0)).identity FROM pg_catalog.pg_index WHERE indrelid = $1 ORDER BY 1",
+      {std::to_string(table)});
+}
+
+// Clients see home's index, which is valid, though another shard's enforces nothing.
+Task<> drop_partial_index(Context& context, Participant& home, Oid table, const Rows& before) {
+  context.borrower.cancelled = false;
+  const Rows after = co_await list_indexes(home, table);
+  if (after.empty() || std::ranges::count(before, after.back()) > 0) co_return;
+  co_await context.transaction.commit();
+  co_await commit_schema(context, "DROP INDEX IF EXISTS " + after.back().at(1).value());
+}
+
 // Every shard tries, even if one fails: a failed CREATE INDEX CONCURRENTLY then leaves its index on
 // all of them, where DROP INDEX finds it.
 Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
@@ -144,12 +165,15 @@ Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
   others.erase(others.begin());
   for (const Participant* member : others) member->connection->profile = nullptr;
   co_await run_on(others, "SET shoal.broadcast = on");
+  const Rows indexes = co_await list_indexes(home, ddl.checked_table);
 
   send_rewritten(context, portal, home, ddl);
   for (Participant* member : others) send_rewritten(context, portal, *member, ddl);
   Relay relay(context.client, portal.catalog(), kHomeShard);
   auto failure = co_await failure_of(relay.pump(*home.connection));
   auto failure_elsewhere = co_await await_answers(others);
+  if (!failure && failure_elsewhere)
+    co_await failure_of(drop_partial_index(context, home, ddl.checked_table, indexes));
   if (failure || failure_elsewhere) throw std::move(failure ? *failure : *failure_elsewhere);
   co_await transaction.commit();
 

@@ -71,6 +71,7 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
   if (table.is(Distribution::sharded)) {
     if (names.has_several_shards()) check_fills(*table.relation, fills.effects);
     action.checks_rows = definition.adds_unique || !definition.replaced_columns.empty();
+    if (action.checks_rows) action.checked_table = table.relation->oid;
   }
   // The conditions of Shoal's triggers name columns, and so would stop them from changing.
   // Installing the map brings the triggers back, and checks the new types and the rows.

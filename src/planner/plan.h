@@ -133,6 +133,7 @@ struct Broadcast {
   // Takes the place of a foreign key violation, which one shard's rows are not enough to show.
   std::optional<Error> unenforceable_key;
   bool checks_rows = false;  // Across shards, as the map is installed. That is not left for later.
+  Oid checked_table = 0;
   std::string preparation_sql;  // For each shard to run first, if not empty.
   bool shards_take_parameters = true;
 };

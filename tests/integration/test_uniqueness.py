@@ -225,3 +225,15 @@ def test_no_owner_chooses_the_administrators_search_path(db, placing):
     db.execute(f"SELECT shoal.{placing}")
     with pytest.raises(psycopg.NotSupportedError, match="cannot set search_path"):
         db.execute("INSERT INTO t VALUES (1, 1)")
+
+
+@pytest.mark.parametrize("columns", ["visits", "tenant, visits"])
+def test_an_index_that_failed_on_one_shard_is_not_taken_for_built(db, tenants, columns):
+    db.execute("INSERT INTO users (tenant) VALUES (%s), (%s)", [tenants[2]] * 2)
+    build = f"CREATE UNIQUE INDEX CONCURRENTLY IF NOT EXISTS late ON users ({columns})"
+    with pytest.raises(psycopg.errors.UniqueViolation):
+        db.execute(build)
+    db.execute("DELETE FROM users")
+    db.execute(build)
+    with pytest.raises(psycopg.errors.UniqueViolation, match="late"):
+        db.execute("INSERT INTO users (tenant) VALUES (%s), (%s)", [tenants[2]] * 2)
