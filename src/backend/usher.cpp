@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <random>
-
 #include "backend/cluster.h"
+#include "base/random.h"
 
 namespace shoal::backend {
 namespace {
@@ -16,8 +15,7 @@ constexpr std::chrono::milliseconds kPatienceWhenFull{120};
 
 // At random, as routers and applications share the locks' key space.
 std::int64_t draw_ticket_number() {
-  static thread_local std::mt19937_64 generator(std::random_device{}());
-  return static_cast<std::int64_t>(generator() >> 2U << 1U);
+  return 2 * random_between(0, INT64_MAX / 2);
 }
 
 std::string take_as_array(std::vector<std::int64_t>& keys) {

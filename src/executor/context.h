@@ -29,6 +29,12 @@ struct Context {
 
   transaction::Participants& participants() { return transaction.participants(); }
 
+  // Rolls back a statement that is a whole transaction, and keeps its portal for another run.
+  Task<> start_over(Portal& portal) {
+    co_await transaction.rollback();
+    portal.transaction = transaction.serial();
+  }
+
   // Null unless the transaction has an open portal of this name.
   Portal* find_portal(std::string_view name) {
     const auto found = portals.find(name);

@@ -70,8 +70,7 @@ Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may
     throw placement_changed();
   }
   if (came_from_shard) {
-    co_await transaction.rollback();
-    portal.transaction = transaction.serial();
+    co_await context.start_over(portal);
   }
   const auto old = portal.statement;
   portal.statement = co_await context.statements.plan(
@@ -87,8 +86,7 @@ Task<> begin_again_in_block(Context& context, Portal& portal, bool may_retry) {
     throw Error("40001", "could not commit a statement that turned out to concern other shards")
         .hint("Run it again, or run it in a transaction block.");
   }
-  co_await context.transaction.rollback();
-  portal.transaction = context.transaction.serial();
+  co_await context.start_over(portal);
 }
 
 }  // namespace

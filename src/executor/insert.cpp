@@ -214,8 +214,7 @@ Task<> store_with_ids(Context& context, Portal& portal, const Drawn& drawn) {
         !(left_errands || is_outdated || (is_lifted && may_come_from_lifting(*failure))))
       throw std::move(*failure);
     if (is_outdated) planned->id = context.participants().cluster().unique_number();
-    co_await transaction.rollback();
-    portal.transaction = transaction.serial();
+    co_await context.start_over(portal);
     portal.held_rows.clear();
     needs_block |= left_errands;
     if (is_lifted) co_await unlift(context, portal);

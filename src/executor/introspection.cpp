@@ -65,14 +65,8 @@ Task<std::string> measure_others(Context& context, const planner::Measures& meas
   const transaction::Group group = co_await context.participants().join_all(others);
   for (const auto* member : group) member->connection->send_call(measuring_query(measures));
   std::vector<std::string> parts;
-  try {
-    for (const auto* member : group) {
-      parts.push_back((co_await member->connection->result()).rows.at(0).at(0).value_or("[]"));
-    }
-  } catch (Error& error) {
-    for (const char field : {'P', 'W'}) error.erase(field);
-    throw;
-  }
+  for (const auto* member : group)
+    parts.push_back((co_await member->connection->own_rows()).at(0).at(0).value_or("[]"));
   const std::string all = fmt::format("[{}]", fmt::join(parts, ","));
   co_return (co_await home.query("SELECT shoal.add_measures($1)", {all}))
       .at(0)

@@ -83,8 +83,7 @@ Task<Outcome> run_past_moves(Context& context, Portal& portal, const planner::Ro
     const bool did_nothing = routed.counts_its_work && !outcome.has_rows();
     co_await watch.wait_to_repeat(did_nothing || can_start_over);
     if (did_nothing) continue;
-    co_await context.transaction.rollback();
-    portal.transaction = context.transaction.serial();
+    co_await context.start_over(portal);
     start_statement_clock(context);
   }
 }

@@ -38,8 +38,7 @@ bool SecondTry::mends(const Error& error) const {
 Task<> SecondTry::roll_back() {
   co_await context_.transaction.deadlocks().recover();
   context_.transaction.deadlocks().restart();
-  co_await context_.transaction.rollback();
-  portal_.transaction = context_.transaction.serial();
+  co_await context_.start_over(portal_);
   portal_.held_rows.clear();
   portal_.held_sent = 0;
 }

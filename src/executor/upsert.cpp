@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <random>
 #include <set>
 
+#include "base/random.h"
 #include "executor/enlist.h"
 #include "executor/executor.h"
 #include "transaction/errands.h"
@@ -69,27 +69,22 @@ class Findings {
   std::optional<std::string> table_read_;
 };
 
-int draw_between(int least, int most) {
-  static thread_local std::minstd_rand generator(std::random_device{}());
-  return std::uniform_int_distribution(least, most)(generator);
-}
-
 // Two writers of one value may each have stored a row that the other's check waits for. So at first
 // a check waits only briefly, and for a time that the other is unlikely to share.
-int patience_ms(Context& context, int attempt) {
+std::int64_t patience_ms(Context& context, int attempt) {
   if (attempt > kImpatientUpserts || context.transaction.profile()->get("lock_timeout") != "0")
     return 0;
-  const int least = kFirstPatienceMs << (attempt - 1);
-  return draw_between(least, 3 * least);
+  const std::int64_t least = kFirstPatienceMs << (attempt - 1);
+  return random_between(least, 3 * least);
 }
 
-void set_lock_timeout(Context& context, int milliseconds) {
+void set_lock_timeout(Context& context, std::int64_t milliseconds) {
   const std::string sql = fmt::format("SET LOCAL lock_timeout = {}", milliseconds);
   for (const auto* member : context.participants().begun()) member->connection->send_quietly(sql);
 }
 
 Task<> write_and_check(Context& context, Portal& portal, const Survey& survey, Steps::Shares shares,
-                       int patience) {
+                       std::int64_t patience) {
   co_await write_shares(context, portal, survey, std::move(shares));
   if (!transaction::has_errands(context.participants())) co_return;
   if (patience > 0) set_lock_timeout(context, patience);
@@ -157,7 +152,7 @@ Task<> upsert(Context& context, Portal& portal, const Survey& survey, Steps& ste
   std::vector<ShardId> shards = found;
   co_await context.transaction.savepoint(kUpsertSavepoint);
   for (int attempt = 1;; ++attempt) {
-    const int patience = patience_ms(context, attempt);
+    const std::int64_t patience = patience_ms(context, attempt);
     auto failure = co_await failure_of(
         write_and_check(context, portal, survey, Steps(steps).shares_of(last, shards), patience));
     if (!failure) break;
@@ -171,7 +166,8 @@ Task<> upsert(Context& context, Portal& portal, const Survey& survey, Steps& ste
     const std::optional<ShardId> failed = co_await failed_shard(context);
     co_await context.transaction.rollback_to(kUpsertSavepoint);
     if (gave_way)
-      co_await context.borrower.sleep_for(std::chrono::milliseconds(draw_between(0, 2 * patience)));
+      co_await context.borrower.sleep_for(
+          std::chrono::milliseconds(random_between(0, 2 * patience)));
     const Findings findings = co_await ask_for_conflicts(context, portal, survey, steps, last);
     const auto before = std::exchange(found, findings.shards(steps.owners_of(last)));
     if (found != before || !is_duplicate) {

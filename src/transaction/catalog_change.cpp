@@ -108,14 +108,14 @@ Task<> CatalogChange::before_commit() {
   co_await home();
   const Group all = co_await participants_.join_all(participants_.catalog()->all_shards());
   for (const Participant* member : all) {
-    member->connection->send_quietly("SAVEPOINT shoal_turn");
+    member->connection->send_quietly("SAVEPOINT shoal_seal");
     member->connection->send_quietly(kLimitWaits);
   }
   if (auto failure = co_await failure_of(install_map(true))) {
     if (failure->sqlstate() != "55P03") throw std::move(*failure);
     for (const Participant* member : all)
       co_await member->connection->settle(kPatienceAfterTimeout);
-    co_await run_on(all, "ROLLBACK TO shoal_turn");
+    co_await run_on(all, "ROLLBACK TO shoal_seal");
     co_await install_map(false);
     co_await install_map(true);
   } else {
