@@ -45,9 +45,10 @@ shoal_layer(frontend shoal_executor)
 
 # Control: blocking, off the data path's threads.
 shoal_layer(metastore shoal_catalog shoal_auth PostgreSQL::PostgreSQL Threads::Threads)
+shoal_layer(jobs shoal_metastore)
 
 # Program.
-shoal_layer(cli shoal_frontend shoal_metastore CLI11::CLI11 tomlplusplus::tomlplusplus)
+shoal_layer(cli shoal_frontend shoal_jobs CLI11::CLI11 tomlplusplus::tomlplusplus)
 target_compile_definitions(shoal_cli PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 add_executable(shoal src/main.cpp)
 target_link_libraries(shoal PRIVATE shoal_cli)

@@ -138,6 +138,9 @@ struct Catalog {
   std::int64_t version = 0;            // Rises with every committed change.
   std::int64_t placement_version = 0;  // Rises when shards or tables' placements change.
   std::int64_t roles_version = 0;      // Rises when roles or their settings change.
+  std::int64_t epoch = 0;              // Rises at each step of a move.
+  bool has_spares = false;             // In some keyspace.
+  bool has_gates = false;              // Likewise.
   std::string database;
   std::string encoding;
   std::vector<Shard> shards;  // By id, which has no gaps.

@@ -82,6 +82,7 @@ class Loader {
     catalog_.version = document_.at("version");
     catalog_.placement_version = document_.at("placement_version");
     catalog_.roles_version = document_.at("roles_version");
+    catalog_.epoch = document_.at("epoch");
     catalog_.database = document_.at("database");
     catalog_.encoding = document_.at("encoding");
     catalog_.has_deferrable_triggers = document_.at("has_deferrable_triggers");
@@ -173,11 +174,27 @@ class Loader {
         for (std::size_t slot = range[1], end = range[2]; slot < end; ++slot) {
           keyspace.owners.at(slot) = owner;
         }
-        const auto at = std::ranges::lower_bound(keyspace.shards, owner);
-        if (at == keyspace.shards.end() || *at != owner) keyspace.shards.insert(at, owner);
+        add_shard(keyspace.shards, owner);
       }
+      read_moves(keyspace);
       catalog_.keyspaces.push_back(std::move(keyspace));
     }
+  }
+
+  void read_moves(placement::Keyspace& keyspace) {
+    for (const Json& row : rows("spares")) keyspace.has_spares |= row[0] == keyspace.name;
+    catalog_.has_spares |= keyspace.has_spares;
+    const auto waves = std::make_shared<placement::Waves>();
+    for (const Json& row : rows("waves")) {
+      if (row[0] != keyspace.name) continue;
+      waves->add(row[1], row[2], row[3], placement::KeySet::parse(text_of(row[4])));
+      add_shard(keyspace.shards, row[2]);
+      add_shard(keyspace.shards, row[3]);
+    }
+    if (waves->all().empty()) return;
+    waves->sort();
+    keyspace.waves = waves;
+    catalog_.has_gates = true;
   }
 
   void read_types() {

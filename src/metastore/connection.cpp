@@ -113,6 +113,9 @@ Options Connection::resolved_options() {
 }
 
 void Connection::open() {
+  if (std::exchange(was_opened_, true) && !may_reconnect_) {
+    throw Error("08006", "lost the connection to a shard");
+  }
   prepared_.clear();
   Options options = with_administrative_settings(address_.options);
   bool opened = try_open(options);
@@ -148,7 +151,8 @@ Connection::Result Connection::call(const std::function<Result()>& attempt) {
     try {
       return attempt();
     } catch (const Error&) {
-      if (handle_ || !outside_transaction || stop_.stop_requested() || Clock::now() >= deadline) {
+      if (handle_ || !may_reconnect_ || !outside_transaction || stop_.stop_requested() ||
+          Clock::now() >= deadline) {
         throw;
       }
     }

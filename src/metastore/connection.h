@@ -44,6 +44,8 @@ class Connection {
 
   void await_notification(Duration limit);
   void set_limits(Duration timeout, std::stop_token stop);
+  // After a failure of the connection, every call fails.
+  void never_reconnect() { may_reconnect_ = false; }
 
   // The options that reached the server, with libpq's defaults and the password filled in.
   Options resolved_options();
@@ -62,6 +64,8 @@ class Connection {
   Duration timeout_;
   std::stop_token stop_;
   std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
+  bool may_reconnect_ = true;
+  bool was_opened_ = false;
   StringMap<std::string> prepared_;  // From SQL to its name.
 };
 

@@ -35,8 +35,7 @@ std::string host_name() {
   return fmt::format("{} (pid {})", name.data(), getpid());
 }
 
-// One router's membership of a cluster.
-class Member final : public catalog::Control {
+class Member final : public Membership {
  public:
   explicit Member(Connection first)
       : identity_(read_identity(first)),
@@ -118,11 +117,30 @@ class Member final : public catalog::Control {
     return provision_shards(home_, joining, stopping_.get_token());
   }
 
- private:
-  Address address_of(const catalog::Shard& shard) const {
+  Address address_of(const catalog::Shard& shard) const override {
     return shard.id == kHomeShard ? home_ : shard_address(shard.url, home_.options);
   }
 
+  // Home goes last: while its row is there, other publishers keep waiting too.
+  void evict(const std::string& router) override {
+    constexpr const char* kEvict = "SELECT shoal.evict($1)";
+    const std::vector<Address> shards = addresses();
+    std::vector<std::jthread> evictions;
+    for (const Address& address : std::span(shards).subspan(1)) {
+      evictions.emplace_back([&] {
+        try {
+          Connection(address, kBriefTimeout, stopping_.get_token()).query(kEvict, {router});
+        } catch (const Error& error) {
+          log::warning(fmt::format("could not cut off router {}: {}", router, error.what()));
+        }
+      });
+    }
+    evictions.clear();
+    ask_home(kEvict, {router});
+    log::info(fmt::format("cut off router {}, which did not acknowledge a change", router));
+  }
+
+ private:
   std::vector<Address> addresses() const {
     const catalog::Snapshot catalog = snapshot();
     std::vector<Address> result;
@@ -161,25 +179,6 @@ class Member final : public catalog::Control {
     }
   }
 
-  // Home goes last: while its row is there, other publishers keep waiting too.
-  void evict(const std::string& router) {
-    constexpr const char* kEvict = "SELECT shoal.evict($1)";
-    const std::vector<Address> shards = addresses();
-    std::vector<std::jthread> evictions;
-    for (const Address& address : std::span(shards).subspan(1)) {
-      evictions.emplace_back([&] {
-        try {
-          Connection(address, kBriefTimeout, stopping_.get_token()).query(kEvict, {router});
-        } catch (const Error& error) {
-          log::warning(fmt::format("could not cut off router {}: {}", router, error.what()));
-        }
-      });
-    }
-    evictions.clear();
-    ask_home(kEvict, {router});
-    log::info(fmt::format("cut off router {}, which did not acknowledge a change", router));
-  }
-
   const Identity identity_;
   const Address home_;
   const std::shared_ptr<const catalog::Functions> builtins_;
@@ -204,7 +203,7 @@ class Member final : public catalog::Control {
 
 }  // namespace
 
-std::unique_ptr<catalog::Control> join(const std::string& url) {
+std::unique_ptr<Membership> join(const std::string& url) {
   return std::make_unique<Member>(Connection({.options = parse_options(url)}, kLongTimeout));
 }
 

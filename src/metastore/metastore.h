@@ -4,6 +4,7 @@
 #include <string>
 
 #include "catalog/control.h"
+#include "metastore/address.h"
 
 // The control plane's entry points. `url` is a libpq connection string for the home shard.
 // Failures throw Error.
@@ -12,8 +13,16 @@ namespace shoal::metastore {
 // Makes the database the home shard of a new cluster.
 void initialize(const std::string& url, const std::string& shard_name);
 
+// One router's membership of a cluster.
+class Membership : public catalog::Control {
+ public:
+  virtual Address address_of(const catalog::Shard& shard) const = 0;
+  // Ends another router's connections on every shard.
+  virtual void evict(const std::string& router) = 0;
+};
+
 // Joins the cluster as a router. Until the result is destroyed, threads follow the catalog, send
 // heartbeats and settle in-doubt transactions.
-std::unique_ptr<catalog::Control> join(const std::string& url);
+std::unique_ptr<Membership> join(const std::string& url);
 
 }  // namespace shoal::metastore

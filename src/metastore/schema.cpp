@@ -17,6 +17,16 @@ constexpr const char* kScripts[] = {
     ,
 #include "metastore/sql/keys.sql.inc"
     ,
+#include "metastore/sql/key_sets.sql.inc"
+    ,
+#include "metastore/sql/map_changes.sql.inc"
+    ,
+#include "metastore/sql/spares.sql.inc"
+    ,
+#include "metastore/sql/gates.sql.inc"
+    ,
+#include "metastore/sql/jobs.sql.inc"
+    ,
 #include "metastore/sql/ids.sql.inc"
     ,
 #include "metastore/sql/lent_ids.sql.inc"
@@ -28,6 +38,8 @@ constexpr const char* kScripts[] = {
 #include "metastore/sql/any_value.sql.inc"
     ,
 #include "metastore/sql/routers.sql.inc"
+    ,
+#include "metastore/sql/terms.sql.inc"
     ,
 #include "metastore/sql/decisions.sql.inc"
     ,
@@ -108,6 +120,8 @@ constexpr const char* kScripts[] = {
 #include "metastore/sql/shards.sql.inc"
     ,
 #include "metastore/sql/roles.sql.inc"
+    ,
+#include "metastore/sql/job_hooks.sql.inc"
     ,
 #include "metastore/sql/views.sql.inc"
     ,

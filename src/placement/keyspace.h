@@ -1,21 +1,14 @@
 #pragma once
 
-#include <boost/container/small_vector.hpp>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "placement/waves.h"
 #include "types/key.h"
 
-namespace shoal {
-
-using ShardId = std::uint16_t;
-constexpr ShardId kHomeShard = 0;
-
-// Ascending, without repeats.
-using ShardSet = boost::container::small_vector<ShardId, 8>;
-
-namespace placement {
+namespace shoal::placement {
 
 constexpr std::size_t kSlots = 16384;
 
@@ -28,11 +21,18 @@ constexpr std::size_t slot_of(std::uint64_t hash) {
 struct Keyspace {
   std::string name;
   types::KeyFamily family = types::KeyFamily::integer;
-  std::vector<ShardId> owners;  // By slot.
-  ShardSet shards;              // All that own a slot.
+  std::vector<ShardId> owners;         // By slot.
+  ShardSet shards;                     // All that own a key, or may by now.
+  bool has_spares = false;             // Shards may hold rows that they do not own.
+  std::shared_ptr<const Waves> waves;  // Null unless some are gated. They overrule the map.
 
-  ShardId shard_of(std::uint64_t hash) const { return owners[slot_of(hash)]; }
+  const Wave* wave_of(std::uint64_t hash) const {
+    return waves ? waves->find(locator_of_hash(hash)) : nullptr;
+  }
+  ShardId shard_of(std::uint64_t hash) const {
+    const Wave* wave = wave_of(hash);
+    return wave != nullptr ? wave->owner() : owners[slot_of(hash)];
+  }
 };
 
-}  // namespace placement
-}  // namespace shoal
+}  // namespace shoal::placement

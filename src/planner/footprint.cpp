@@ -18,11 +18,8 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
 }
 
 bool is_not_built(std::string_view name) {
-  return is_one_of(
-      name, {"add_replica",   "assign",       "cleanup",       "create_copy",  "create_keyspace",
-             "define_saga",   "drain_shard",  "move_key",      "pause",        "rebalance",
-             "refresh_every", "remove_shard", "restore_point", "resume",       "revert",
-             "salt",          "split",        "start_saga",    "undistribute", "unsalt"});
+  return is_one_of(name, {"add_replica", "create_copy", "define_saga", "refresh_every",
+                          "restore_point", "salt", "start_saga", "unsalt"});
 }
 
 bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
@@ -84,7 +81,9 @@ bool note_administration(std::string_view name, Footprint& footprint) {
                       "The cluster is managed with shoal.add_shard, distribute and replicate.");
   }
   if (!is_one_of(name, {"distribute", "replicate", "add_shard", "route_function", "create_index",
-                        "drop_index", "scope_foreign_key"}))
+                        "drop_index", "scope_foreign_key", "create_keyspace", "assign", "rebalance",
+                        "drain_shard", "remove_shard", "move_key", "split", "undistribute",
+                        "revert", "cleanup"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= name == "add_shard";

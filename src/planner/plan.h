@@ -27,6 +27,10 @@ class Route {
   virtual ~Route() = default;
   // Empty when any shard will do. Allocates nothing for a single key.
   virtual ShardSet shards(Values parameters) const = 0;
+  // Adds the gated waves on which `shards` depends. False if the statement may use other waves too.
+  virtual bool list_waves(Values /*parameters*/, placement::WaveList& /*to*/) const {
+    return false;
+  }
 };
 
 // A rewritten statement.

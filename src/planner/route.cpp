@@ -23,11 +23,6 @@ void keep_common(Hashes& kept, Hashes& other) {
 
 }  // namespace
 
-void add_shard(ShardSet& set, ShardId shard) {
-  const auto place = std::ranges::lower_bound(set, shard);
-  if (place == set.end() || *place != shard) set.insert(place, shard);
-}
-
 std::shared_ptr<const Route> fixed_route(ShardSet shards) {
   return std::make_shared<FixedRoute>(std::move(shards));
 }
@@ -71,6 +66,23 @@ bool KeyRoute::collect(TermId id, const Hasher& hasher, Hashes& to) const {
 bool KeyRoute::collect(const KeyedTable& table, Values parameters, Hashes& to) const {
   const Hasher hasher{table.relation->key_type, table.use, parts_.encodings, parameters};
   return table.keys && collect(*table.keys, hasher, to);
+}
+
+bool KeyRoute::list_waves(Values parameters, placement::WaveList& to) const {
+  bool is_keyed = true;
+  for (const KeyedTable& table : parts_.tables) {
+    const placement::Keyspace& keyspace = parts_.catalog->keyspaces[table.relation->keyspace];
+    if (!keyspace.waves) continue;
+    Hashes hashes;
+    if (!collect(table, parameters, hashes)) {
+      is_keyed = false;
+      continue;
+    }
+    for (const std::uint64_t hash : hashes) {
+      if (const placement::Wave* wave = keyspace.wave_of(hash)) to.push_back(wave);
+    }
+  }
+  return is_keyed;
 }
 
 ShardSet KeyRoute::shards(Values parameters) const {

@@ -32,6 +32,7 @@ class KeyRoute final : public Route {
   explicit KeyRoute(Parts parts) : parts_(std::move(parts)) {}
 
   ShardSet shards(Values parameters) const override;
+  bool list_waves(Values parameters, placement::WaveList& to) const override;
 
  private:
   bool collect(TermId id, const Hasher& hasher, Hashes& to) const;
@@ -39,8 +40,6 @@ class KeyRoute final : public Route {
 
   Parts parts_;
 };
-
-void add_shard(ShardSet& set, ShardId shard);
 
 std::shared_ptr<const Route> fixed_route(ShardSet shards);
 std::shared_ptr<const Route> home_route();

@@ -5,6 +5,9 @@ DECLARE
   for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
                                  next_identity, snowflake, uuidv7,
                                  create_index, drop_index, scope_foreign_key, route_function}';
+  for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
+                                 move_key, split, undistribute, pause, resume, revert, cleanup,
+                                 enter}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
@@ -58,12 +61,13 @@ BEGIN
                    'REVOKE ALL ON SCHEMA shoal, shoal_owners FROM %1$s', grantee);
   END LOOP;
   GRANT USAGE ON SCHEMA shoal TO PUBLIC;
+  GRANT SELECT ON shoal.gate TO PUBLIC;
 
   FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
            WHERE pronamespace = 'shoal'::regnamespace
   LOOP
     IF f.name = ANY (for_users || for_queries || for_new_relations || for_routers || for_guards
-                     || for_catalog_queries) THEN
+                     || for_catalog_queries || for_moves) THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
     END IF;
     IF f.name = ANY (with_fixed_text) THEN

@@ -34,6 +34,10 @@ BEGIN
       'version', (SELECT version FROM shoal.state),
       'roles_version', (SELECT roles_version FROM shoal.state),
       'placement_version', (SELECT version FROM shoal.placement_state),
+      'epoch', (SELECT epoch FROM shoal.move_state),
+      'spares', (SELECT json_agg(json_build_array(keyspace, shard)) FROM shoal.spare),
+      'waves', (SELECT json_agg(json_build_array(keyspace, id, source, target, shoal.spell_keys(keys)))
+                FROM shoal.move WHERE is_gated),
       'database', current_database(),
       'encoding', getdatabaseencoding(),
       'has_deferrable_triggers', EXISTS (

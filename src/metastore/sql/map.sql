@@ -16,6 +16,7 @@ RETURN json_build_object(
   'keyspaces', (SELECT coalesce(json_agg(k), '[]') FROM shoal.keyspace k),
   'slots', (SELECT coalesce(json_agg(p), '[]') FROM shoal.placement p),
   'scopes', shoal.describe_scopes(),
+  'moves', shoal.describe_moves(),
   'tables', (SELECT coalesce(json_agg(t), '[]')
              FROM (SELECT relation, keyspace, shoal.column_names(relation, key) AS key
                    FROM shoal.placed_table JOIN pg_class ON oid = relation) AS t));
@@ -37,6 +38,7 @@ BEGIN
        AS t (relation regclass, keyspace text, key name[])
   WHERE relation NOT IN (SELECT p.relation FROM shoal.placed_table p);
   PERFORM shoal.store_scopes(placements -> 'scopes');
+  PERFORM shoal.store_moves(placements -> 'moves');
 
   PERFORM FROM shoal.shard s JOIN shoal.cluster c ON c.shard = s.id AND c.instance = s.instance;
   IF NOT FOUND THEN
@@ -91,7 +93,7 @@ BEGIN
   PERFORM shoal.check_schema(changed || shoal.settled_by_transaction(), final);
   PERFORM shoal.queue_copies();
   indexes := shoal.export_indexes(changed, has_new_shards);
-  IF shoal.changed_placements() THEN
+  IF shoal.changed_placements() OR shoal.changed_moves() THEN
     placements := shoal.describe_placements();
   END IF;
   RETURN shoal.pack(json_strip_nulls(json_build_object(

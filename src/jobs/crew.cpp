@@ -1,0 +1,36 @@
+#include "jobs/crew.h"
+
+#include <fmt/format.h>
+
+#include <condition_variable>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace shoal::jobs {
+
+metastore::Address Crew::address(ShardId shard) const {
+  return membership_.address_of(catalog()->shards.at(shard));
+}
+
+std::string Crew::enrolment() const {
+  return fmt::format("SELECT shoal.enrol({}, {})", quote_literal(membership_.router_id()), term_);
+}
+
+Connection Crew::connect(ShardId shard) const {
+  constexpr std::chrono::years kForever(1);
+  Connection connection(address(shard), kForever, stop_);
+  connection.never_reconnect();
+  connection.run(enrolment());
+  return connection;
+}
+
+void Crew::pause(metastore::Duration time) const {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop_, time, [] { return false; });
+  if (stop_.stop_requested()) throw Error("57014", "the job was interrupted");
+}
+
+}  // namespace shoal::jobs

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include "metastore/connection.h"
+#include "metastore/metastore.h"
+
+namespace shoal::jobs {
+
+using metastore::Connection;
+
+// One router's term as the runner of jobs. The next term ends this one's connections on every
+// shard and admits no more, so a runner that was frozen can change nothing. Any thread may use it.
+class Crew {
+ public:
+  Crew(metastore::Membership& membership, std::string term, std::stop_token stop)
+      : membership_(membership), term_(std::move(term)), stop_(std::move(stop)) {}
+
+  // The same term, with connections that give up at another token.
+  Crew until(std::stop_token stop) const { return {membership_, term_, std::move(stop)}; }
+
+  // It has no timeout, never reconnects, and its writes fire no trigger.
+  Connection connect(ShardId shard) const;
+  // For a connection of another kind: where to, and the SQL that it must run first.
+  metastore::Address address(ShardId shard) const;
+  std::string enrolment() const;
+
+  metastore::Membership& membership() const { return membership_; }
+  catalog::Snapshot catalog() const { return membership_.snapshot(); }
+  const std::stop_token& stop() const { return stop_; }
+  // Throws once it is told to stop.
+  void pause(metastore::Duration time) const;
+
+ private:
+  metastore::Membership& membership_;
+  std::string term_;
+  std::stop_token stop_;
+};
+
+}  // namespace shoal::jobs
