@@ -22,6 +22,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 file(GLOB adapter src/sql/adapter/*.cpp)
 set_source_files_properties(${adapter} src/auth/saslprep.cpp src/types/encoding.cpp src/types/key.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# So that a change to the SQL compiles nothing else.
+set_source_files_properties(src/metastore/scripts.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Pure: no I/O.
 shoal_layer(base fmt::fmt spdlog::spdlog Boost::headers)

@@ -17,6 +17,16 @@ function(shoal_layer name)
     file(CONFIGURE OUTPUT embedded/${script}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
   endforeach()
 
+  # src/<name>/x.list, which names scripts beside it, becomes "<name>/x.list.inc": their literals.
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/${name}/*.list)
+  foreach(list IN LISTS lists)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${list})
+    file(STRINGS src/${list} listed REGEX "^[^#]")
+    list(TRANSFORM listed REPLACE ".+" "#include \"\\0.inc\"\n")
+    list(JOIN listed ",\n" text)
+    file(CONFIGURE OUTPUT embedded/${list}.inc CONTENT "@text@" @ONLY)
+  endforeach()
+
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/unit/${name}/*.cpp)
   if(tests)
     add_executable(${name}_test ${tests})

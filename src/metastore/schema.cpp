@@ -5,134 +5,10 @@
 #include "auth/scram.h"
 #include "base/error.h"
 #include "metastore/metastore.h"
+#include "metastore/scripts.h"
 
 namespace shoal::metastore {
 namespace {
-
-// In the order of their dependencies.
-constexpr const char* kScripts[] = {
-#include "metastore/sql/tables.sql.inc"
-    ,
-#include "metastore/sql/common.sql.inc"
-    ,
-#include "metastore/sql/keys.sql.inc"
-    ,
-#include "metastore/sql/key_sets.sql.inc"
-    ,
-#include "metastore/sql/map_changes.sql.inc"
-    ,
-#include "metastore/sql/spares.sql.inc"
-    ,
-#include "metastore/sql/gates.sql.inc"
-    ,
-#include "metastore/sql/jobs.sql.inc"
-    ,
-#include "metastore/sql/ids.sql.inc"
-    ,
-#include "metastore/sql/lent_ids.sql.inc"
-    ,
-#include "metastore/sql/time_ids.sql.inc"
-    ,
-#include "metastore/sql/gather.sql.inc"
-    ,
-#include "metastore/sql/any_value.sql.inc"
-    ,
-#include "metastore/sql/routers.sql.inc"
-    ,
-#include "metastore/sql/terms.sql.inc"
-    ,
-#include "metastore/sql/decisions.sql.inc"
-    ,
-#include "metastore/sql/visibility.sql.inc"
-    ,
-#include "metastore/sql/turns.sql.inc"
-    ,
-#include "metastore/sql/locks.sql.inc"
-    ,
-#include "metastore/sql/materialized.sql.inc"
-    ,
-#include "metastore/sql/conversion.sql.inc"
-    ,
-#include "metastore/sql/placing.sql.inc"
-    ,
-#include "metastore/sql/indexes.sql.inc"
-    ,
-#include "metastore/sql/foreign_keys.sql.inc"
-    ,
-#include "metastore/sql/checks.sql.inc"
-    ,
-#include "metastore/sql/capture.sql.inc"
-    ,
-#include "metastore/sql/apply.sql.inc"
-    ,
-#include "metastore/sql/owners.sql.inc"
-    ,
-#include "metastore/sql/errands.sql.inc"
-    ,
-#include "metastore/sql/passages.sql.inc"
-    ,
-#include "metastore/sql/moves.sql.inc"
-    ,
-#include "metastore/sql/arrivals.sql.inc"
-    ,
-#include "metastore/sql/ask_index.sql.inc"
-    ,
-#include "metastore/sql/guards.sql.inc"
-    ,
-#include "metastore/sql/index_entries.sql.inc"
-    ,
-#include "metastore/sql/uniqueness.sql.inc"
-    ,
-#include "metastore/sql/conflicts.sql.inc"
-    ,
-#include "metastore/sql/unique_ids.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_queries.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_links.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_checks.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_validation.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_probes.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_doubts.sql.inc"
-    ,
-#include "metastore/sql/foreign_key_triggers.sql.inc"
-    ,
-#include "metastore/sql/stamps.sql.inc"
-    ,
-#include "metastore/sql/reconcile.sql.inc"
-    ,
-#include "metastore/sql/definitions.sql.inc"
-    ,
-#include "metastore/sql/map.sql.inc"
-    ,
-#include "metastore/sql/clock.sql.inc"
-    ,
-#include "metastore/sql/code.sql.inc"
-    ,
-#include "metastore/sql/table_code.sql.inc"
-    ,
-#include "metastore/sql/catalog.sql.inc"
-    ,
-#include "metastore/sql/shards.sql.inc"
-    ,
-#include "metastore/sql/roles.sql.inc"
-    ,
-#include "metastore/sql/job_hooks.sql.inc"
-    ,
-#include "metastore/sql/views.sql.inc"
-    ,
-#include "metastore/sql/deadlocks.sql.inc"
-    ,
-#include "metastore/sql/measures.sql.inc"
-    ,
-#include "metastore/sql/shown.sql.inc"
-    ,
-#include "metastore/sql/access.sql.inc"
-};
 
 std::string random_hex(std::size_t byte_count) {
   std::string text;
@@ -186,7 +62,7 @@ void require_usable_server(Connection& server) {
 }
 
 void install_schema(Connection& server, const Identity& cluster, ShardId shard) {
-  for (const char* script : kScripts) server.run(script);
+  for (const char* script : schema_scripts()) server.run(script);
   server.query(
       "INSERT INTO shoal.cluster VALUES ($1, $2, $3, $4)",
       {std::to_string(catalog::kFormat), cluster.id, cluster.secret, std::to_string(shard)});

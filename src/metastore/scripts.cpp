@@ -1,0 +1,12 @@
+#include "metastore/scripts.h"
+
+namespace shoal::metastore {
+
+std::span<const char* const> schema_scripts() {
+  static constexpr const char* kScripts[] = {
+#include "metastore/sql/schema.list.inc"
+  };
+  return kScripts;
+}
+
+}  // namespace shoal::metastore
