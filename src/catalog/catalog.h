@@ -12,6 +12,7 @@
 #include "catalog/code.h"
 #include "catalog/effects.h"
 #include "catalog/foreign_key.h"
+#include "placement/directory.h"
 #include "placement/keyspace.h"
 
 // An immutable picture of the cluster and its schema, shared between threads.
@@ -145,6 +146,7 @@ struct Catalog {
   std::string encoding;
   std::vector<Shard> shards;  // By id, which has no gaps.
   std::vector<placement::Keyspace> keyspaces;
+  placement::Directories directories;
   StringMap<Schema> schemas;  // System schemas too, their relations by name and kind only.
   Functions functions;        // Users' and extensions'; hides `builtins`, whose traits it includes.
   std::shared_ptr<const Functions> builtins;
@@ -172,6 +174,7 @@ std::shared_ptr<const Functions> load_builtins(std::string_view json);
 
 // Reads the result of shoal.catalog(). Names and SQL are in UTF-8, whatever the database's
 // encoding.
-Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins);
+Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins,
+              placement::Directories directories = {});
 
 }  // namespace shoal::catalog

@@ -8,29 +8,13 @@
 #include "base/error.h"
 #include "catalog/catalog.h"
 #include "catalog/load_code.h"
+#include "catalog/unpack.h"
 
 // Reads what metastore/sql/catalog.sql writes.
 namespace shoal::catalog {
 namespace {
 
 using Json = nlohmann::json;
-
-// Undoes shoal.pack, which doubles backslashes and writes other bytes than ASCII as \ooo.
-Json unpack(std::string_view packed) {
-  std::string text;
-  text.reserve(packed.size());
-  for (std::size_t at = 0; at < packed.size(); ++at) {
-    if (packed[at] != '\\') {
-      text += packed[at];
-    } else if (packed.at(at + 1) == '\\') {
-      text += packed[++at];
-    } else {
-      text += static_cast<char>(std::stoi(std::string(packed.substr(at + 1, 3)), nullptr, 8));
-      at += 3;
-    }
-  }
-  return Json::parse(text);
-}
 
 std::string text_of(const Json& value) {
   return value.is_null() ? "" : value.get<std::string>();
@@ -168,14 +152,14 @@ class Loader {
   void read_keyspaces() {
     for (const Json& row : rows("keyspaces")) {
       placement::Keyspace keyspace{.name = row[0], .family = family_of(row[1])};
-      keyspace.owners.resize(placement::kSlots);
-      for (const Json& range : row[2]) {
-        const ShardId owner = range[0];
-        for (std::size_t slot = range[1], end = range[2]; slot < end; ++slot) {
-          keyspace.owners.at(slot) = owner;
-        }
-        add_shard(keyspace.shards, owner);
+      keyspace.is_geo = row[3] == "geo";
+      if (keyspace.is_geo || row[3] == "directory") {
+        auto& directory = catalog_.directories.by_name[keyspace.name];
+        if (!directory) directory = std::make_shared<placement::Directory>();
+        keyspace.use_directory(directory, catalog_.all_shards());
       }
+      for (const Json& share : row[2])
+        keyspace.give(placement::KeySet::parse(text_of(share[1])), share[0]);
       read_moves(keyspace);
       catalog_.keyspaces.push_back(std::move(keyspace));
     }
@@ -497,8 +481,10 @@ std::shared_ptr<const Functions> load_builtins(std::string_view json) {
   return builtins;
 }
 
-Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins) {
+Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins,
+              placement::Directories directories) {
   auto catalog = std::make_shared<Catalog>();
+  catalog->directories = std::move(directories);
   catalog->builtins = std::move(builtins);
   try {
     Loader(unpack(json), *catalog).run();

@@ -7,7 +7,7 @@ DECLARE
                                  create_index, drop_index, scope_foreign_key, route_function}';
   for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
                                  move_key, split, undistribute, pause, resume, revert, cleanup,
-                                 enter}';
+                                 enter, rebalance_plan, alter_shard, unpin_key}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
@@ -26,6 +26,7 @@ DECLARE
                                    attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
+                                   read_directories,
                                    exchange, exchange_rows, ask_index, add_mark, raise_barrier,
                                    explain_violation, find_conflicts}';
   -- Guards, views and tables' owners call these as the session's role.
@@ -34,7 +35,7 @@ DECLARE
                                   from_text, given_rows, key_condition, sees_latest_commits,
                                   drop_column_guards, run_on_path, path_of, is_trusted_by,
                                   end_trial, announce_deferral, pause_keys,
-                                  begin_validation}';
+                                  begin_validation, is_stray}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,

@@ -48,11 +48,9 @@ BEGIN
       'oids', (SELECT json_agg(json_build_array(shard, is_type, home_oid::int8, shard_oid::int8))
                FROM shoal.oid_map),
       'keyspaces', (
-        SELECT json_agg(json_build_array(k.name, k.family, (
-                 SELECT json_agg(json_build_array(p.shard, lower(r), upper(r)))
-                 FROM shoal.placement p, unnest(p.slots) r WHERE p.keyspace = k.name))
-               ORDER BY k.name)
-        FROM shoal.keyspace k),
+        SELECT json_agg(json_build_array(name, family, shoal.describe_owners(name), strategy)
+                        ORDER BY name)
+        FROM shoal.keyspace),
       'schemas', (
         SELECT json_agg(json_build_array(s.oid::int8, nspname,
                  CASE WHEN NOT has_schema_privilege('public', s.oid, 'USAGE') THEN ARRAY(

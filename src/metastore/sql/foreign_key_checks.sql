@@ -85,13 +85,11 @@ BEGIN
     RETURN;
   END IF;
   RETURN QUERY
-  SELECT p.shard, array_agg(item ORDER BY turn)
-  FROM unnest(items) WITH ORDINALITY AS listed (item, turn),
-  LATERAL (SELECT (item::text[])[place] OFFSET 0) AS held (value)
-  JOIN shoal.placement p ON p.keyspace = placed.keyspace AND p.slots @> CASE placed.family
-    WHEN 'integer' THEN shoal.slot(value::bigint) WHEN 'uuid' THEN shoal.slot(value::uuid)
-    ELSE shoal.slot(value) END::bigint
-  GROUP BY p.shard ORDER BY min(turn);
+  SELECT owner, array_agg(item ORDER BY turn)
+  FROM (SELECT item, turn, coalesce(shoal.owner_at(
+                 placed.keyspace, shoal.hashed_locator(placed.family, (item::text[])[place])), 0)
+        FROM unnest(items) WITH ORDINALITY AS listed (item, turn)) AS located (item, turn, owner)
+  GROUP BY owner ORDER BY min(turn);
 END $$;
 
 -- Runs an errand now if it is for this shard.

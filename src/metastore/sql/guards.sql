@@ -13,7 +13,7 @@ BEGIN
   -- An update that changes a row's partition shows as an insert.
   IF TG_OP = 'UPDATE' OR pg_partition_root(TG_RELID) IS NOT NULL
                          AND current_query() ~* E'\\m(update)\\M' THEN
-    PERFORM shoal.send_away(TG_RELID, NEW.ctid, TG_ARGV[0]);
+    PERFORM shoal.send_away(TG_RELID, NEW.ctid);
     RETURN NULL;
   END IF;
   RAISE 'a row of % does not belong on shard %', TG_RELID::regclass, shoal.this_shard_name()

@@ -121,15 +121,15 @@ BEGIN
     RETURN;
   END IF;
   hashed := shoal.evaluate(g, hashing, items);
-  PERFORM shoal.send(p.shard, g.kind || '_entries', subject, array_agg(
+  PERFORM shoal.send(keeper, g.kind || '_entries', subject, array_agg(
             ARRAY[change, hashed[n][1], hashed[n][2],
                   CASE change WHEN '~' THEN shoal.owner_of(g.relation, hashed[n][2])
                               ELSE sender END::text,
                   CASE WHEN change <> '-' AND g.kind = 'unique' THEN substr(items[n], 2) END]::text
             ORDER BY n), is_router_here => true)
-  FROM generate_subscripts(items, 1) n, left(items[n], 1) AS change, shoal.placement p
-  WHERE p.keyspace = 'shoal_index' AND p.slots @> ((hashed[n][1]::bigint >> 50) & 16383)
-  GROUP BY p.shard ORDER BY p.shard;
+  FROM generate_subscripts(items, 1) n, left(items[n], 1) AS change,
+       shoal.owner_at('shoal_index', int8send(hashed[n][1]::bigint)) AS keeper
+  WHERE keeper IS NOT NULL GROUP BY keeper ORDER BY keeper;
 END $$;
 
 -- Whether computing the index's value from a row's text may run users' code, such as a domain's

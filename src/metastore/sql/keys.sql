@@ -14,24 +14,16 @@ RETURN (shoal.key_hash(key) >> 50) & 16383;
 CREATE FUNCTION shoal.slot(key uuid) RETURNS int LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (shoal.key_hash(key) >> 50) & 16383;
 
--- Slots are a hash's top bits, so the upper half of them has the negative hashes.
-CREATE FUNCTION shoal.hashes_in(slots int8multirange) RETURNS int8multirange
-LANGUAGE plpgsql IMMUTABLE AS $$
+CREATE FUNCTION shoal.hashed_locator(family text, key text) RETURNS bytea
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
-  RETURN (SELECT coalesce(range_agg(int8range(lower(r) << 50, nullif(upper(r), 8192) << 50)), '{}')
-          FROM unnest('{"[0,8192)", "[8192,16384)"}'::int8range[]) AS half,
-               unnest(slots * multirange(half)) AS r);
+  IF family = 'integer' THEN
+    RETURN int8send(shoal.key_hash(key::bigint));
+  ELSIF family = 'uuid' THEN
+    RETURN int8send(shoal.key_hash(key::uuid));
+  END IF;
+  RETURN int8send(shoal.key_hash(key));
 END $$;
-
--- SQL that is true when the row "new" lies outside `slots`; a NULL key is in slot 0. It has as few
--- parts as can be, because a trigger's condition is read and prepared again for every statement.
-CREATE FUNCTION shoal.unowned_condition(family text, key name, slots int8multirange) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('(%s <@ %L::int8multirange) IS %s',
-              format(CASE family WHEN 'integer' THEN 'hashint8extended(new.%I::int8, %L)'
-                                 WHEN 'text' THEN 'hashtextextended(new.%I::text, %L)'
-                                 ELSE 'uuid_hash_extended(new.%I::uuid, %L)' END, key, 0),
-              shoal.hashes_in(slots), CASE WHEN slots @> 0::int8 THEN 'FALSE' ELSE 'NOT TRUE' END);
 
 -- A column's type, with domains looked through.
 CREATE FUNCTION shoal.base_type(relation regclass, number smallint, OUT type oid, OUT modifier int)
@@ -55,22 +47,19 @@ RETURN CASE WHEN type IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THE
             WHEN type IN ('text'::regtype, 'varchar'::regtype) THEN 'text'
             WHEN type = 'uuid'::regtype THEN 'uuid' END;
 
--- The shard's id.
-CREATE FUNCTION shoal.owner_of("table" regclass, key text) RETURNS int
+-- Both are NULL for a table that is not sharded.
+CREATE FUNCTION shoal.locate("table" regclass, key text, OUT keyspace text, OUT locator bytea)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
   placed record;
   modifier int;
-  wanted bigint;
 BEGIN
-  IF "table" IS NULL THEN
-    RETURN NULL;
-  END IF;
   SELECT p.keyspace, p.key[1] AS key_number,
          (SELECT family FROM shoal.keyspace WHERE name = p.keyspace)
   INTO placed FROM shoal.placed_table p WHERE p.relation = "table";
-  IF placed.keyspace IS NULL THEN
-    RETURN 0;
+  keyspace := placed.keyspace;
+  IF keyspace IS NULL THEN
+    RETURN;
   END IF;
 
   -- varchar(n) drops the spaces past n characters as it stores a value.
@@ -81,13 +70,17 @@ BEGIN
     END IF;
   END IF;
 
-  CASE placed.family
-    WHEN 'integer' THEN wanted := shoal.slot(key::bigint);
-    WHEN 'uuid' THEN wanted := shoal.slot(key::uuid);
-    ELSE wanted := shoal.slot(key);
-  END CASE;
-  RETURN (SELECT p.shard FROM shoal.placement p
-          WHERE p.keyspace = placed.keyspace AND p.slots @> wanted);
+  locator := shoal.hashed_locator(placed.family, key);
+END $$;
+
+-- The shard's id.
+CREATE FUNCTION shoal.owner_of("table" regclass, key text) RETURNS int
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+  located record := shoal.locate("table", key);
+BEGIN
+  RETURN CASE WHEN located.keyspace IS NOT NULL THEN shoal.owner_at(located.keyspace, located.locator)
+              WHEN "table" IS NOT NULL THEN 0 END;
 END $$;
 
 CREATE FUNCTION shoal.shard_for("table" regclass, key text) RETURNS text

@@ -14,7 +14,7 @@ CREATE FUNCTION shoal.describe_placements() RETURNS json LANGUAGE sql STABLE
 RETURN json_build_object(
   'shards', (SELECT json_agg(s) FROM shoal.shard s),
   'keyspaces', (SELECT coalesce(json_agg(k), '[]') FROM shoal.keyspace k),
-  'slots', (SELECT coalesce(json_agg(p), '[]') FROM shoal.placement p),
+  'ranges', (SELECT coalesce(json_agg(p), '[]') FROM shoal.placement p),
   'scopes', shoal.describe_scopes(),
   'moves', shoal.describe_moves(),
   'tables', (SELECT coalesce(json_agg(t), '[]')
@@ -29,9 +29,7 @@ BEGIN
   DELETE FROM shoal.keyspace;
   INSERT INTO shoal.keyspace
   SELECT * FROM jsonb_populate_recordset(NULL::shoal.keyspace, placements -> 'keyspaces');
-  DELETE FROM shoal.placement;
-  INSERT INTO shoal.placement
-  SELECT * FROM jsonb_populate_recordset(NULL::shoal.placement, placements -> 'slots');
+  PERFORM shoal.store_ranges(placements -> 'ranges');
   INSERT INTO shoal.placed_table (relation, keyspace, key)
   SELECT relation, keyspace, shoal.column_numbers(relation, key)
   FROM jsonb_to_recordset(placements -> 'tables')

@@ -205,7 +205,7 @@ END $$;
 
 -- Deletes the row, and returns {tuple, image, key} for it. Each silent change costs the session its
 -- cached plans, so once that has cost as much as a scan, the update's other rows go with it.
-CREATE FUNCTION shoal.take_rows(target regclass, tuple tid, slots int8multirange, taken bigint)
+CREATE FUNCTION shoal.take_rows(target regclass, tuple tid, taken bigint)
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
   placed shoal.sharded_table := (SELECT t FROM shoal.sharded_table t WHERE relation = target);
@@ -213,8 +213,8 @@ DECLARE
   others text := '';
 BEGIN
   IF taken * pages_worth_one_change > pg_relation_size(target) / 8192 THEN
-    others := format('|| ARRAY(SELECT ctid FROM ONLY %s new WHERE age(xmin) <= 0 AND %s LIMIT 10000)',
-                     target, shoal.unowned_condition(placed.family, placed.key_name, slots));
+    others := format('|| ARRAY(SELECT ctid FROM ONLY %s new WHERE age(xmin) <= 0 AND (%s) LIMIT 10000)',
+                     target, coalesce(shoal.stray_sql(target), 'false'));
   END IF;
   RETURN shoal.change_silently(target, format(
     'WITH gone AS (DELETE FROM ONLY %s t WHERE t.ctid = ANY ($1::tid[] %s) '
@@ -229,9 +229,8 @@ BEGIN
                                   WHERE tuple = place AND relation = target);
 END $$;
 
--- The row goes at once, which keeps its foreign keys from being checked here. `slots` are this
--- shard's.
-CREATE FUNCTION shoal.send_away(target regclass, place tid, slots text) RETURNS void
+-- The row goes at once, which keeps its foreign keys from being checked here.
+CREATE FUNCTION shoal.send_away(target regclass, place tid) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
   own xid8 := pg_current_xact_id();
@@ -248,7 +247,7 @@ BEGIN
     PERFORM shoal.require_movable(target);
     PERFORM set_config('shoal.movable', (checked || target::oid)::text, true);
   END IF;
-  gone := shoal.take_rows(target, place, slots::int8multirange, waiting);
+  gone := shoal.take_rows(target, place, waiting);
   IF gone IS NULL THEN  -- It has changed again, and the newer version has a turn of its own.
     PERFORM shoal.refuse_hidden_row(target);
     RETURN;

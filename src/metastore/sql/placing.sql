@@ -1,37 +1,5 @@
 -- shoal.distribute and shoal.replicate.
 
--- Gives each shard an equal share of the keyspace's slots, moving as few as possible.
-CREATE FUNCTION shoal.spread(target text) RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-  WITH held AS (
-    SELECT p.shard, slot, row_number() OVER (PARTITION BY p.shard ORDER BY slot) AS rank
-    FROM shoal.placement p, unnest(p.slots) r, generate_series(lower(r), upper(r) - 1) slot
-    WHERE p.keyspace = target
-  ), holding AS (
-    SELECT s.id AS shard, count(held.slot) AS count
-    FROM shoal.shard s LEFT JOIN held ON held.shard = s.id
-    WHERE s.instance IS NOT NULL GROUP BY s.id
-  ), quota AS (
-    SELECT shard, count,
-           (16384 + count(*) OVER () - row_number() OVER (ORDER BY count DESC, shard))
-             / count(*) OVER () AS share
-    FROM holding
-  ), kept AS (
-    SELECT shard, slot FROM held JOIN quota USING (shard) WHERE rank <= share
-  ), free AS (
-    SELECT slot, row_number() OVER (ORDER BY slot) AS turn
-    FROM (SELECT generate_series(0, 16383)::bigint EXCEPT SELECT slot FROM kept) AS unheld (slot)
-  ), vacancy AS (
-    SELECT shard, row_number() OVER (ORDER BY shard) AS turn
-    FROM quota, generate_series(count + 1, share)
-  )
-  INSERT INTO shoal.placement
-  SELECT target, shard, range_agg(int8range(slot, slot + 1))
-  FROM (TABLE kept UNION ALL SELECT shard, slot FROM free JOIN vacancy USING (turn)) AS owned
-  GROUP BY shard
-  ON CONFLICT (keyspace, shard) DO UPDATE SET slots = excluded.slots;
-END;
-
 CREATE FUNCTION shoal.column_numbers(relation regclass, names name[]) RETURNS smallint[]
 LANGUAGE sql STABLE STRICT
 RETURN ARRAY(SELECT attnum FROM unnest(names) WITH ORDINALITY AS n (name, place)

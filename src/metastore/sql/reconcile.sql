@@ -9,13 +9,12 @@ WHERE kind IN ('r', 'p', 'm')
 -- `definition` has a place for the table. A trigger is up to date if it has `argument`.
 CREATE VIEW shoal.wanted_trigger (relation, name, argument, definition, condition) AS
 -- Triggers fire in the order of their names, and this one must precede foreign keys' "RI_".
-SELECT t.relation, 'A_shoal_owned', owned.slots::text,
+SELECT t.relation, 'A_shoal_owned', g.digest,
        'AFTER INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION shoal.guard_owned',
-       shoal.unowned_condition(t.family, t.key_name, owned.slots)
+       shoal.guard_condition(t, g.keys, g.asks_map)
 FROM shoal.sharded_table t
 JOIN pg_class c ON c.oid = t.relation AND c.relkind = 'r'
-LEFT JOIN shoal.placement p ON p.keyspace = t.keyspace AND p.shard = (SELECT shoal.this_shard()),
-LATERAL (SELECT coalesce(p.slots, '{}')) AS owned (slots)
+JOIN shoal.guarded_keyspace g ON g.keyspace = t.keyspace
 UNION ALL
 SELECT relation, 'A_shoal_turn', '',
        'BEFORE INSERT OR UPDATE OR DELETE ON %s WHEN (current_setting(''shoal.turn'', true) <> '''') '
@@ -71,21 +70,6 @@ BEGIN
   END LOOP;
 END $$;
 
--- The caller holds a lock that keeps writers out.
-CREATE FUNCTION shoal.require_owned_rows(target regclass, unowned text, slots int8multirange)
-RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  IF slots @> int8range(0, 16384) THEN
-    RETURN;
-  END IF;
-  PERFORM shoal.require_latest_rows(target, 'place');
-  IF shoal.has_row(target, unowned) THEN
-    PERFORM shoal.fail('0A000',
-      format('%s holds rows on shard %s that would have to move', target, shoal.this_shard_name()),
-      'Attach or distribute only empty tables. If rows arrived during add_shard, run it again.');
-  END IF;
-END $$;
-
 CREATE FUNCTION shoal.reconcile_triggers(changed regclass[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   t record;
@@ -106,7 +90,7 @@ BEGIN
       EXECUTE format('CREATE OR REPLACE TRIGGER %I %s(%L)',
                      t.name, format(t.definition, t.relation, t.condition), t.argument);
       IF t.condition IS NOT NULL THEN
-        PERFORM shoal.require_owned_rows(t.relation, t.condition, t.argument::int8multirange);
+        PERFORM shoal.require_owned_rows(t.relation);
       END IF;
     END IF;
     EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);

@@ -20,7 +20,6 @@ RETURN hashtextextended(fact COLLATE "C", 0);
 CREATE FUNCTION shoal.stamps() RETURNS TABLE (relation oid, stamp bigint)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-  here int := shoal.this_shard();
   schemas oid[] := ARRAY(SELECT oid FROM shoal.user_schema);
   listed oid[] := ARRAY(SELECT oid FROM pg_class
                         WHERE oid >= 16384 AND relkind IN ('r', 'p', 'm', 'S')
@@ -40,6 +39,7 @@ BEGIN
     RETURN;
   END IF;
   RETURN QUERY
+  WITH guarded AS MATERIALIZED (SELECT keyspace, digest FROM shoal.guarded_keyspace)
   SELECT owner, bit_xor(fact) # common FROM (
     SELECT oid, shoal.row_version(tableoid, ctid, xmin) # shoal.text_stamp(oid::regclass::text)
     FROM pg_class WHERE oid = ANY (listed)
@@ -73,9 +73,8 @@ BEGIN
     SELECT tgrelid, shoal.row_version(tableoid, ctid, xmin)
     FROM pg_trigger WHERE tgrelid = ANY (listed)
     UNION ALL
-    SELECT t.relation, shoal.text_stamp(concat('placed', t.keyspace, t.key, p.slots))
-    FROM shoal.placed_table t
-    LEFT JOIN shoal.placement p ON p.keyspace = t.keyspace AND p.shard = here
+    SELECT t.relation, shoal.text_stamp(concat('placed', t.keyspace, t.key, g.digest))
+    FROM shoal.placed_table t LEFT JOIN guarded g USING (keyspace)
     UNION ALL
     SELECT g.relation, g.id FROM shoal.global_index g
     UNION ALL

@@ -36,19 +36,26 @@ CREATE TABLE shoal.shard (
   url text NOT NULL,
   region text,
   instance uuid,  -- NULL while the shard is joining.
-  needs_copies boolean NOT NULL DEFAULT false  -- Of the reference tables' rows.
+  needs_copies boolean NOT NULL DEFAULT false,  -- Of the reference tables' rows.
+  weight numeric NOT NULL DEFAULT 1,
+  is_draining boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE shoal.keyspace (
   name text PRIMARY KEY,
-  family text NOT NULL
+  family text NOT NULL,
+  strategy text NOT NULL DEFAULT 'hash',
+  placement text NOT NULL DEFAULT 'balanced',  -- Of a hash keyspace's slots.
+  stands_for text  -- The keyspace that users see, if this one only serves a job.
 );
 
+-- Ranges of locators, which cover a hash or range keyspace. Neighbours have different shards.
 CREATE TABLE shoal.placement (
   keyspace text,
-  shard int,
-  slots int8multirange NOT NULL,
-  PRIMARY KEY (keyspace, shard)
+  low bytea,
+  high bytea,
+  shard int NOT NULL,
+  PRIMARY KEY (keyspace, low)
 );
 
 -- Holds this shard's own OIDs and column numbers, and so follows renames. Each partition has a
@@ -59,6 +66,19 @@ CREATE TABLE shoal.placed_table (
   key smallint[],
   copied_layout text  -- A reference table's layout when its rows were last copied.
 );
+
+-- The keys of directory and geo keyspaces, on every shard. Only their changes travel.
+CREATE TABLE shoal.directory_entry (
+  keyspace text,
+  locator bytea,
+  keys text[] NOT NULL,  -- Several if they have one hash.
+  shard int NOT NULL,
+  parcel int,  -- The export, among its transaction's, that takes a new key to the other shards.
+  changed_by xid8,
+  PRIMARY KEY (keyspace, locator)
+);
+CREATE INDEX directory_change ON shoal.directory_entry (changed_by, keyspace, locator)
+WHERE changed_by IS NOT NULL;
 
 -- Tables whose shard key this transaction has dropped. It must drop them too before it commits, as
 -- a migration does that takes a schema apart. Meanwhile they are shells on every shard.

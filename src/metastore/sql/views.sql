@@ -1,7 +1,7 @@
 -- What administrators read.
 
 CREATE VIEW shoal.shards AS
-SELECT id, name, url, region, id = 0 AS is_home FROM shoal.shard;
+SELECT id, name, url, region, id = 0 AS is_home, weight, is_draining FROM shoal.shard;
 
 CREATE VIEW shoal.tables AS
 SELECT s.nspname AS schema, c.relname AS name,
@@ -15,10 +15,14 @@ JOIN shoal.user_schema s ON s.oid = c.relnamespace
 LEFT JOIN shoal.placed_table p ON p.relation = c.oid
 WHERE c.relkind IN ('r', 'p');
 
+-- Single keys that lie apart from their slots are in shoal.pins.
 CREATE VIEW shoal.placements AS
-SELECT p.keyspace, s.name AS shard, lower(r)::int AS first_slot, upper(r)::int - 1 AS last_slot,
-       (upper(r) - lower(r))::int AS slots
-FROM shoal.placement p JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r;
+SELECT keyspace, s.name AS shard, lower(r) AS first_slot, upper(r) - 1 AS last_slot,
+       upper(r) - lower(r) AS slots
+FROM (SELECT keyspace, shard, range_agg(shoal.slots_within(shoal.key_range(low, high))) AS slots
+      FROM shoal.placement JOIN shoal.keyspace ON name = keyspace
+      WHERE strategy = 'hash' AND stands_for IS NULL GROUP BY keyspace, shard) AS p
+JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r;
 
 CREATE VIEW shoal.indexes AS
 SELECT relation AS "table", kind, shoal.local_index(g) AS index,
