@@ -6,6 +6,7 @@
 #include <string>
 
 #include "catalog/catalog.h"
+#include "catalog/epochs.h"
 #include "catalog/listeners.h"
 #include "catalog/stall.h"
 
@@ -56,6 +57,7 @@ class Control {
   virtual std::string provision(const std::string& joining) = 0;
 
   Listeners listeners;
+  Epochs epochs;
 };
 
 }  // namespace shoal::catalog

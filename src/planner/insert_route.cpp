@@ -74,11 +74,24 @@ std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values paramete
       hash_id(drawn[parts_.slots[slot].draw][id_number(row, slot)].value));
 }
 
-std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters) const {
+std::optional<std::uint64_t> SplitInsert::known_hash(std::size_t row, Values parameters) const {
   if (!parts_.keys[row]) return std::nullopt;
   const Hasher hasher{parts_.table->key_type, types::KeyUse::store, parts_.encodings, parameters};
-  const std::optional<std::uint64_t> hash = hasher.hash(*parts_.keys[row]);
+  return hasher.hash(*parts_.keys[row]);
+}
+
+std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters) const {
+  const std::optional<std::uint64_t> hash = known_hash(row, parameters);
   return hash ? std::optional(parts_.keyspace->shard_of(*hash)) : std::nullopt;
+}
+
+bool SplitInsert::list_waves(Values parameters, placement::WaveList& to) const {
+  for (std::size_t row = 0; parts_.keyspace->waves && row < rows(); ++row) {
+    const auto hash = draws_key(row) ? std::nullopt : known_hash(row, parameters);
+    if (!hash) return false;
+    if (const placement::Wave* wave = parts_.keyspace->wave_of(*hash)) to.push_back(wave);
+  }
+  return true;
 }
 
 std::optional<ShardId> SplitInsert::whole(Values parameters) const {

@@ -54,6 +54,7 @@ class SplitInsert final : public InsertRoute {
   std::size_t rows() const override { return parts_.keys.size(); }
   std::optional<ShardId> whole(Values parameters) const override;
   std::optional<Piece> evaluation(Values parameters) const override;
+  bool list_waves(Values parameters, placement::WaveList& to) const override;
   Split split(Values parameters, const Rows& evaluated, const Drawn& drawn) const override;
   const std::vector<Draw>& draws() const override { return parts_.draws; }
   bool checks(const Drawn& drawn) const override;
@@ -67,6 +68,7 @@ class SplitInsert final : public InsertRoute {
   sql::Span item(std::size_t row, std::size_t slot) const {
     return parts_.source.items[row * parts_.width + slot];
   }
+  std::optional<std::uint64_t> known_hash(std::size_t row, Values parameters) const;
   std::optional<ShardId> known_shard(std::size_t row, Values parameters) const;
   std::optional<ShardId> known_shard(std::size_t row, Values parameters, const Drawn& drawn) const;
   bool draws_key(std::size_t row) const {

@@ -62,6 +62,8 @@ class InsertRoute {
   // The shard, if the statement can go to one unchanged. Allocates nothing for a single row.
   virtual std::optional<ShardId> whole(Values parameters) const = 0;
   virtual std::size_t rows() const = 0;
+  // As Route::list_waves.
+  virtual bool list_waves(Values parameters, placement::WaveList& to) const = 0;
   // The ids that the router must draw first.
   virtual const std::vector<Draw>& draws() const = 0;
   // True if these leave errands that the plan's effects do not foretell.

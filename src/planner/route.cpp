@@ -9,6 +9,9 @@ class FixedRoute final : public Route {
  public:
   explicit FixedRoute(ShardSet shards) : shards_(std::move(shards)) {}
   ShardSet shards(Values /*parameters*/) const override { return shards_; }
+  bool list_waves(Values /*parameters*/, placement::WaveList& /*to*/) const override {
+    return true;
+  }
 
  private:
   ShardSet shards_;

@@ -41,12 +41,17 @@ CREATE FUNCTION shoal.caller_is_administrator() RETURNS boolean LANGUAGE sql STA
 RETURN (SELECT pg_has_role(shoal.caller(), nspowner, 'MEMBER')
         FROM pg_namespace WHERE nspname = 'shoal');
 
-CREATE FUNCTION shoal.begin_administration(function_name text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.require_administrator(function_name text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF NOT shoal.caller_is_administrator() THEN
     PERFORM shoal.fail('42501', format('permission denied to call shoal.%s', function_name),
                        'Only members of the role that owns schema shoal may change the cluster.');
   END IF;
+END $$;
+
+CREATE FUNCTION shoal.begin_administration(function_name text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.require_administrator(function_name);
   IF NOT shoal.holds_cluster_lock() THEN
     PERFORM shoal.fail('0A000', format('shoal.%s must be called through a router', function_name),
                        'Connect to "shoal serve", not to a shard, and call it in a plain SELECT.');
