@@ -57,8 +57,12 @@ class Connection {
   void send_query(std::string_view sql);
   // What `editor` makes of `sql`. `send_query` and `send_copy` ask it themselves.
   std::optional<std::string> edited(std::string_view sql) {
+    std::uint64_t none = 0;
+    return edited(sql, none);
+  }
+  std::optional<std::string> edited(std::string_view sql, std::uint64_t& id) {
     edited_ = editor != nullptr;
-    return editor ? editor->edit(sql) : std::nullopt;
+    return editor ? editor->edit_prepared(sql, id) : std::nullopt;
   }
   // Says whether a ParseComplete will come.
   bool send_parse(const Statement& statement);

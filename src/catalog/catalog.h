@@ -72,6 +72,14 @@ struct Watch {
   bool any() const { return inserts || deletes || !columns.empty(); }
 };
 
+// How statements pass over a relation's spare rows; see metastore/sql/hiding.sql.
+struct Hiding {
+  // A table's is true for its other rows, with $1, $2 and so on for the key's columns. A view's
+  // fails if there are any.
+  std::string condition;
+  std::vector<std::string> roles;  // That may read a table's key, or spell out a view.
+};
+
 enum class RelationKind { table, view, materialized_view, sequence, foreign_table, index };
 enum class Distribution { home, reference, sharded };
 
@@ -108,6 +116,7 @@ struct Relation {
   // whose defaults read the clock. Absent for a view that cannot read the clock, and for a table
   // without column privileges.
   std::optional<std::vector<std::string>> clock_roles;
+  std::optional<Hiding> hiding;  // While shards may hold spare rows that it would show.
 };
 
 // All functions of one name, in any schema, taken together.

@@ -79,6 +79,7 @@ class Loader {
     read_indexes();
     read_placements();
     read_clock_roles();
+    read_hiding();
     read_watches();
     read_foreign_keys();
     read_global_indexes();
@@ -283,6 +284,14 @@ class Loader {
     for (const Json& row : rows("clock_roles")) {
       Draft* draft = find_draft(row[0]);
       if (draft != nullptr) draft->relation.clock_roles = row[1].get<std::vector<std::string>>();
+    }
+  }
+
+  void read_hiding() {
+    for (const Json& row : rows("hiding")) {
+      Draft* draft = find_draft(row[0]);
+      if (draft != nullptr)
+        draft->relation.hiding = Hiding{row[1], row[2].get<std::vector<std::string>>()};
     }
   }
 

@@ -75,7 +75,10 @@ class Joiner {
 // client's text only in a transaction that has a cut already, or to reject it.
 Task<bool> needs_query(Context& context, const planner::CopyOut& copy, const ShardSet& shards) {
   if (copy.is_obstructed(shards)) co_return true;
-  if (shards.size() < 2 || context.transaction.has_cut()) co_return false;
+  // Only a query can pass over a table's spare rows.
+  const bool may_have_spares =
+      context.participants().catalog()->has_spares && (copy.table != 0 || copy.refusal);
+  if (shards.size() < 2 || (context.transaction.has_cut() && !may_have_spares)) co_return false;
   if (copy.table == 0) co_return copy.query || copy.refusal;
   const transaction::Participant* home = co_await context.participants().join(kHomeShard);
   const Rows kind = co_await home->connection->query(

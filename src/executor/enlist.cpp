@@ -6,6 +6,7 @@
 #include "executor/clock.h"
 #include "executor/fan_out.h"
 #include "executor/introspection.h"
+#include "executor/spares.h"
 #include "executor/supervision.h"
 #include "planner/clock.h"
 #include "planner/routed_call.h"
@@ -126,6 +127,7 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
   if (plan.may_introspect && shards.front() == kHomeShard) {
     co_await prepare_introspection(context, portal, *group.front()->connection);
   }
+  if (may_meet_spares(portal)) hide_spares(context, group);
   co_return group;
 }
 

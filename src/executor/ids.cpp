@@ -3,53 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "base/text.h"
 #include "executor/enlist.h"
-#include "executor/position.h"
+#include "executor/later_editor.h"
 #include "planner/clock.h"
 #include "planner/id_text.h"
 
 namespace shoal::executor {
 namespace {
-
-using Rewrite = std::function<std::optional<planner::Piece>(std::string_view)>;
-
-// Rewrites a statement, after whatever else is done to it.
-class LaterEditor final : public backend::Editor {
- public:
-  LaterEditor(std::unique_ptr<backend::Editor> first, Rewrite rewrite, std::string encoding)
-      : first_(std::move(first)), rewrite_(std::move(rewrite)), encoding_(std::move(encoding)) {}
-
-  std::optional<std::string> edit(std::string_view sql) override {
-    auto edited = first_ ? first_->edit(sql) : std::nullopt;
-    before_ = edited.value_or(std::string(sql));
-    piece_ = rewrite_(before_);
-    return piece_ ? piece_->sql : edited;
-  }
-
-  std::string_view edit_copy_data(std::string_view bytes, bool last) override {
-    return first_ ? first_->edit_copy_data(bytes, last) : bytes;
-  }
-
-  void restore(Error& error) const override {
-    if (piece_) restore_position(error, *piece_, before_, encoding_);
-    if (first_) first_->restore(error);
-  }
-
- private:
-  std::unique_ptr<backend::Editor> first_;
-  Rewrite rewrite_;
-  std::string encoding_, before_;
-  std::optional<planner::Piece> piece_;
-};
-
-void edit_later(Context& context, backend::Connection& connection, Rewrite rewrite) {
-  connection.editor = std::make_unique<LaterEditor>(
-      std::move(connection.editor), std::move(rewrite),
-      std::string(context.transaction.profile()->get("client_encoding")));
-}
 
 void redirect(Context& context, backend::Connection& connection,
               std::vector<planner::Redirection> calls) {

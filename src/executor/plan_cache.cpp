@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "planner/spares.h"
 
 namespace shoal::executor {
 namespace {
@@ -55,6 +56,7 @@ void Scope::make_room(std::size_t text_size) {
     by_text_.clear();
     shapes_.clear();
     by_shape_.clear();
+    without_spares_.clear();
     weight_ = 0;
   }
   weight_ += weight;
@@ -132,6 +134,23 @@ PlannedPtr Scope::lifted(std::string_view text, const sql::Shape& shape) {
   planned->cached = is_worth_keeping(planned->plan);
   if (planned->cached) by_shape_.emplace(lifted_key(text, shape, *liftable), planned);
   return planned;
+}
+
+std::shared_ptr<const Rewritten> Scope::without_spares(std::string_view sql, std::uint64_t id) {
+  append_big(key_.assign(sql), id);
+  if (const auto known = without_spares_.find(key_); known != without_spares_.end())
+    return known->second;
+  std::shared_ptr<const Rewritten> result;
+  const bool keeps = sql.size() <= kLargestCachedText;
+  if (auto piece = planner::hide_spares(sql, context_)) {
+    result = std::make_shared<Rewritten>(
+        Rewritten{std::move(*piece), keeps && id != 0 ? cluster_.unique_number() : 0});
+  }
+  if (keeps) {
+    make_room(sql.size());
+    without_spares_.emplace(key_, result);
+  }
+  return result;
 }
 
 planner::Context planning_context(catalog::Snapshot catalog, const backend::Profile& profile) {

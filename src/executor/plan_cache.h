@@ -45,6 +45,12 @@ struct Planned {
 };
 using PlannedPtr = std::shared_ptr<Planned>;
 
+// A statement as an editor sends it.
+struct Rewritten {
+  planner::Piece piece;
+  std::uint64_t id = 0;  // Of its prepared form on the shards; 0 for none.
+};
+
 // Plans for one context: one catalog snapshot, role and set of settings.
 class Scope {
  public:
@@ -60,6 +66,8 @@ class Scope {
   Task<std::vector<std::string_view>> split(std::string_view text);
   // The plan for all statements of this shape, with its literals as parameters; null for none.
   PlannedPtr lifted(std::string_view text, const sql::Shape& shape);
+  // Null if `sql` can meet no spare rows. The result is prepared if `sql` is, under `id`.
+  std::shared_ptr<const Rewritten> without_spares(std::string_view sql, std::uint64_t id);
 
  private:
   PlannedPtr make(std::string sql, std::vector<Oid> types, planner::Plan plan);
@@ -75,6 +83,7 @@ class Scope {
   // By shape, the literals that can be lifted; nothing if the shape cannot be planned that way.
   StringMap<std::optional<std::vector<std::size_t>>> shapes_;
   StringMap<PlannedPtr> by_shape_;  // Keyed by the other literals too.
+  StringMap<std::shared_ptr<const Rewritten>> without_spares_;
   std::string key_;
   std::size_t weight_ = 0;  // Roughly the bytes held.
 };

@@ -55,8 +55,8 @@ bool send_binding(backend::Connection& connection, const catalog::Catalog& catal
     }
     values = own_values;
   }
-  const auto own_sql = connection.edited(statement.sql);
-  if (own_sql) statement = {*own_sql, statement.types};
+  const auto own_sql = connection.edited(statement.sql, statement.id);
+  if (own_sql) statement.sql = *own_sql;
   const bool parses = connection.send_parse(statement);
   connection.send_bind(request.portal, statement.id, values, request.result_formats);
   return parses;

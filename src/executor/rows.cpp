@@ -9,6 +9,7 @@
 #include "executor/merge.h"
 #include "executor/moving_rows.h"
 #include "executor/sharing.h"
+#include "executor/spares.h"
 #include "executor/supervision.h"
 #include "executor/turns.h"
 #include "sql/lexer.h"
@@ -37,6 +38,7 @@ Outcome relay_shared(Context& context, const Portal& portal, ShardId shard,
 Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
   SharedReads::Read read{*portal.statement, shard, prepared_request(context, portal),
                          context.borrower, context.shared_answer};
+  const auto hidden = hide_spares(context, portal, read.request);
   if (co_await context.shared_reads.run(context.account, context.transaction.profile(),
                                         {&read, 1})) {
     co_return relay_shared(context, portal, shard, read.answer);

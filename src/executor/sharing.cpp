@@ -1,6 +1,7 @@
 #include "executor/sharing.h"
 
 #include "executor/clock.h"
+#include "executor/spares.h"
 #include "transaction/barrier.h"
 
 namespace shoal::executor {
@@ -23,9 +24,10 @@ void ban_from_sharing(Planned& planned) {
 
 Task<std::optional<std::vector<std::string>>> read_shared_on(Context& context, const Portal& portal,
                                                              const ShardSet& shards,
-                                                             const Request& request) {
+                                                             Request request) {
   const planner::ClockUse clock = clock_use(portal);
   if (clock.transaction || clock.statement || !may_share(context, portal)) co_return std::nullopt;
+  const auto hidden = hide_spares(context, portal, request);
   std::vector<std::string> answers(shards.size());
   std::vector<transaction::Bracket> brackets(shards.size());
   for (transaction::CutAttempts attempts(context.account, context.borrower);;) {

@@ -12,6 +12,6 @@ void ban_from_sharing(Planned& planned);
 // Each shard's whole answer, or nothing if the session must run the read itself.
 Task<std::optional<std::vector<std::string>>> read_shared_on(Context& context, const Portal& portal,
                                                              const ShardSet& shards,
-                                                             const Request& request);
+                                                             Request request);
 
 }  // namespace shoal::executor

@@ -57,22 +57,6 @@ std::string date_after(const std::string& instant, int days) {
                      static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
-// The router's own commands pass this way too.
-std::optional<sql::Statement> parse_query(const Request& request) {
-  const Token first = request.lexer().next();
-  if (!first.is('(') &&
-      !is_one_of(first, {"select", "with", "values", "table", "insert", "update", "delete", "merge",
-                         "copy", "call", "declare", "explain", "create"})) {
-    return std::nullopt;
-  }
-  try {
-    return sql::parse(request.text, request.names.dialect());
-  } catch (const Error& error) {
-    if (error.sqlstate() != "42601") throw;
-    return std::nullopt;
-  }
-}
-
 std::optional<Piece> rewrite_query(ClockRewriter::Job job) {
   const auto statement = parse_query(job.request);
   if (!statement) return std::nullopt;
@@ -98,56 +82,28 @@ Error cannot_pin(const std::string& what, std::string hint) {
 }
 
 ClockRewriter::ClockRewriter(Job& job, std::string_view catalog_text)
-    : job_(job),
-      text_(catalog_text),
-      names_(job.request.names.for_catalog_text()),
-      is_catalog_text_(true) {}
+    : Rewriter(job.request, catalog_text), job_(job) {}
 
 void ClockRewriter::visit(const sql::Statement& statement) {
   const auto& body = statement.body;
-  if (const auto* query = std::get_if<sql::Query>(&body)) visit(*query);
-  if (const auto* call = std::get_if<sql::CallProcedure>(&body)) visit(call->query);
-  if (const auto* declare = std::get_if<sql::Declare>(&body)) visit(declare->query);
+  if (const auto* query = std::get_if<sql::Query>(&body)) walk(*query);
+  if (const auto* call = std::get_if<sql::CallProcedure>(&body)) walk(call->query);
+  if (const auto* declare = std::get_if<sql::Declare>(&body)) walk(declare->query);
   if (const auto* copy = std::get_if<sql::Copy>(&body)) pin_copy(*copy);
   const auto* create = std::get_if<sql::CreateAs>(&body);
   if (create != nullptr && create->query && !creates_materialized_view(lexer(0))) {
-    visit(*create->query);
+    walk(*create->query);
   }
 }
 
-void ClockRewriter::visit(const sql::Query& query) {
-  const std::size_t outer_ctes = ctes_.size();
-  for (const sql::Cte& cte : query.with) {
-    if (query.recursive) ctes_.push_back(&cte);
-  }
-  for (const sql::Cte& cte : query.with) {
-    visit(*cte.query);
-    if (!query.recursive) ctes_.push_back(&cte);
-  }
-  for (const sql::From& from : query.from) visit(from);
-  for (const sql::Query& input : query.inputs) visit(input);
-  sql::for_each_own_clause(query, [this](const Expr& expr, sql::Clause) { visit(expr); });
+void ClockRewriter::on_query(const sql::Query& query) {
   if (query.writes()) pin_defaults(query);
-  ctes_.resize(outer_ctes);
 }
 
-void ClockRewriter::visit(const sql::From& from) {
-  if (from.kind == sql::From::Kind::table) pin_view(from);
-  if (from.query) visit(*from.query);
-  for (const Expr& expr : from.expressions) visit(expr);
-  for (const sql::From& side : from.sides) visit(side);
-  if (from.on) visit(*from.on);
-}
-
-void ClockRewriter::visit(const Expr& expr) {
+void ClockRewriter::on_expression(const Expr& expr) {
   if (expr.kind == ExprKind::clock_value) pin_keyword(expr);
   if (expr.kind == ExprKind::call) pin_call(expr);
   if (expr.kind == ExprKind::cast) pin_literal(expr);
-  if ((expr.kind == ExprKind::column || expr.kind == ExprKind::star) && !expr.schema.empty()) {
-    schema_qualified_.push_back(&expr);
-  }
-  sql::for_each_operand(expr, [this](const Expr& operand) { visit(operand); });
-  if (expr.query) visit(*expr.query);
 }
 
 void ClockRewriter::pin_keyword(const Expr& value) {
@@ -203,41 +159,14 @@ void ClockRewriter::pin_literal(const Expr& cast) {
   replace({token.begin, token.end()}, quote_literal(value));
 }
 
-void ClockRewriter::pin_view(const sql::From& from) {
-  const catalog::Relation* view = names_.find(from.table).relation;
-  if (view == nullptr || find_cte(from.table) != nullptr || !needs_pinning(*view)) return;
+void ClockRewriter::on_table(const sql::From& from) {
+  const catalog::Relation* view = relation_of(from);
+  if (view == nullptr || !needs_pinning(*view)) return;
   if (!has_rights(*view)) {
     throw cannot_pin("view " + quoted(view->name),
                      "Let the role read the view and its tables, or make it security_invoker.");
   }
-  // The name, with any ONLY, parentheses and star.
-  std::vector<Token> before(3);
-  sql::Lexer tokens = lexer(0);
-  Token name = tokens.next();
-  for (; name.begin < offset(from.table.location); name = tokens.next()) before.push_back(name);
-  sql::Span span{name.begin, name.end()};
-  Token after = tokens.next();
-  for (; after.is('.'); after = tokens.next()) span.end = tokens.next().end();
-  const bool wrapped = before.back().is('(') && before[before.size() - 2].is("only");
-  if (wrapped) before.pop_back();
-  if (wrapped || after.is('*')) span.end = after.end();
-  if (before.back().is("only")) {
-    span.begin = before.back().begin;
-    before.pop_back();
-  }
-  std::string text = "(" + own_text(*pinned(view->view_sql, false)) + ") ";
-  if (from.alias.empty()) text += quote_name(from.table.name);
-  if (before.back().is("table")) {
-    span.begin = before.back().begin;
-    text.insert(0, "SELECT * FROM ");
-  }
-  replace(span, std::move(text));
-  views_.push_back(view);
-}
-
-const sql::Cte* ClockRewriter::find_cte(const sql::Name& name) const {
-  const auto found = std::ranges::find(ctes_.rbegin(), ctes_.rend(), name.name, &sql::Cte::name);
-  return name.schema.empty() && found != ctes_.rend() ? *found : nullptr;
+  replace_view(from, own_text(*pinned(view->view_sql, false)));
 }
 
 const std::optional<std::string>& ClockRewriter::pinned(const std::string& sql,
@@ -268,38 +197,7 @@ std::string ClockRewriter::own_text(const std::string& catalog_text) const {
 }
 
 bool ClockRewriter::has_rights(const catalog::Relation& relation) const {
-  const std::string role = job_.request.names.spelling(names_.context().role);
-  return !relation.clock_roles || std::ranges::count(*relation.clock_roles, role) > 0;
-}
-
-sql::Lexer ClockRewriter::lexer(std::size_t from) const {
-  return is_catalog_text_ ? sql::Lexer(text_, true, from) : job_.request.lexer(from);
-}
-
-void ClockRewriter::replace(sql::Span span, std::string text) {
-  if (span.begin > 0 && sql::is_word_character(text_[span.begin - 1])) text.insert(0, " ");
-  edits_.emplace(std::pair(span.begin, span.end), std::move(text));
-}
-
-std::optional<Piece> ClockRewriter::finish() {
-  // A subquery is in no schema.
-  for (const Expr* column : schema_qualified_) {
-    const auto* relation = names_.find({column->schema, column->qualifier}).relation;
-    if (std::ranges::count(views_, relation) == 0) continue;
-    sql::Lexer tokens = lexer(offset(column->location));
-    std::vector<Token> parts{tokens.next()};
-    while (tokens.next().is('.')) parts.push_back(tokens.next());
-    replace({parts.front().begin, parts[parts.size() - 2].begin}, "");
-  }
-  if (edits_.empty()) return std::nullopt;
-  sql::Splice splice(text_);
-  std::size_t copied = 0;
-  for (const auto& [span, text] : edits_) {
-    splice.copy({copied, span.first}).add(text);
-    copied = span.second;
-  }
-  splice.copy_from(copied);
-  return Piece{.sql = splice.take_text(), .origins = splice.take_origins()};
+  return !relation.clock_roles || is_role_among(*relation.clock_roles);
 }
 
 ClockUse find_clock_use(const sql::Statement& statement, const Request& request) {

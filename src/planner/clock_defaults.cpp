@@ -203,8 +203,8 @@ void ClockRewriter::pin_merge(const Relation& table, const sql::Query& merge) {
 }
 
 void ClockRewriter::pin_copy(const sql::Copy& copy) {
-  if (!copy.table) return visit(copy.query);
-  if (copy.query.where) visit(*copy.query.where);
+  if (!copy.table) return walk(copy.query);
+  if (copy.query.where) walk(*copy.query.where);
   std::string names;
   for (const Column* column : copy_defaults(copy)) {
     if (!job_.fills_copy || is_volatile(column->default_sql, names_.catalog())) {

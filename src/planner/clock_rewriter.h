@@ -7,11 +7,12 @@
 
 #include "planner/clock.h"
 #include "planner/insert_text.h"
+#include "planner/rewriter.h"
 
 namespace shoal::planner {
 
 // Finds where one text reads the clock, and collects the edits that pin it.
-class ClockRewriter {
+class ClockRewriter final : public Rewriter {
  public:
   // Shared by a statement and the views and defaults that it reaches.
   struct Job {
@@ -24,11 +25,9 @@ class ClockRewriter {
     int depth = 0;
   };
 
-  explicit ClockRewriter(Job& job)
-      : job_(job), text_(job.request.text), names_(job.request.names) {}
+  explicit ClockRewriter(Job& job) : Rewriter(job.request), job_(job) {}
 
   void visit(const sql::Statement& statement);
-  std::optional<Piece> finish();
 
   // The columns that a COPY leaves to defaults which need pinning.
   std::vector<const catalog::Column*> copy_defaults(const sql::Copy& copy);
@@ -39,22 +38,17 @@ class ClockRewriter {
   ClockRewriter(Job& job, std::string_view catalog_text);
 
   // clock.cpp
-  void visit(const sql::Query& query);
-  void visit(const sql::From& from);
-  void visit(const sql::Expr& expr);
+  void on_query(const sql::Query& query) override;
+  void on_table(const sql::From& from) override;
+  void on_expression(const sql::Expr& expr) override;
   void pin_keyword(const sql::Expr& value);
   void pin_call(const sql::Expr& call);
   void pin_literal(const sql::Expr& cast);
-  void pin_view(const sql::From& from);
-  const sql::Cte* find_cte(const sql::Name& name) const;
   // A view's query or a default, in the catalog's encoding. Nothing if it needs no change.
   const std::optional<std::string>& pinned(const std::string& sql, bool is_expression);
   bool needs_pinning(const catalog::Relation& view);
   std::string own_text(const std::string& catalog_text) const;
   bool has_rights(const catalog::Relation& relation) const;
-  sql::Lexer lexer(std::size_t from) const;
-  void replace(sql::Span span, std::string text);
-  void add(std::size_t at, std::string text) { edits_.emplace(std::pair(at, at), std::move(text)); }
 
   // clock_defaults.cpp
   void pin_defaults(const sql::Query& write);
@@ -76,15 +70,7 @@ class ClockRewriter {
   std::optional<std::size_t> width_of(const sql::From& from, std::string_view qualifier);
 
   Job& job_;
-  std::string_view text_;
-  Names names_;
-  bool is_catalog_text_ = false;
-  const catalog::Relation* numbered_ = nullptr;     // The table whose ids are being spelled out.
-  std::vector<const sql::Cte*> ctes_;               // Those in scope.
-  std::vector<const sql::Expr*> schema_qualified_;  // Columns written as schema.table.column.
-  std::vector<const catalog::Relation*> views_;     // Replaced by their queries.
-  // New text by the bytes that it replaces. Additions at one place keep their order.
-  std::multimap<std::pair<std::size_t, std::size_t>, std::string> edits_;
+  const catalog::Relation* numbered_ = nullptr;  // The table whose ids are being spelled out.
 };
 
 // `what` cannot be given the transaction's time.

@@ -192,7 +192,7 @@ std::optional<Outline> outline_of(const Query& select, const Tokens& tokens) {
   return OutlineReader(select, tokens).read();
 }
 
-Range range_of_table(const From& table, const Tokens& tokens) {
+Range range_of_table_name(const From& table, const Tokens& tokens) {
   std::size_t begin = tokens.at(static_cast<std::size_t>(table.table.location));
   std::size_t end = tokens.after_name(begin);
   if (begin > 1 && tokens[begin - 1].is('(') && tokens.is_keyword(begin - 2, "only")) {
@@ -202,6 +202,11 @@ Range range_of_table(const From& table, const Tokens& tokens) {
     --begin;
   }
   if (tokens[end].is('*')) ++end;
+  return {begin, end};
+}
+
+Range range_of_table(const From& table, const Tokens& tokens) {
+  auto [begin, end] = range_of_table_name(table, tokens);
   if (!table.alias.empty()) end += tokens.is_keyword(end, "as") ? 2 : 1;
   if (!table.column_aliases.empty()) end = tokens.after(end);
   if (!table.expressions.empty()) {
@@ -209,6 +214,11 @@ Range range_of_table(const From& table, const Tokens& tokens) {
     if (tokens[end].is("repeatable")) end = tokens.after(end + 1);
   }
   return {begin, end};
+}
+
+Range range_of_where(const From& table, const Tokens& tokens) {
+  const std::size_t next = clause_from(tokens, range_of_table(table, tokens).end).end;
+  return tokens.is_keyword(next, "where") ? clause_from(tokens, next + 1) : Range{next, next};
 }
 
 std::optional<Range> range_of_condition(const Expr& condition, const Tokens& tokens) {

@@ -41,8 +41,13 @@ struct Outline {
 // Nothing for TABLE t, an empty select list, INTO, and clauses outside a SELECT's parentheses.
 std::optional<Outline> outline_of(const Query& select, const Tokens& tokens);
 
+// A table's name in FROM, with its ONLY or star.
+Range range_of_table_name(const From& table, const Tokens& tokens);
 // A table in FROM, with its ONLY, alias and TABLESAMPLE.
 Range range_of_table(const From& table, const Tokens& tokens);
+// What follows the WHERE of the SELECT that has `table` in its FROM list, outside any join. Without
+// a WHERE, an empty range where one would stand.
+Range range_of_where(const From& table, const Tokens& tokens);
 // What follows the ON of a join, or the WHERE of an UPDATE or DELETE, that holds `condition`.
 std::optional<Range> range_of_condition(const Expr& condition, const Tokens& tokens);
 

@@ -12,7 +12,8 @@ DECLARE
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
-                                   has_written_tables, note_arrivals, passages, usher}';
+                                   has_written_tables, note_arrivals, passages, usher,
+                                   spare_hashes, spare_keys, require_no_spares}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
                                            pg_get_viewdef, measure, add_measures, measured,
                                            is_measured, measured_rows, add_counts, pg_relation_size,
@@ -35,12 +36,13 @@ DECLARE
                                   from_text, given_rows, key_condition, sees_latest_commits,
                                   drop_column_guards, run_on_path, path_of, is_trusted_by,
                                   end_trial, announce_deferral, pause_keys,
-                                  begin_validation, is_stray}';
+                                  begin_validation, is_stray, is_spare, is_own_version}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,
                                        convert_materialized_view, exchange, watch_index,
-                                       watch_key, require_same_key, send_away, exchange_rows}';
+                                       watch_key, require_same_key, send_away, exchange_rows,
+                                       make_room_for, drop_spare_children}';
   -- Their queries are quick, but are costed high enough to be compiled.
   without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
                                                       admit_shards, joining_shards,

@@ -142,6 +142,7 @@ BEGIN
                   AND proname <> ALL (shoal.clock_functions() || '{nextval, currval, lastval}'))),
       'clock_roles', (SELECT json_agg(json_build_array(relation::int8, roles))
                       FROM shoal.clock_roles),
+      'hiding', shoal.describe_hiding(),
       'operators', (
         SELECT json_agg(json_build_array(oprname, proname))
         FROM pg_operator o JOIN pg_proc p ON p.oid = o.oprcode

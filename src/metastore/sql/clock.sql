@@ -37,34 +37,40 @@ RETURN tree::text COLLATE "C" ~ format('SQLVALUEFUNCTION|:funcid (%s|%s|%s|%s|%s
   'statement_timestamp()'::regprocedure::oid, 'age(timestamptz)'::regprocedure::oid,
   'age(timestamp)'::regprocedure::oid);
 
--- To give a view or a default the transaction's time, a router spells it out in the statement. It
--- then runs with the client's rights, so these are the roles for which that changes nothing.
+CREATE VIEW shoal.view_source AS
+SELECT r.ev_class AS reader, d.refobjid AS source
+FROM pg_rewrite r JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v'
+JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+WHERE r.ev_type = '1' AND d.refclassid = 'pg_class'::regclass AND d.refobjid <> r.ev_class;
+
+-- A view that a router spells out in a statement runs with the client's rights. These are the roles
+-- for which that changes nothing.
+CREATE FUNCTION shoal.spelling_roles(view oid) RETURNS name[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+  sources oid[] := ARRAY(SELECT source FROM shoal.view_source WHERE reader = view);
+BEGIN
+  RETURN ARRAY(
+    SELECT rolname FROM pg_roles r, pg_class v,
+    LATERAL (SELECT coalesce(bool_or(option_value::boolean), false)
+             FROM pg_options_to_table(v.reloptions)
+             WHERE option_name = 'security_invoker') AS invoker (has_rights)
+    WHERE v.oid = view AND has_table_privilege(r.oid, view, 'SELECT') AND NOT EXISTS (
+      SELECT FROM pg_class s
+      WHERE s.oid = ANY (sources)
+        AND (NOT has_schema_privilege(r.oid, s.relnamespace, 'USAGE')
+             OR r.oid <> v.relowner AND NOT invoker.has_rights
+                AND (s.relrowsecurity OR NOT has_table_privilege(r.oid, s.oid, 'SELECT')))));
+END $$;
+
+-- To give a view or a default the transaction's time, a router spells it out for these roles.
 CREATE VIEW shoal.clock_roles (relation, roles) AS
-WITH RECURSIVE query AS (
-  SELECT r.oid, r.ev_class AS reader, r.ev_action
-  FROM pg_rewrite r JOIN shoal.user_relation v ON v.relation = r.ev_class
-  WHERE v.kind = 'v' AND r.ev_type = '1'
-), reading AS (
-  SELECT DISTINCT q.reader, d.refobjid AS source
-  FROM query q JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = q.oid
-  WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid <> q.reader
-), timed AS (
-  SELECT reader FROM query WHERE shoal.may_read_clock(ev_action)
+WITH RECURSIVE timed (reader) AS (
+  SELECT ev_class FROM pg_rewrite JOIN shoal.user_relation v ON v.relation = ev_class
+  WHERE v.kind = 'v' AND ev_type = '1' AND shoal.may_read_clock(ev_action)
   UNION
-  SELECT reading.reader FROM reading JOIN timed ON timed.reader = reading.source
+  SELECT s.reader FROM shoal.view_source s JOIN timed ON timed.reader = s.source
 )
-SELECT v.oid, ARRAY(
-  SELECT rolname FROM pg_roles r
-  WHERE has_table_privilege(r.oid, v.oid, 'SELECT') AND NOT EXISTS (
-    SELECT FROM reading JOIN pg_class s ON s.oid = reading.source
-    WHERE reading.reader = v.oid
-      AND (NOT has_schema_privilege(r.oid, s.relnamespace, 'USAGE')
-           OR r.oid <> v.relowner AND NOT invoker.has_rights
-              AND (s.relrowsecurity OR NOT has_table_privilege(r.oid, s.oid, 'SELECT')))))
-FROM timed JOIN pg_class v ON v.oid = timed.reader,
-LATERAL (SELECT coalesce(bool_or(option_value::boolean), false)
-         FROM pg_options_to_table(v.reloptions)
-         WHERE option_name = 'security_invoker') AS invoker (has_rights)
+SELECT reader, shoal.spelling_roles(reader) FROM timed
 UNION ALL
 SELECT t.relation::oid, ARRAY(
   SELECT rolname FROM pg_roles r WHERE NOT EXISTS (

@@ -7,7 +7,7 @@ from harness import wire
 from harness.process import REPOSITORY
 
 FOLDER = REPOSITORY / "tests/sql"
-DIRECTIVES = {"cluster", "error", "ordered", "refused", "refusable", "simple"}
+DIRECTIVES = {"cluster", "error", "ordered", "refused", "refusable", "simple", "spares"}
 
 
 @dataclass
@@ -63,10 +63,11 @@ def check(twins, statement, mode):
     assert wire.error(expected).get("C") == directives.get("error"), wire.error(expected)
 
 
-def run(twins, path, mode="simple"):
+def run(twins, path, mode="simple", prepare=lambda statement: None):
     """Returns a description of each statement that went wrong."""
     failures = []
     for statement in read(path):
+        prepare(statement)
         # A second run takes the cached plan and the fast path.
         repeat = statement.text.startswith("SELECT") and not statement.directives
         repeat &= " INTO " not in statement.text

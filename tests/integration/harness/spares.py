@@ -1,0 +1,56 @@
+"""Gives every shard copies of the others' rows, as moves in all directions would, without a job."""
+
+import contextlib
+
+# The comment makes it a change to the catalog, which sends the map to every shard.
+CHANGE = "{}; SELECT shoal.note_move_change(); COMMENT ON SCHEMA public IS NULL"
+UNLISTED = "FROM shoal.keyspace WHERE name NOT IN (SELECT keyspace FROM shoal.spare)"
+LIST_SPARES = f"""
+SELECT shoal.add_spare(name, shard, shoal.all_keys() - keys)
+FROM (SELECT name {UNLISTED}) AS k, shoal.owners_within(name, shoal.all_keys())
+"""
+TABLES = """
+SELECT relation::text, shoal.owned_sql(relation, 't.'), shoal.stored_columns(relation, '')
+FROM shoal.keyspace_table WHERE keyspace <> 'shoal_index'
+"""
+AS_MOVER = "-c session_replication_role=replica -c shoal.mover=on -c shoal.moving=on"
+
+
+class Spares:
+    """The copies go out of date as rows change, until the next `refresh`."""
+
+    def __init__(self, cluster):
+        self.router = cluster.router
+        options = f"{AS_MOVER} -c search_path=pg_catalog,public -c lock_timeout=10s"
+        self.movers = [shard.connect(options=options) for shard in cluster.shards]
+
+    def tables(self):
+        return self.movers[0].execute(TABLES).fetchall()
+
+    def delete(self):
+        steps = [f"DELETE FROM ONLY {name} t WHERE NOT {owned}" for name, owned, _ in self.tables()]
+        for mover in self.movers:
+            mover.execute("; ".join(steps))
+
+    def refresh(self):
+        if self.movers[0].execute(f"SELECT {UNLISTED}").fetchall():
+            self.router.sql(CHANGE.format(LIST_SPARES))
+        self.delete()
+        for name, _, columns in self.tables():
+            reading = f"COPY {name} ({columns}) TO STDOUT"
+            data = []
+            for mover in self.movers:
+                with mover.cursor().copy(reading) as copy:
+                    data.append(b"".join(copy))
+            for mover in self.movers:
+                others = [part for own, part in zip(self.movers, data, strict=True) if own != mover]
+                with mover.cursor().copy(f"COPY {name} ({columns}) FROM STDIN") as copy:
+                    copy.write(b"".join(others))
+
+    def close(self):
+        self.router.close_clients()
+        with contextlib.ExitStack() as stack:
+            for mover in self.movers:
+                stack.callback(mover.close)
+            self.delete()
+        self.router.sql(CHANGE.format("DELETE FROM shoal.spare"))
