@@ -3,9 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "backend/epoch_pin.h"
 #include "net/loop.h"
-#include "placement/keyspace.h"
+#include "placement/shard_id.h"
 
 namespace shoal::backend {
 
@@ -33,6 +36,7 @@ struct Borrower {
       co_await signal.wait();
     }
   }
+  bool is_left_behind() const { return epoch && !epoch->is_valid(); }
   bool is_overdue() const { return deadline && deadline->rung(); }
   static Error eviction() {
     return Error("57P01", "terminating connection due to administrator command").fatal();
@@ -44,6 +48,9 @@ struct Borrower {
   // The statement has several steps, so no one shard can time it or is sure to hear its cancel.
   bool supervised = false;
   std::optional<net::Alarm> deadline;
+  std::vector<std::string> awaited_jobs;  // See transaction/job_wait.h.
+  bool is_in_statement = false;
+  std::optional<EpochPin> epoch;
   Trace* trace = nullptr;  // Under EXPLAIN ANALYZE.
   // A shard waits for an id in the middle of a statement.
   std::function<void(ShardId, std::string_view question)> on_id_wanted;

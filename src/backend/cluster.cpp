@@ -23,7 +23,8 @@ auth::ScramKeys KeyRing::find(const std::string& role) const {
 
 Cluster::Cluster(net::Loop& loop, catalog::Control& control, KeyRing& keys, Limits limits,
                  Everywhere everywhere)
-    : loop_(loop),
+    : epochs{control.epochs.add_thread()},
+      loop_(loop),
       control_(control),
       keys_(keys),
       limits_(limits),

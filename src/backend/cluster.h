@@ -58,6 +58,8 @@ class Cluster {
   void close_expired();
   void close_all() { accounts_.clear(); }
 
+  ThreadEpochs epochs;
+
  private:
   void adopt_catalog();
 

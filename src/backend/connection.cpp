@@ -19,6 +19,7 @@ constexpr std::string_view kErrandsDeferred = "SH011";
 constexpr std::string_view kOrphanWritten = "SH012";
 constexpr std::string_view kRowsLeaving = "SH015";
 constexpr std::string_view kIdWanted = "SH030";
+constexpr std::string_view kJobAwaited = "SH040";
 constexpr auto kCancelPatience = 5s;
 // A server ignores a cancel that comes while it is still reading the statement.
 constexpr auto kCancelInterval = 500ms;
@@ -218,6 +219,10 @@ bool Connection::absorb(const wire::Message& message) {
       if (notice.sqlstate() == kRowsLeaving) return has_leaving_rows = true;
       if (notice.sqlstate() == kOrphanWritten) {
         orphan_news.emplace_back(notice.get('M'));
+        return true;
+      }
+      if (notice.sqlstate() == kJobAwaited) {
+        if (borrower_ != nullptr) borrower_->awaited_jobs.emplace_back(notice.get('M'));
         return true;
       }
       if (notice.sqlstate() != kIdWanted) break;

@@ -68,6 +68,7 @@ struct Context {
     bool looks_up = false;       // By a global index, which shoal.cross_shard lets pass.
     bool probes = false;         // For one row. The shards that lack it do not count as used.
     bool knows_row_ids = false;  // Its only row's ids are all that its home connection has drawn.
+    bool opened_for_gates = false;  // Its transaction was untouched until it entered them.
     std::size_t bytes_from_steps = 0;
   };
   Running running;

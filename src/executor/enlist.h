@@ -6,7 +6,7 @@
 namespace shoal::executor {
 
 // The SQLSTATE for a plan that is older than the placement of tables. It never reaches a client.
-constexpr std::string_view kStalePlan = "SH001";
+using backend::kStalePlan;
 
 // Brings `shards` into the transaction and gets them ready for the portal's statement.
 Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet shards);

@@ -5,6 +5,7 @@
 #include "executor/actions.h"
 #include "executor/clock.h"
 #include "executor/enlist.h"
+#include "executor/moving_keys.h"
 #include "executor/orphans.h"
 #include "executor/second_try.h"
 #include "executor/supervision.h"
@@ -56,6 +57,14 @@ Error cannot_commit_in_code() {
       .detail("It writes a reference table, or one with a global index or a key across shards.");
 }
 
+Task<> replan(Context& context, Portal& portal) {
+  const auto old = portal.statement;
+  portal.statement = co_await context.statements.plan(
+      portal.text(), portal.simple ? std::span<const Oid>() : old->types);
+  if (portal.simple) portal.bind.values.clear();
+  portal.lifted_from = {};
+}
+
 // A shard's complaint about a stale plan has failed the transaction there. The router's own comes
 // before the statement was sent.
 Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may_retry) {
@@ -72,11 +81,8 @@ Task<> plan_again(Context& context, Portal& portal, bool was_untouched, bool may
   if (came_from_shard) {
     co_await context.start_over(portal);
   }
-  const auto old = portal.statement;
-  portal.statement = co_await context.statements.plan(
-      portal.text(), portal.simple ? std::span<const Oid>() : old->types);
-  if (portal.simple) portal.bind.values.clear();
-  portal.lifted_from = {};
+  if (was_untouched && context.borrower.is_left_behind()) context.borrower.epoch.reset();
+  co_await replan(context, portal);
 }
 
 // A lone statement has left errands, so its shard has rolled it back.
@@ -120,6 +126,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
   }
   const bool was_untouched = context.transaction.untouched();
   for (int attempt = 1;; ++attempt) {
+    while (!pin_epoch(context, portal)) co_await replan(context, portal);
     const auto planned = portal.statement;  // EXECUTE replaces the portal's.
     if (!portal.alone && !stays_outside_blocks(planned->plan)) context.transaction.open_implicit();
     expect_orphans(context, portal);
@@ -131,6 +138,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       second_try.emplace(context, portal);
     }
     try {
+      if (planned->catalog->has_gates) co_await enter_gates(context, portal);
       if (planned->plan.takes_snapshot && context.transaction.needs_cut())
         co_await context.transaction.take_cut();
       auto outcome = co_await std::visit(
@@ -141,6 +149,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
         planned->has_sent_errands = false;  // ORMs mostly save the key that a row has.
       }
       note_orphans(context, portal);
+      if (!context.borrower.awaited_jobs.empty()) co_await wait_for_jobs(context);
       if (second_try) second_try->release_rows();
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
@@ -175,9 +184,11 @@ Task<Outcome> execute(Context& context, Portal& portal) {
 
 Task<> open(Context& context, Portal& portal) {
   const StatementScope scope(context);
+  while (!pin_epoch(context, portal)) co_await replan(context, portal);
   const auto* routed = std::get_if<planner::Routed>(&portal.plan().action);
   if (routed == nullptr || portal.plan().effects.writes || !portal.plan().returns_rows) co_return;
   start_statement_clock(context);
+  if (portal.catalog().has_gates) co_await enter_gates(context, portal);
   auto shards = routed->route->shards(portal.bind.values);
   if (routed->is_obstructed(shards)) co_return co_await open_across(context, portal);
   if (shards.size() > 1 && routed->adds_up) co_return;

@@ -9,6 +9,7 @@
 #include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
+#include "executor/moving_keys.h"
 #include "executor/turns.h"
 #include "planner/route.h"
 
@@ -130,6 +131,8 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   for (std::size_t i = 0; i < readings.size(); ++i) {
     const std::size_t input = readings[i].input;
     const auto& only = readings[i].shard;
+    if (portal.catalog().has_gates && !only)
+      co_await enter_gates(context, portal, *survey.plan.inputs[input].route);
     for (const ShardId shard :
          only ? ShardSet{*only} : survey.plan.inputs[input].route->shards(portal.bind.values)) {
       by_shard[shard].push_back(i);

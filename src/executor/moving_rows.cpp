@@ -4,6 +4,7 @@
 
 #include "executor/actions.h"
 #include "executor/clock.h"
+#include "executor/moving_keys.h"
 #include "executor/oids.h"
 
 namespace shoal::executor {
@@ -75,7 +76,9 @@ Task<> MoveWatch::wait_to_repeat(bool possible) {
 
 Task<Outcome> run_past_moves(Context& context, Portal& portal, const planner::Routed& routed,
                              ShardSet shards) {
-  const bool can_start_over = context.transaction.untouched() && !portal.plan().returns_rows;
+  const bool can_start_over =
+      (context.transaction.untouched() || context.running.opened_for_gates) &&
+      !portal.plan().returns_rows;
   for (MoveWatch watch(context, portal, routed);;) {
     for (const ShardId shard : shards) co_await watch.add(shard);
     const Outcome outcome = co_await run_routed(context, portal, routed, shards);
@@ -85,6 +88,9 @@ Task<Outcome> run_past_moves(Context& context, Portal& portal, const planner::Ro
     if (did_nothing) continue;
     co_await context.start_over(portal);
     start_statement_clock(context);
+    if (!portal.catalog().has_gates) continue;
+    co_await enter_gates(context, portal);
+    shards = routed.route->shards(portal.bind.values);
   }
 }
 

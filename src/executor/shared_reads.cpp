@@ -143,8 +143,9 @@ Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr
     }
   }
   --readers_;
-  co_return std::ranges::all_of(reads,
-                                [](const Read& read) { return read.state == State::answered; });
+  co_return std::ranges::all_of(reads, [](const Read& read) {
+    return read.state == State::answered && !read.borrower.is_left_behind();
+  });
 }
 
 void SharedReads::start_batch(Queue& queue) {

@@ -9,13 +9,18 @@ namespace shoal::executor {
 // Lasts as long as one of the client's statements runs. Those inside it count as part of it.
 class StatementScope {
  public:
-  explicit StatementScope(Context& context) : context_(context) { ++context.running.depth; }
+  explicit StatementScope(Context& context) : context_(context) {
+    ++context.running.depth;
+    context.borrower.is_in_statement = true;
+  }
   StatementScope(const StatementScope&) = delete;
   ~StatementScope() {
     if (--context_.running.depth != 0) return;
     context_.running = {};
     context_.borrower.supervised = false;
     context_.borrower.deadline.reset();
+    context_.borrower.is_in_statement = false;
+    if (!context_.participants().pins_epoch) context_.borrower.epoch.reset();
   }
 
  private:

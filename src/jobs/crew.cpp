@@ -33,4 +33,10 @@ void Crew::pause(metastore::Duration time) const {
   if (stop_.stop_requested()) throw Error("57014", "the job was interrupted");
 }
 
+bool is_passing(const Error& error) {
+  const std::string_view code = error.sqlstate();
+  return code.starts_with("08") || code.starts_with("40") || code.starts_with("57") ||
+         code == "25P03" || code == "53300" || code == "55P03" || code == "55006";
+}
+
 }  // namespace shoal::jobs

@@ -3,6 +3,7 @@
 #include <stop_token>
 #include <string>
 
+#include "base/error.h"
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
 
@@ -37,5 +38,8 @@ class Crew {
   std::string term_;
   std::stop_token stop_;
 };
+
+// Whether the cause may pass by itself, as a server's restart does.
+bool is_passing(const Error& error);
 
 }  // namespace shoal::jobs

@@ -22,6 +22,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kPollInterval = 1s;
+constexpr Duration kEpochInterval = 100ms;
 constexpr Duration kRetryInterval = 250ms;
 constexpr Duration kCleanUpInterval = 30s;
 // A router that sends heartbeats but has not loaded a change by then is cut off as well.
@@ -160,6 +161,7 @@ class Member final : public Membership {
       snapshot_ = catalog;
     }
     ++generation_;
+    announced_epoch_ = catalog->epoch;
     listeners.await(catalog->shards.size(), kListenersLimit);
     version_ = catalog->version;
     for (const auto& presence : presences_) presence->beat_now();
@@ -172,11 +174,21 @@ class Member final : public Membership {
   // The poll catches a change whose router died before it could publish.
   void follow(const std::stop_token& stop) {
     listener_.set_limits(kBriefTimeout, stop);
-    while (!stop.stop_requested()) {
+    for (Duration pause{}; !stop.stop_requested();) {
       listener_.run("LISTEN shoal_catalog");
       refresh();
-      listener_.await_notification(kPollInterval);
+      // A move waits for this router for as long as it has a statement of an earlier epoch.
+      pause = report_epoch() ? Duration() : std::min(pause + 1ms, kEpochInterval);
+      listener_.await_notification(pause == Duration() ? kPollInterval : pause);
     }
+  }
+
+  // Says whether it is the newest.
+  bool report_epoch() {
+    const std::int64_t newest = announced_epoch_;
+    const std::int64_t oldest = std::min(newest, epochs.oldest());
+    listener_.query("SELECT shoal.report_epoch($1, $2)", {router_id(), std::to_string(oldest)});
+    return oldest == newest;
   }
 
   const Identity identity_;
@@ -190,6 +202,7 @@ class Member final : public Membership {
   catalog::Snapshot snapshot_;
   std::atomic<std::uint64_t> generation_ = 0;
   std::atomic<std::int64_t> version_ = 0;
+  std::atomic<std::int64_t> announced_epoch_ = 0;  // Set after `generation_`.
 
   std::mutex refresh_mutex_;  // Guards the next two.
   Connection loader_;

@@ -32,7 +32,21 @@ void settle(Connection& participant, Connection& decider, const std::string& gid
   }
 }
 
+bool is_prepared_elsewhere(const std::string& gid, ShardId shard,
+                           const std::vector<Address>& shards, const std::stop_token& stop) {
+  for (std::size_t other = 0; other < shards.size(); ++other) {
+    if (other != shard && Connection(shards[other], kBriefTimeout, stop)
+                              .holds("SELECT true FROM shoal.prepared WHERE gid = $1", {gid}))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+std::string last_to_commit(ShardId shard) {
+  return fmt::format("last{}:", shard);
+}
 
 void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,
                      const std::stop_token& stop) {
@@ -49,6 +63,9 @@ void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,
     Connection decider(shards[id], kBriefTimeout, stop);
     for (const Row& row : rows) {
       try {
+        if (row[1]->find(last_to_commit(shard)) != std::string::npos &&
+            is_prepared_elsewhere(*row[1], shard, shards, stop))
+          continue;
         settle(participant, decider, *row[1], row[2].value_or("none"));
       } catch (const Error& error) {
         failure = std::current_exception();

@@ -9,6 +9,9 @@
 // these at once. `shards` is by id.
 namespace shoal::metastore {
 
+// In a transaction's name, says that it must commit on this shard only after all others.
+std::string last_to_commit(ShardId shard);
+
 // Commits or rolls back one shard's in-doubt transactions, as their deciders say. Those whose
 // deciders are still at work, or unreachable, are left for a later call.
 void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "transaction/gates.h"
+
 namespace shoal::transaction {
 namespace {
 
@@ -67,6 +69,9 @@ bool has_errands(const Participants& participants) {
 // Depth first, so that few parcels wait in the router.
 Task<> carry_errands(Participants& participants, std::string* notices) {
   const std::string round = std::to_string(participants.cluster().unique_number());
+  // Errands find their shards by the shards' own maps.
+  if (const auto catalog = participants.catalog(); catalog->has_gates)
+    co_await lock_all_waves(participants, catalog);
   std::deque<Parcel> stack;
   co_await collect_errands(participants, stack, notices);
   while (!stack.empty()) {

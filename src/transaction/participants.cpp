@@ -134,6 +134,10 @@ bool Participants::release() {
   journal.clear();
   begin_sql.clear();
   own_catalog = nullptr;
+  borrower_.awaited_jobs.clear();
+  leave_gates();
+  pins_epoch = false;
+  if (!borrower_.is_in_statement) borrower_.epoch.reset();
   serial_shard.reset();
   clock.keeper.reset();
   clock.time.clear();

@@ -73,6 +73,11 @@ class Participants {
   // one of those was lost.
   bool release();
   void close_pinned();
+  // Call when a rollback may have let go of the gates.
+  void leave_gates() {
+    holds_all_waves = false;
+    knows_waves_of = nullptr;
+  }
   // The session has used sequences on a connection that it no longer has.
   bool forgot_currvals() const { return forgot_currvals_; }
   void discard_sequences();
@@ -87,6 +92,9 @@ class Participants {
   bool has_unknown_settings = false;
   std::optional<ShardId> serial_shard;  // The one whose rows a SERIALIZABLE transaction uses.
   catalog::Snapshot own_catalog;
+  bool pins_epoch = false;       // The borrower's pin outlasts the statement.
+  bool holds_all_waves = false;  // See gates.h.
+  catalog::Snapshot knows_waves_of;
   std::shared_ptr<void> stall_report;  // See deadlock_watch.h. It ends when connections go back.
   std::string begin_sql;               // Empty: statements commit by themselves.
   std::vector<std::string> journal;    // SET, SAVEPOINT and the like, since BEGIN.

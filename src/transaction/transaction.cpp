@@ -6,6 +6,8 @@
 #include "transaction/barrier.h"
 #include "transaction/commit.h"
 #include "transaction/errands.h"
+#include "transaction/gates.h"
+#include "transaction/job_wait.h"
 #include "transaction/notifier.h"
 #include "transaction/pins.h"
 #include "transaction/tally.h"
@@ -106,6 +108,7 @@ Task<> Transaction::take_cut() {
   const ShardSet shards = participants_.catalog()->all_shards();
   for (CutAttempts attempts(account_, borrower_); !has_cut_;) {
     const Group all = co_await participants_.join_all(shards);
+    co_await lock_all_waves(participants_, participants_.catalog());
     std::vector<backend::Connection*> connections;
     for (Participant* member : all) {
       member->has_snapshot = true;
@@ -121,6 +124,7 @@ Task<> Transaction::take_cut() {
     }
     co_await run_on(all, "ROLLBACK");
     for (Participant* member : all) member->begun = false;
+    participants_.leave_gates();
     co_await attempts.next();
   }
 }
@@ -145,6 +149,11 @@ std::vector<Transaction::Savepoint>::iterator Transaction::find_savepoint(const 
 }
 
 Task<> Transaction::savepoint(const std::string& name) {
+  // A snapshot outlasts a rollback to the savepoint, and so must what holds its keys still.
+  if (!is_read_committed()) {
+    participants_.pins_epoch = true;
+    co_await lock_all_waves(participants_, participants_.catalog());
+  }
   co_await participants_.run_everywhere("SAVEPOINT " + quote_name(name));
   savepoints_.push_back({name, participants_.journal.size(), settings_.state(), ++moment_,
                          notifiers(participants_), orphans_});
@@ -170,6 +179,7 @@ Task<> Transaction::rollback_to(const std::string& name) {
   orphans_ = found->orphans;
   savepoints_.erase(found + 1, savepoints_.end());
   catalog_change_.rolled_back_to_savepoint();
+  participants_.leave_gates();
   failed_ = false;
   on_undo(savepoints_.back().moment);
   const auto home = participants_.held().find(kHomeShard);
@@ -205,7 +215,18 @@ Task<> Transaction::commit(bool chain) {
     listening_.withdraw();  // Or the session would wait for itself.
     co_await catalog_change_.after_commit();
   }
+  if (jobs_to_await.empty()) co_return end(chain);
+  auto failure = co_await failure_of(await_own_jobs());
+  co_await settle();
+  co_await release_connections();
   end(chain);
+  if (failure)
+    throw std::move(failure->set('W', "waiting for a job, after the transaction committed"));
+}
+
+Task<> Transaction::await_own_jobs() {
+  borrower_.epoch.reset();
+  return await_jobs(participants_, std::exchange(jobs_to_await, {}));
 }
 
 Task<> Transaction::settle() {
@@ -267,6 +288,7 @@ void Transaction::end(bool chain) {
   first_moment_ = ++moment_;
   catalog_change_.forget();
   savepoints_.clear();
+  jobs_to_await.clear();
   orphans_ = {};
   failed_ = has_cut_ = false;
   block_ = chain ? Block::opened : Block::none;

@@ -51,6 +51,7 @@ class Transaction {
   // Call once `origin` has run SET TRANSACTION.
   Task<> read_modes(Participant& origin);
   bool is_serializable() const { return isolation() == "serializable"; }
+  bool is_read_committed() const { return isolation().starts_with("read "); }
   // Call before a statement uses sharded or home tables. Throws if SERIALIZABLE forbids it there.
   void use_rows_of(const ShardSet& shards);
   // Likewise, if it reads only reference tables.
@@ -82,7 +83,8 @@ class Transaction {
   // A pinned connection is gone: the session cannot go on as the client believes it to be.
   bool lost_state() const { return lost_state_; }
 
-  std::string notices;  // Whole messages from the commit, for the client.
+  std::vector<std::string> jobs_to_await;  // After the commit.
+  std::string notices;                     // Whole messages from the commit, for the client.
   // Called when a rollback has dropped the cursors and portals that were opened since a moment.
   std::function<void(std::uint64_t)> on_undo;
 
@@ -98,6 +100,7 @@ class Transaction {
 
   std::vector<Savepoint>::iterator find_savepoint(const std::string& name);
   const std::string& isolation() const;
+  Task<> await_own_jobs();
   Task<> commit_work();
   Task<> undo_work();
   Task<> settle();

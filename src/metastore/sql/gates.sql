@@ -13,16 +13,47 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock
 BEGIN
   PERFORM pg_advisory_xact_lock_shared(shoal.wave_lock_class(), wave) FROM unnest(waves) AS wave;
   RETURN QUERY SELECT id FROM shoal.move
-               WHERE source = shoal.this_shard() AND is_gated AND is_switched;
+               WHERE source = shoal.this_shard() AND is_switched;
 END $$;
 
--- For a row that no router has foreseen, as a trigger's.
+-- For a row that no router has foreseen, as a trigger's. A transaction that has all waves must not
+-- queue behind a switch that is waiting for it.
 CREATE FUNCTION shoal.enter_key(keyspace text, locator bytea) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  wave int := (SELECT id FROM shoal.move m
+               WHERE m.keyspace = enter_key.keyspace AND source = shoal.this_shard()
+                 AND NOT is_switched AND keys @> locator);
 BEGIN
-  IF EXISTS (SELECT FROM shoal.move WHERE is_gated AND NOT is_switched)
-     AND current_setting('shoal.entered', true) IS DISTINCT FROM 'all' THEN
-    PERFORM pg_advisory_xact_lock_shared(shoal.wave_lock_class(), id::int) FROM shoal.move m
-    WHERE m.keyspace = enter_key.keyspace AND source = shoal.this_shard() AND NOT is_switched
-      AND keys @> locator;
+  IF wave IS NULL OR pg_try_advisory_xact_lock_shared(shoal.wave_lock_class(), wave) THEN
+    RETURN;
+  ELSIF NOT EXISTS (SELECT FROM shoal.own_lock WHERE relation = 'shoal.gate'::regclass) THEN
+    PERFORM pg_advisory_xact_lock_shared(shoal.wave_lock_class(), wave);
   END IF;
+END $$;
+
+-- Whether a transaction has been in a wave for so long that waiting for it would only hold up others.
+CREATE FUNCTION shoal.is_held_up(wave int) RETURNS boolean LANGUAGE sql
+RETURN EXISTS (SELECT FROM pg_locks l JOIN pg_stat_get_activity(NULL) a USING (pid)
+               WHERE (relation = 'shoal.gate'::regclass
+                      OR (classid, objid, objsubid) = (shoal.wave_lock_class()::oid, wave::oid, 2::int2))
+                 AND xact_start < clock_timestamp() - interval '1 s');
+
+CREATE FUNCTION shoal.close_gate(wave int, patience text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  -- A runner that freezes here must not keep the keys waiting.
+  PERFORM set_config('lock_timeout', patience, true),
+          set_config('idle_in_transaction_session_timeout', '3s', true);
+  PERFORM pg_advisory_xact_lock(shoal.wave_lock_class(), wave);
+  LOCK shoal.gate IN ACCESS EXCLUSIVE MODE;
+END $$;
+
+-- Every shard does this, in one transaction.
+CREATE FUNCTION shoal.switch_wave(wave bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  m shoal.move;
+BEGIN
+  UPDATE shoal.move SET is_switched = true WHERE id = wave AND is_gated AND NOT is_switched
+  RETURNING * INTO STRICT m;
+  PERFORM shoal.give(m.keyspace, m.keys, m.target), shoal.add_spare(m.keyspace, m.source, m.keys);
+  UPDATE shoal.spare SET keys = keys - m.keys WHERE keyspace = m.keyspace AND shard = m.target;
 END $$;

@@ -1,14 +1,21 @@
 -- What particular kinds of job do besides moving keys. All run on home.
+--
+-- The first three are called until they return true. Each call is a transaction that has the cluster
+-- lock alone and carries errands. If it changes placements or moves, it is a change to the catalog.
 
--- Called until it returns true, before the waves are made, and may add goals. Each call is a
--- transaction through which errands are carried. An error of the job's own fails it.
+-- Comes before the waves are made, and may change the goals. An error of its own fails the job.
 CREATE FUNCTION shoal.prepare_job(job bigint) RETURNS boolean LANGUAGE sql RETURN true;
 
--- Part of the change to the catalog that ends a job's switching, or that gives the job up. Its
--- outcome is set by then.
-CREATE FUNCTION shoal.finish_job(job bigint) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-END $$;
+-- The first call is in the transaction that ends the job's waves.
+CREATE FUNCTION shoal.finish_job(job bigint) RETURNS boolean LANGUAGE sql RETURN true;
+
+-- Likewise, for a job that has failed or has been cancelled.
+CREATE FUNCTION shoal.abandon_job(job bigint) RETURNS boolean LANGUAGE sql RETURN true;
 
 -- The job that undoes this one, or NULL if giving its keys back is enough.
 CREATE FUNCTION shoal.revert_job(job bigint) RETURNS bigint LANGUAGE sql RETURN NULL::bigint;
+
+-- Refuses a revert that would put keys where they may not be.
+CREATE FUNCTION shoal.require_open_goals(goals shoal.goal[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+END $$;

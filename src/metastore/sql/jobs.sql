@@ -4,10 +4,12 @@ CREATE TABLE shoal.job (
   id bigint PRIMARY KEY,
   kind text NOT NULL,
   arguments jsonb NOT NULL DEFAULT '{}',  -- What its kind needs to prepare and to finish it.
-  -- In order: queued, planning, copying, verifying, switching, keeping, cleaning and done.
+  -- In order: queued, planning, copying, verifying, switching, finishing, keeping, cleaning, done.
   phase text NOT NULL DEFAULT 'queued',
   outcome text,  -- NULL until it is known: served, failed or abandoned.
   is_paused boolean NOT NULL DEFAULT false,
+  is_cancelled boolean NOT NULL DEFAULT false,  -- By a revert.
+  is_failing boolean NOT NULL DEFAULT false,  -- These two make the runner give the job up.
   is_mirrored boolean NOT NULL DEFAULT true,  -- The old side is being kept current.
   max_rate bigint,  -- Bytes a second.
   keep interval NOT NULL,
@@ -16,7 +18,6 @@ CREATE TABLE shoal.job (
   total_bytes bigint,
   copied_bytes bigint NOT NULL DEFAULT 0,
   lag_bytes bigint,
-  created_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
   created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
   phase_at timestamptz NOT NULL DEFAULT clock_timestamp(),
   keep_until timestamptz
@@ -37,7 +38,8 @@ CREATE TABLE shoal.job_goal (
 CREATE TABLE shoal.job_origin (LIKE shoal.job_goal INCLUDING ALL);
 
 CREATE VIEW shoal.pending_goal AS
-SELECT g.* FROM shoal.job_goal g JOIN shoal.job j ON j.id = g.job WHERE j.outcome IS NULL;
+SELECT g.* FROM shoal.job_goal g JOIN shoal.job j ON j.id = g.job
+WHERE j.outcome IS NULL AND NOT j.is_cancelled;
 
 -- The owners of these keys once every job has run.
 CREATE FUNCTION shoal.future_owners(keyspace text, wanted shoal.key_set)

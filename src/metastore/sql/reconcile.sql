@@ -70,19 +70,23 @@ BEGIN
   END LOOP;
 END $$;
 
+CREATE FUNCTION shoal.trigger_repairs(changed regclass[])
+RETURNS TABLE (relation regclass, name text, argument text, definition text, condition text,
+               is_stale boolean) LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT relation, name, argument, definition, condition, is_stale FROM (
+    SELECT *, tgargs IS DISTINCT FROM argument::bytea || decode('00', 'hex') AS is_stale
+    FROM (SELECT * FROM shoal.wanted_trigger WHERE relation = ANY (changed)) AS wanted
+    FULL JOIN (SELECT * FROM shoal.present_trigger WHERE relation = ANY (changed)) AS present
+    USING (relation, name)) AS compared
+  WHERE (is_stale OR tgenabled <> 'A') AND NOT starts_with(name, 'shoal_key_');
+END;
+
 CREATE FUNCTION shoal.reconcile_triggers(changed regclass[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   t record;
 BEGIN
-  FOR t IN
-    SELECT * FROM (
-      SELECT relation, name, argument, definition, condition,
-             tgargs IS DISTINCT FROM argument::bytea || decode('00', 'hex') AS is_stale, tgenabled
-      FROM (SELECT * FROM shoal.wanted_trigger WHERE relation = ANY (changed)) AS wanted
-      FULL JOIN (SELECT * FROM shoal.present_trigger WHERE relation = ANY (changed)) AS present
-      USING (relation, name)) AS compared
-    WHERE (is_stale OR tgenabled <> 'A') AND NOT starts_with(name, 'shoal_key_') ORDER BY relation, name
-  LOOP
+  FOR t IN SELECT * FROM shoal.trigger_repairs(changed) ORDER BY relation, name LOOP
     IF t.definition IS NULL THEN
       EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', t.name, t.relation);
       CONTINUE;
@@ -95,6 +99,22 @@ BEGIN
     END IF;
     EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);
   END LOOP;
+END $$;
+
+-- A job's runner mends triggers after its change to the map, in a short transaction for each table.
+CREATE FUNCTION shoal.tables_to_mend() RETURNS SETOF oid LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN QUERY SELECT DISTINCT relation::oid
+  FROM shoal.trigger_repairs(ARRAY(SELECT relation FROM shoal.placed_table));
+END $$;
+
+CREATE FUNCTION shoal.mend_triggers(target oid, patience text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  -- This lock holds up no client, and waiting for it makes an autovacuum give way.
+  EXECUTE format('LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', target::regclass);
+  PERFORM set_config('lock_timeout', patience, true), set_config('synchronous_commit', 'off', true);
+  PERFORM shoal.reconcile_triggers(ARRAY[target::regclass]);
+EXCEPTION WHEN undefined_table OR syntax_error THEN  -- It has just been dropped.
 END $$;
 
 -- LIKE ... INCLUDING ALL copies a guard under another name; that copy is dropped.
@@ -190,7 +210,7 @@ DECLARE
   repair text;
 BEGIN
   PERFORM shoal.reconcile_marks();
-  IF has_tables THEN
+  IF has_tables AND current_setting('shoal.defers_triggers', true) IS DISTINCT FROM 't' THEN
     PERFORM shoal.reconcile_triggers(changed);
   END IF;
   PERFORM shoal.reconcile_owners();

@@ -37,3 +37,28 @@ BEGIN
   PERFORM set_config('session_replication_role', 'replica', false),
           set_config('shoal.mover', 'on', false), set_config('shoal.moving', 'on', false);
 END $$;
+
+CREATE FUNCTION shoal.oldest_epoch() RETURNS bigint
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN (SELECT oldest_epoch FROM shoal.fence);
+
+-- On home. A router that is in shoal.router and not here has left no epoch.
+CREATE UNLOGGED TABLE shoal.router_epoch (
+  router text PRIMARY KEY,
+  epoch bigint NOT NULL
+);
+
+CREATE FUNCTION shoal.report_epoch(router_id text, oldest bigint) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  DELETE FROM shoal.router_epoch WHERE router IN (
+    SELECT router FROM shoal.router_epoch WHERE router NOT IN (SELECT id FROM shoal.router)
+    FOR UPDATE SKIP LOCKED);
+  INSERT INTO shoal.router_epoch SELECT router_id, oldest
+  WHERE NOT EXISTS (SELECT FROM shoal.router_epoch WHERE router = router_id AND epoch >= oldest)
+  ON CONFLICT (router) DO UPDATE SET epoch = excluded.epoch;
+END;
+
+CREATE VIEW shoal.lagging_router AS
+SELECT id, NOT shoal.is_silent(seen_at) AS is_live
+FROM shoal.router r LEFT JOIN shoal.router_epoch e ON e.router = r.id
+WHERE coalesce(e.epoch, 0) < (SELECT epoch FROM shoal.move_state);

@@ -1,0 +1,117 @@
+#include "jobs/runner.h"
+
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "jobs/change.h"
+#include "jobs/cleaning.h"
+#include "jobs/move.h"
+#include "jobs/reporter.h"
+
+namespace shoal::jobs {
+namespace {
+
+constexpr metastore::Duration kStandbyInterval{500};
+constexpr metastore::Duration kPauseAfterError{250};
+// A slot that was lost, say, fails once and is then replaced.
+constexpr int kMostSetbacks = 3;
+
+}  // namespace
+
+class Runner::Term {
+ public:
+  Term(Runner& runner, metastore::Connection& seat, const std::stop_token& stop)
+      : runner_(runner),
+        seat_(seat),
+        stop_with_runner_(stop, [this] { end_.request_stop(); }),
+        shards_(Crew(runner.membership_,
+                     seat.value("UPDATE shoal.fence SET term = term + 1 RETURNING term"),
+                     end_.get_token())) {}
+
+  // Returns when there is nothing left to do or to keep.
+  void run() {
+    settle(shards_);
+    while (seat_.holds("SELECT shoal.has_job_work()")) {
+      mirrors_.tend();
+      const Rows jobs = seat_.query(
+          "SELECT id, phase, coalesce(max_rate, 0), is_paused, "
+          "CASE WHEN is_failing THEN 'failed' WHEN is_cancelled THEN 'abandoned' ELSE outcome END "
+          "FROM shoal.active_job");
+      if (jobs.empty() || jobs[0][1] == "queued") clean_up(shards_, mirrors_);
+      if (!jobs.empty()) {
+        run_job(jobs[0]);
+      } else {
+        seat_.await_notification(kStandbyInterval);
+        shards_.crew().pause({});
+      }
+    }
+    mirrors_.tend();
+  }
+
+ private:
+  void run_job(const Row& job) {
+    const std::string& id = *job[0];
+    if (job[4]) return end_job(shards_, mirrors_, id, *job[4]);
+    try {
+      Meter meter(std::stoll(*job[2]));
+      meter.is_paused = job[3] == "t";
+      const Reporter reporter(shards_.crew(), id, meter, end_);
+      Move(shards_, mirrors_, id, meter).run();
+    } catch (const Error& error) {
+      if (end_.stop_requested()) throw;
+      end_.request_stop();
+      note_setback(id, error);
+      throw;
+    }
+    end_job(shards_, mirrors_, id, "served");
+  }
+
+  // What is found before the job starts, or by comparing rows, fails it at once.
+  void note_setback(const std::string& job, const Error& error) {
+    const bool is_final = !is_passing(error) && (++runner_.setbacks_[job] >= kMostSetbacks ||
+                                                 error.sqlstate() == "XX001");
+    const auto field = [&error](char code) { return std::string(error.get(code)); };
+    // The term's own transaction may still hold the row.
+    seat_.query("SELECT shoal.end_terms_before(term + 1) FROM shoal.fence");
+    seat_.query(R"(
+        UPDATE shoal.job SET error = ARRAY[$2, $3, nullif($4, ''), nullif($5, '')],
+                             is_failing = $6 OR phase = 'planning' AND NOT $7
+        WHERE id = $1)",
+                {job, field('C'), field('M'), field('D'), field('H'), is_final ? "t" : "f",
+                 is_passing(error) ? "t" : "f"});
+  }
+
+  Runner& runner_;
+  metastore::Connection& seat_;
+  std::stop_source end_;
+  std::stop_callback<std::function<void()>> stop_with_runner_;
+  Shards shards_;
+  Mirrors mirrors_{shards_};
+};
+
+Runner::Runner(metastore::Membership& membership)
+    : membership_(membership),
+      worker_("run jobs", kPauseAfterError,
+              [this](const std::stop_token& stop) { stand_by(stop); }) {}
+
+// The seat is a lock on home. Its connection is ended with the router's others if that falls
+// silent.
+void Runner::stand_by(const std::stop_token& stop) {
+  metastore::Connection seat(membership_.address_of(membership_.snapshot()->shards.at(kHomeShard)),
+                             metastore::kLongTimeout, stop);
+  seat.never_reconnect();
+  seat.query("SELECT shoal.attach($1, $2)", {membership_.secret(), membership_.router_id()});
+  seat.run("LISTEN shoal_catalog");
+  for (; !stop.stop_requested(); seat.await_notification(kStandbyInterval)) {
+    if (!seat.holds("SELECT shoal.take_seat()")) continue;
+    try {
+      Term(*this, seat, stop).run();
+    } catch (const Error& error) {
+      if (error.sqlstate() == "57014") return;
+      throw;
+    }
+    seat.query("SELECT pg_advisory_unlock_all()");
+  }
+}
+
+}  // namespace shoal::jobs

@@ -1,0 +1,84 @@
+#include "jobs/shards.h"
+
+#include <fmt/format.h>
+
+#include "auth/scram.h"
+#include "base/bytes.h"
+#include "base/text.h"
+#include "jobs/together.h"
+#include "metastore/recovery.h"
+
+namespace shoal::jobs {
+namespace {
+
+std::int64_t random_mark() {
+  return load_big<std::int64_t>(auth::random_bytes(8).data());
+}
+
+ShardSet without(ShardSet shards, std::optional<ShardId> unwanted) {
+  shards.erase(std::ranges::remove(shards, unwanted).begin(), shards.end());
+  return shards;
+}
+
+}  // namespace
+
+Shards::Link& Shards::link(ShardId shard) {
+  const auto found = links_.find(shard);
+  if (found != links_.end()) return found->second;
+  Link opened{crew_.connect(shard), std::to_string(random_mark() | 1)};
+  // These connections move no rows, and what they run relies on triggers.
+  opened.connection.run("RESET session_replication_role; RESET shoal.moving");
+  return links_.emplace(shard, std::move(opened)).first->second;
+}
+
+void Shards::on_each(const ShardSet& shards,
+                     const std::function<void(Connection&, ShardId)>& work) {
+  for (const ShardId shard : shards) link(shard);
+  if (shards.size() == 1) return work((*this)[shards.front()], shards.front());
+  together(shards, [&](ShardId shard) { work(links_.at(shard).connection, shard); });
+}
+
+void Shards::begin(const ShardSet& shards) {
+  for (const ShardId shard : shards) {
+    if (std::ranges::binary_search(begun_, shard)) continue;
+    (*this)[shard].run("BEGIN");
+    add_shard(begun_, shard);
+  }
+}
+
+std::string Shards::mark_sql(ShardId shard, const std::string& mark) {
+  return fmt::format("SELECT shoal.add_mark(secret, '{}', '{{{}}}', '{}') FROM shoal.cluster;",
+                     links_.at(shard).tally_writer, fmt::join(without(begun_, shard), ","), mark);
+}
+
+// A failure ends the runner's term, and recovery settles what is prepared.
+void Shards::commit(ShardId decider, std::optional<ShardId> last) {
+  const ShardSet others = without(begun_, decider);
+  if (others.empty()) {
+    begun_.clear();
+    return (*this)[decider].run("COMMIT");
+  }
+  const std::string mark = std::to_string(random_mark());
+  const std::string gid =
+      quote_literal(fmt::format("shoal:{}:{}{}:{}", decider,
+                                last ? metastore::last_to_commit(*last) : "", mark, random_mark()));
+  on_each(begun_, [&](Connection& connection, ShardId shard) {
+    connection.run(mark_sql(shard, mark) +
+                   (shard == decider
+                        ? fmt::format("SELECT shoal.decide(secret, {}) FROM shoal.cluster", gid)
+                        : "PREPARE TRANSACTION " + gid));
+  });
+  begun_.clear();
+  (*this)[decider].run("COMMIT");
+  const auto finish = [&](Connection& connection, ShardId) {
+    connection.run("COMMIT PREPARED " + gid);
+  };
+  on_each(without(others, last), finish);
+  if (last) on_each({*last}, finish);
+}
+
+void Shards::roll_back() {
+  on_each(std::exchange(begun_, {}), [](Connection& shard, ShardId) { shard.run("ROLLBACK"); });
+}
+
+}  // namespace shoal::jobs

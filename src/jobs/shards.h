@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "jobs/crew.h"
+
+namespace shoal::jobs {
+
+inline ShardId shard_in(const std::optional<std::string>& field) {
+  return static_cast<ShardId>(std::stoul(field.value()));
+}
+
+// The runner's connection to each shard, and its transaction over them.
+class Shards {
+ public:
+  explicit Shards(Crew crew) : crew_(std::move(crew)) {}
+
+  const Crew& crew() const { return crew_; }
+  const std::string& secret() const { return crew_.membership().secret(); }
+  ShardSet all() const { return crew_.catalog()->all_shards(); }
+  Connection& operator[](ShardId shard) { return link(shard).connection; }
+  Connection& home() { return (*this)[kHomeShard]; }
+  void on_each(const ShardSet& shards, const std::function<void(Connection&, ShardId)>& work);
+
+  // Brings shards into the transaction.
+  void begin(const ShardSet& shards);
+  // In two phases, with the marks that let readers see it whole. No other shard commits after
+  // `last`.
+  void commit(ShardId decider = kHomeShard, std::optional<ShardId> last = {});
+  void roll_back();
+
+ private:
+  struct Link {
+    Connection connection;
+    std::string tally_writer;
+  };
+
+  Link& link(ShardId shard);
+  std::string mark_sql(ShardId shard, const std::string& mark);
+
+  Crew crew_;
+  std::map<ShardId, Link> links_;
+  ShardSet begun_;
+};
+
+}  // namespace shoal::jobs

@@ -1,0 +1,71 @@
+#include "transaction/gates.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+namespace shoal::transaction {
+namespace {
+
+placement::WaveList unswitched_waves(const catalog::Catalog& catalog) {
+  placement::WaveList waves;
+  for (const placement::Keyspace& keyspace : catalog.keyspaces) {
+    if (!keyspace.waves) continue;
+    for (const placement::Wave& wave : keyspace.waves->all()) {
+      if (!wave.has_switched) waves.push_back(&wave);
+    }
+  }
+  return waves;
+}
+
+void ask_source(const Participant& source, const std::set<std::int64_t>& waves) {
+  source.connection->send_call("SELECT shoal.enter($1)",
+                               {fmt::format("{{{}}}", fmt::join(waves, ","))});
+}
+
+Task<> hear_sources(const Group& sources, const placement::WaveList& waves) {
+  std::set<std::int64_t> switched;
+  for (const Participant* source : sources) {
+    for (const Row& row : co_await source->connection->own_rows())
+      switched.insert(std::stoll(*row.at(0)));
+  }
+  for (const placement::Wave* wave : waves) {
+    if (switched.contains(wave->id)) wave->has_switched = true;
+  }
+}
+
+}  // namespace
+
+Task<> enter_waves(Participants& participants, placement::WaveList waves) {
+  std::map<ShardId, std::set<std::int64_t>> by_source;
+  for (const placement::Wave* wave : waves) by_source[wave->source].insert(wave->id);
+  participants.pins_epoch = true;
+  Group sources;
+  for (auto& [shard, ids] : by_source) {
+    sources.push_back(co_await participants.join(shard));
+    // A switch that has a wave's lock may be waiting for this transaction to leave all waves.
+    if (participants.holds_all_waves) ids.clear();
+  }
+  for (const Participant* source : sources)
+    ask_source(*source, by_source[source->connection->shard()]);
+  co_await hear_sources(sources, waves);
+}
+
+Task<> lock_all_waves(Participants& participants, catalog::Snapshot catalog) {
+  if (!catalog->has_gates || participants.holds_all_waves) co_return;
+  ShardSet sources;
+  for (const placement::Wave* wave : unswitched_waves(*catalog)) add_shard(sources, wave->source);
+  co_await run_on(co_await participants.join_all(std::move(sources)),
+                  "LOCK shoal.gate IN ACCESS SHARE MODE");
+  participants.holds_all_waves = participants.pins_epoch = true;
+}
+
+Task<> enter_all_waves(Participants& participants, catalog::Snapshot catalog) {
+  if (participants.knows_waves_of == catalog) co_return;
+  co_await lock_all_waves(participants, catalog);
+  co_await enter_waves(participants, unswitched_waves(*catalog));
+  participants.knows_waves_of = std::move(catalog);
+}
+
+}  // namespace shoal::transaction
