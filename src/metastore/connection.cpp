@@ -83,8 +83,45 @@ bool Connection::holds(const std::string& sql, const Parameters& parameters) {
   return value(sql, parameters) == "t";
 }
 
-void Connection::run(const std::string& script) {
-  call([&] { return finish(PQsendQuery(handle_.get(), script.c_str())); });
+Rows Connection::run(const std::string& script) {
+  return rows_of(call([&] { return finish(PQsendQuery(handle_.get(), script.c_str())); }).get());
+}
+
+std::optional<CopyData> Connection::read_copy(Clock::time_point deadline) {
+  for (;;) {
+    char* bytes = nullptr;
+    const int size = PQgetCopyData(handle_.get(), &bytes, /*async=*/1);
+    if (size > 0) return CopyData(bytes, static_cast<std::size_t>(size));
+    if (size < 0) {
+      finish(size == -1);
+      return CopyData();
+    }
+    if (!await_socket(POLLIN, deadline)) {
+      if (stop_.stop_requested()) fail("no answer in time");
+      return std::nullopt;
+    }
+    if (!PQconsumeInput(handle_.get())) fail(PQerrorMessage(handle_.get()));
+  }
+}
+
+void Connection::write_copy(std::string_view bytes) {
+  constexpr std::size_t kPieceSize = 256 << 10;  // The server holds each piece whole.
+  const auto deadline = Clock::now() + timeout_;
+  while (!bytes.empty()) {
+    const std::size_t size = std::min(bytes.size(), kPieceSize);
+    if (PQputCopyData(handle_.get(), bytes.data(), static_cast<int>(size)) != 1) {
+      fail(PQerrorMessage(handle_.get()));
+    }
+    bytes.remove_prefix(size);
+    while (PQflush(handle_.get()) == 1) {
+      if (!await_socket(POLLIN | POLLOUT, deadline)) fail("no answer in time");
+      if (!PQconsumeInput(handle_.get())) fail(PQerrorMessage(handle_.get()));
+    }
+  }
+}
+
+void Connection::end_copy() {
+  finish(PQputCopyEnd(handle_.get(), nullptr) == 1);
 }
 
 void Connection::await_notification(Duration limit) {
@@ -176,6 +213,8 @@ Connection::Result Connection::finish(int sent) {
     Result next(PQgetResult(handle), PQclear);
     if (!next) break;
     last = std::move(next);
+    const ExecStatusType status = PQresultStatus(last.get());
+    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) break;
   }
   if (PQstatus(handle) != CONNECTION_OK) fail(PQerrorMessage(handle));
   if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR) throw error_of(last.get());
@@ -185,7 +224,9 @@ Connection::Result Connection::finish(int sent) {
 bool Connection::await_socket(short events, Clock::time_point deadline) {
   pollfd socket{.fd = PQsocket(handle_.get()), .events = events};
   while (!stop_.stop_requested()) {
-    if (poll(&socket, 1, static_cast<int>(kStopCheckInterval.count())) > 0) return true;
+    const Duration wait = std::clamp(std::chrono::ceil<Duration>(deadline - Clock::now()),
+                                     Duration::zero(), kStopCheckInterval);
+    if (poll(&socket, 1, static_cast<int>(wait.count())) > 0) return true;
     if (Clock::now() >= deadline) break;
   }
   return false;

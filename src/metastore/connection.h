@@ -5,6 +5,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -23,6 +24,23 @@ constexpr Duration kBriefTimeout{2000};
 // For calls whose work grows with the schema.
 constexpr Duration kLongTimeout = std::chrono::minutes(10);
 
+// One message of a COPY or of a replication stream, or else their end. A move keeps its address.
+class CopyData {
+ public:
+  CopyData() = default;
+  CopyData(char* bytes, std::size_t size) : bytes_(bytes), size_(size) {}
+
+  bool is_end() const { return !bytes_; }
+  std::string_view bytes() const { return {bytes_.get(), size_}; }
+
+ private:
+  struct Free {
+    void operator()(char* bytes) const { PQfreemem(bytes); }
+  };
+  std::unique_ptr<char, Free> bytes_;
+  std::size_t size_ = 0;
+};
+
 // The administrator's connection to one server, for one thread at a time. It connects when first
 // used, and again after a failure. A statement outside a transaction is repeated once if the
 // connection turns out to be dead, so it must be harmless to repeat.
@@ -39,8 +57,14 @@ class Connection {
   // The first column of the first row; empty for NULL or no row.
   std::string value(const std::string& sql, const Parameters& parameters = {});
   bool holds(const std::string& sql, const Parameters& parameters = {});
-  // Any number of statements.
-  void run(const std::string& script);
+  // Any number of statements. Returns the rows of the last, or as soon as a COPY has begun.
+  Rows run(const std::string& script);
+
+  // Nothing if no message has come by the deadline. The end comes once the script has finished.
+  std::optional<CopyData> read_copy(Clock::time_point deadline);
+  void write_copy(std::string_view bytes);
+  // Ends the input, and waits for the rest of the script.
+  void end_copy();
 
   void await_notification(Duration limit);
   void set_limits(Duration timeout, std::stop_token stop);
