@@ -184,6 +184,7 @@ class Graph {
     effects.sends_errands |= written && relation.watch.any();
     if (relation.distribution == Distribution::sharded) {
       effects.uses_sharded = true;
+      effects.uses_geo |= catalog_.keyspaces.at(relation.keyspace).is_geo;
       for (const Column& column : relation.columns) {
         if (column.uses_sequence) table.sequence_columns.insert(column.name);
       }
@@ -267,7 +268,8 @@ void Effects::add(const Effects& other) {
         &Effects::sends_errands, &Effects::notifies, &Effects::calls_routed, &Effects::fires_once,
         &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home, &Effects::draws,
         &Effects::borrows_ids, &Effects::holds_state, &Effects::reads_sequence_state,
-        &Effects::recalls_ids, &Effects::changes_settings, &Effects::unnamed_settings}) {
+        &Effects::recalls_ids, &Effects::changes_settings, &Effects::unnamed_settings,
+        &Effects::uses_geo}) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);

@@ -13,6 +13,7 @@ struct Effects {
   bool unshareable = false;       // Could tell, or show, that other clients share its transaction.
   bool writes = false;            // May change rows.
   bool uses_sharded = false;      // Reads or writes a distributed table.
+  bool uses_geo = false;          // One whose rows must stay in their regions.
   bool writes_reference = false;  // Changes a reference table.
   bool sends_errands = false;     // May leave work for other shards, so needs a block.
   bool notifies = false;          // NOTIFY or pg_notify.

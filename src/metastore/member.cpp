@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "catalog/directory_reader.h"
 #include "metastore/deadlocks.h"
 #include "metastore/logins.h"
 #include "metastore/metastore.h"
@@ -92,7 +93,8 @@ class Member final : public Membership {
     loader_.set_limits(kBriefTimeout, stopping_.get_token());
     if (registration_.send_heartbeat(loader_) == version_) return;
     loader_.set_limits(kLongTimeout, stopping_.get_token());
-    adopt(catalog::load(loader_.value("SELECT shoal.catalog($1)", {secret()}), builtins_));
+    const std::string json = loader_.value("SELECT shoal.catalog($1)", {secret()});
+    adopt(catalog::load(json, builtins_, read_directories()));
   }
 
   // NOTIFY is sent from here because a transaction that has used it cannot be prepared.
@@ -116,6 +118,16 @@ class Member final : public Membership {
 
   std::string provision(const std::string& joining) override {
     return provision_shards(home_, joining, stopping_.get_token());
+  }
+
+  placement::Directories read_directories() {
+    const catalog::Snapshot last = snapshot();
+    catalog::DirectoryReader reader(last ? last->directories : placement::Directories{});
+    for (bool more = true; more;) {
+      more = reader.add(loader_.value(catalog::DirectoryReader::kQuery,
+                                      {secret(), reader.known(), reader.after()}));
+    }
+    return reader.take();
   }
 
   Address address_of(const catalog::Shard& shard) const override {

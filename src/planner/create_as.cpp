@@ -81,6 +81,12 @@ std::string quoted_name(std::string_view schema, std::string_view name, const Na
   return qualifier + quote_name(names.client_text(name));
 }
 
+void refuse_geo_rows(std::string_view query, const catalog::Catalog& catalog) {
+  if (!catalog::effects_of_code(query, catalog).uses_geo) return;
+  throw unsupported("cannot store on the home shard what is read from a geo keyspace",
+                    "Use a view, or fill a table of that keyspace with INSERT ... SELECT.");
+}
+
 }  // namespace
 
 Plan plan_create_as(const sql::CreateAs& create, const Request& request) {
@@ -99,6 +105,7 @@ Plan plan_create_as(const sql::CreateAs& create, const Request& request) {
     footprint.refuse(
         unsupported("cannot create a table from a prepared statement", "Give the query itself."));
   }
+  if (parts.with_data) refuse_geo_rows(parts.query, names.catalog());
   Plan plan = plan_of(footprint, request);
   if (!create.query || !needs_router(create, parts, footprint, names)) {
     if (parts.temporary) return temporary(std::move(plan));
@@ -127,6 +134,7 @@ Plan plan_refresh(const sql::Definition& refresh, const Request& request) {
       refresh.no_data) {
     return on_home();
   }
+  refuse_geo_rows(view->view_sql, names.catalog());
   const std::optional<std::string_view> definition = definition_in(view->view_sql);
   if (!definition) {
     Footprint footprint;

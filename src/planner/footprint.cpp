@@ -83,7 +83,7 @@ bool note_administration(std::string_view name, Footprint& footprint) {
   if (!is_one_of(name, {"distribute", "replicate", "add_shard", "route_function", "create_index",
                         "drop_index", "scope_foreign_key", "create_keyspace", "assign", "rebalance",
                         "drain_shard", "remove_shard", "move_key", "split", "undistribute",
-                        "revert", "cleanup"}))
+                        "revert", "cleanup", "alter_shard", "unpin_key"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= name == "add_shard";
@@ -117,6 +117,10 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
   if (own && is_one_of(call.text, {"shard_for", "slot", "key_hash", "wait"})) {
     effects.unshareable |= call.text == "wait";
     return function;
+  }
+  if (own && call.text == "rebalance_plan") {
+    needs_home("cannot plan a rebalance in a statement on sharded tables",
+               "Call the function in a statement of its own.");
   }
   if (call.schema.starts_with("pg_temp")) {
     needs_home("cannot call a temporary function in a statement on sharded tables",

@@ -47,6 +47,8 @@ constexpr ShownCatalog kShownCatalogs[] = {
 // keeps its label.
 constexpr std::string_view kViewDefinition = "pg_get_viewdef";
 constexpr std::string_view kExportSnapshot = "pg_export_snapshot";
+// Shoal's own, which is given the other shards' sizes likewise.
+constexpr std::string_view kDryRun = "rebalance_plan";
 
 constexpr std::string_view kSystemColumns[] = {"tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"};
 
@@ -93,7 +95,7 @@ class Introspection {
       result.exports_snapshot |= call->text == kExportSnapshot;
       if (call->text == kViewDefinition || call->text == kExportSnapshot) continue;
       result.sources.insert(call->text);
-      if (call->text == kDatabaseSize) continue;
+      if (call->text == kDatabaseSize || call->text == kDryRun) continue;
       const auto name = relation_name(call->args[0], parameters);
       if (!name) result.relations.reset();
       if (name && result.relations) result.relations->emplace_back(*name);
@@ -114,7 +116,8 @@ class Introspection {
       } else if (call->text == kExportSnapshot) {
         rewrite_call(*call, quote_literal(measured.snapshots));
       } else if (!measured.sums.empty()) {
-        rewrite_call(*call, fmt::format("'{}', ", measured.sums));
+        rewrite_call(*call, fmt::format("'{}'::pg_catalog.jsonb{}", measured.sums,
+                                        call->args.empty() ? "" : ", "));
       }
     }
     if (edits_.empty()) return std::nullopt;
@@ -158,7 +161,7 @@ class Introspection {
       has_bare_system_column_ |= is_system && expr.qualifier.empty();
     }
     if (expr.kind == sql::ExprKind::call) {
-      (calls_builtin(expr) ? calls_ : other_calls_).push_back(&expr);
+      (calls_builtin(expr) || is_dry_run(expr) ? calls_ : other_calls_).push_back(&expr);
     }
     sql::for_each_operand(expr, [this](const sql::Expr& operand) { visit(operand); });
     if (expr.query) visit(*expr.query);
@@ -173,6 +176,11 @@ class Introspection {
     const catalog::Function* function = request_.names.catalog().find_function(call.text);
     return call.schema == "pg_catalog" ||
            (call.schema.empty() && function != nullptr && function->bodies.empty());
+  }
+
+  bool is_dry_run(const sql::Expr& call) const {
+    return call.text == kDryRun &&
+           (call.schema == "shoal" || (call.schema.empty() && request_.names.searches("shoal")));
   }
 
   bool is_cte(const sql::From& from) const {
@@ -266,7 +274,7 @@ bool may_introspect(std::string_view sql) {
     const auto is_named = [&](std::string_view name) {
       return is_quoted ? token.text.substr(1, token.text.size() - 2) == name : token.is(name);
     };
-    if (is_named(kViewDefinition) || is_named(kExportSnapshot) ||
+    if (is_named(kViewDefinition) || is_named(kExportSnapshot) || is_named(kDryRun) ||
         std::ranges::any_of(kSizeFunctions, is_named) ||
         std::ranges::any_of(kShownCatalogs, is_named, &ShownCatalog::name)) {
       return true;

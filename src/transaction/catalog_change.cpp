@@ -1,6 +1,7 @@
 #include "transaction/catalog_change.h"
 
 #include "base/log.h"
+#include "catalog/directory_reader.h"
 #include "transaction/errands.h"
 
 namespace shoal::transaction {
@@ -75,11 +76,18 @@ Task<> CatalogChange::install_map(bool final) {
 }
 
 Task<> CatalogChange::load_own_catalog() {
-  const auto json =
-      only_value(co_await (co_await home())->query("SELECT shoal.catalog($1)", {secret()}));
+  backend::Connection& connection = *co_await home();
+  const auto json = only_value(co_await connection.query("SELECT shoal.catalog($1)", {secret()}));
+  // From the committed ones, as a savepoint may have undone what the transaction read before.
+  catalog::DirectoryReader reader(participants_.cluster().control().snapshot()->directories);
+  for (bool more = true; more;) {
+    const auto page = only_value(co_await connection.query(
+        catalog::DirectoryReader::kQuery, {secret(), reader.known(), reader.after()}));
+    more = reader.add(*page);
+  }
   auto loaded = participants_.catalog();
   co_await participants_.cluster().loop().offload(
-      [&] { loaded = catalog::load(*json, loaded->builtins); });
+      [&] { loaded = catalog::load(*json, loaded->builtins, reader.take()); });
   participants_.own_catalog = std::move(loaded);
 }
 

@@ -89,8 +89,10 @@ BEGIN
   PERFORM shoal.adopt_partitions();
   changed := shoal.unsettled_relations();
   PERFORM shoal.check_schema(changed || shoal.settled_by_transaction(), final);
+  PERFORM shoal.export_directories();
   PERFORM shoal.queue_copies();
   indexes := shoal.export_indexes(changed, has_new_shards);
+  PERFORM shoal.refuse_geo_indexes();
   IF shoal.changed_placements() OR shoal.changed_moves() THEN
     placements := shoal.describe_placements();
   END IF;

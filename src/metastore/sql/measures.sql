@@ -39,6 +39,8 @@ BEGIN ATOMIC
     UNION ALL
     SELECT 'pg_database_size', '', jsonb_build_object('bytes', pg_database_size(current_database()))
     WHERE 'pg_database_size' = ANY (sources)
+    UNION ALL
+    SELECT 'rebalance_plan', '', shoal.keyspace_sizes() WHERE 'rebalance_plan' = ANY (sources)
   )
   -- Each shard is vacuumed and analyzed with the table, and -1 stands for an unknown number.
   SELECT json_agg(json_build_array(source, name, key, value))

@@ -50,6 +50,13 @@ BEGIN
                 CASE WHEN keys @> int8send(0) THEN 'FALSE' ELSE 'NOT TRUE' END);
 END $$;
 
+CREATE FUNCTION shoal.refuse_unassigned(keyspace text, key text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE check_violation USING
+    MESSAGE = format('key %s is not assigned in keyspace %I', quote_nullable(key), keyspace),
+    HINT = 'Give it a place with shoal.assign first.';
+END $$;
+
 -- `key` is given where a directory must list it. Another key with its hash does not count.
 CREATE FUNCTION shoal.is_stray(keyspace text, locator bytea, is_listed boolean DEFAULT false,
                                key text DEFAULT NULL) RETURNS boolean
@@ -66,9 +73,7 @@ BEGIN
   SELECT e.shard INTO owner FROM shoal.directory_entry e
   WHERE e.keyspace = is_stray.keyspace AND e.locator = is_stray.locator AND key = ANY (e.keys);
   IF NOT FOUND THEN
-    RAISE check_violation USING
-      MESSAGE = format('key %s is not assigned in keyspace %I', quote_nullable(key), keyspace),
-      HINT = 'Give it a place with shoal.assign first.';
+    PERFORM shoal.refuse_unassigned(keyspace, key);
   END IF;
   RETURN owner <> shoal.this_shard();
 END $$;

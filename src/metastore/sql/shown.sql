@@ -126,6 +126,15 @@ WITH placed AS (
   FROM shoal.placed_table p JOIN pg_class c ON c.oid = p.relation
 )
 SELECT statement FROM (
+  SELECT -1, format('SELECT shoal.create_keyspace(%L, %L, %L, %L);', name, family, strategy, placement)
+  FROM shoal.keyspace WHERE (strategy, placement) <> ('hash', 'balanced') AND stands_for IS NULL
+  UNION ALL
+  SELECT 0, format('SELECT count(shoal.assign(%L, key, %L)) FROM unnest(%L::text[]) AS key;',
+                   keyspace, place, array_agg(key))
+  FROM (SELECT keyspace, key, CASE strategy WHEN 'geo' THEN region ELSE shard END AS place
+        FROM shoal.assignments JOIN shoal.keyspace ON name = keyspace) AS assigned
+  GROUP BY keyspace, place
+  UNION ALL
   SELECT 1, format('SELECT shoal.replicate(%L);', name) FROM placed WHERE keyspace IS NULL
   UNION ALL
   SELECT 2, format('SELECT shoal.distribute(%L, %L, keyspace => %L);',

@@ -100,11 +100,16 @@ CREATE TABLE shoal.pinned_key (
 );
 
 -- The keys that shoal.move_key has placed, for as long as they are to lie where it put them.
+CREATE VIEW shoal.live_pin AS
+SELECT p.keyspace, p.keys, p.key, s.name AS shard
+FROM shoal.pinned_key p JOIN shoal.shard s ON s.id = p.shard AND NOT s.is_draining
+WHERE p.shard IN (SELECT shard FROM shoal.future_owners(p.keyspace, p.keys));
+
+CREATE VIEW shoal.pins AS SELECT keyspace, key, shard FROM shoal.live_pin;
+
 CREATE FUNCTION shoal.pinned_keys(keyspace text) RETURNS shoal.key_set LANGUAGE sql STABLE
-RETURN (SELECT coalesce(range_agg(p.keys * o.keys), '{}')
-        FROM shoal.pinned_key p JOIN shoal.shard s ON s.id = p.shard AND NOT s.is_draining,
-             shoal.future_owners(p.keyspace, p.keys) AS o
-        WHERE p.keyspace = pinned_keys.keyspace AND o.shard = p.shard);
+RETURN (SELECT coalesce(range_agg(keys), '{}') FROM shoal.live_pin p
+        WHERE p.keyspace = pinned_keys.keyspace);
 
 -- Places the slots of a keyspace that holds no rows, at once. One that a job concerns stays.
 CREATE FUNCTION shoal.spread(empty text) RETURNS void LANGUAGE plpgsql AS $$
