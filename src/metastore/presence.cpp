@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "metastore/mirror_upkeep.h"
 #include "metastore/recovery.h"
 
 namespace shoal::metastore {
@@ -22,11 +23,18 @@ std::int64_t Registration::send_heartbeat(Connection& shard) const {
 Presence::Presence(const Registration& router, const catalog::Shard& shard, Address address)
     : router_(router),
       shard_(shard.id),
-      connection_(std::move(address), kBriefTimeout),
+      connection_(address, kBriefTimeout),
       recovery_("recover transactions on shard " + shard.name, kLongTimeout,
                 [this](const std::stop_token& stop) {
                   if (has_in_doubt_) settle_in_doubt(shard_, router_.shards(), stop);
                 }),
+      upkeep_("look after mirrors on shard " + shard.name, kLongTimeout,
+              [this, address = std::move(address)](const std::stop_token& stop) {
+                if (!needs_upkeep_) return;
+                Connection connection(address, kLongTimeout, stop);
+                release_wal(connection);
+                restore_identities(connection);
+              }),
       heartbeats_("send a heartbeat to shard " + shard.name, kHeartbeatInterval,
                   [this](const std::stop_token& stop) { beat(stop); }) {}
 
@@ -45,6 +53,8 @@ void Presence::beat(const std::stop_token& stop) {
   router_.send_heartbeat(connection_);
   has_in_doubt_ = connection_.holds("SELECT bool_or(in_doubt) FROM shoal.prepared");
   if (has_in_doubt_) recovery_.wake();
+  needs_upkeep_ = needs_upkeep(connection_);
+  if (needs_upkeep_) upkeep_.wake();
   connection_.query("SELECT shoal.reap($1)", {router_.id});
 }
 

@@ -21,8 +21,9 @@ struct Registration {
   std::int64_t send_heartbeat(Connection& shard) const;
 };
 
-// A router's work on one shard: heartbeats, cutting off silent routers, and recovery. Each shard
-// has threads of its own, so that a dead one delays no other. Destruction deregisters the router.
+// A router's work on one shard: heartbeats, cutting off silent routers, recovery, and the upkeep of
+// mirrors. Each shard has threads of its own, so that a dead one delays no other. Destruction
+// deregisters the router.
 class Presence {
  public:
   Presence(const Registration& router, const catalog::Shard& shard, Address address);
@@ -37,7 +38,9 @@ class Presence {
   const ShardId shard_;
   Connection connection_;
   std::atomic<bool> has_in_doubt_ = false;
+  std::atomic<bool> needs_upkeep_ = false;
   Worker recovery_;
+  Worker upkeep_;
   Worker heartbeats_;
 };
 

@@ -207,6 +207,8 @@ class Provisioner {
     server.run(fmt::format("SET ROLE {}; {}; RESET ROLE", quote_name(owner),
                            home_.value("SELECT shoal.creation_of_marks()")));
     server.run(dump_);
+    server.query("SELECT shoal.shed_mirrors($1)",
+                 {home_.value("SELECT shoal.describe_displaced()")});
   }
 
   const Options home_options_;
