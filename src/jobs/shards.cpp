@@ -56,7 +56,8 @@ void Shards::commit(ShardId decider, std::optional<ShardId> last) {
   const ShardSet others = without(begun_, decider);
   if (others.empty()) {
     begun_.clear();
-    return (*this)[decider].run("COMMIT");
+    (*this)[decider].run("COMMIT");
+    return;
   }
   const std::string mark = std::to_string(random_mark());
   const std::string gid =
