@@ -19,6 +19,7 @@ RETURN (
                              format('$1[given.line][%s]', place),
                              shoal.qualified_type((shoal.base_type(c.conrelid, c.conkey[place])).type))),
                     ' AND ')
+         || ' AND ' || shoal.owned_sql(CASE WHEN of_parent THEN c.confrelid ELSE c.conrelid END, 't.')
   FROM generate_subscripts(c.conkey, 1) AS place
   JOIN pg_attribute a ON a.attrelid = CASE WHEN of_parent THEN c.confrelid ELSE c.conrelid END
                      AND a.attnum = (CASE WHEN of_parent THEN c.confkey ELSE c.conkey END)[place]

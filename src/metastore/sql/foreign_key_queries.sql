@@ -139,6 +139,9 @@ BEGIN
                    CASE declared.confupdtype WHEN 'n' THEN 'NULL' WHEN 'd' THEN 'DEFAULT' END))
           AS blank (on_delete, on_update);
 
+  part.is_parent := part.is_parent || ' AND ' || shoal.owned_sql(key.parent, 't.');
+  part.is_child := part.is_child || ' AND ' || shoal.owned_sql(key.child, 't.');
+  part.is_user := part.is_user || ' AND ' || shoal.owned_sql(key.child, 't.');
   queries.finding_parents := replace(
     format('%s SELECT ARRAY(SELECT ARRAY[given.item, ARRAY[%s]::text] FROM given JOIN %s t ON %s',
            part.given_children, part.parent_item, parent, part.is_parent),

@@ -214,7 +214,7 @@ RETURN coalesce((SELECT array_agg(relid::oid ORDER BY relid) FILTER (WHERE islea
 CREATE FUNCTION shoal.stamp_of(key shoal.foreign_key) RETURNS bigint
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
-  RETURN hashtextextended(concat(key,
+  RETURN hashtextextended(concat(key, shoal.owned_sql(key.child, ''), shoal.owned_sql(key.parent, ''),
     (SELECT array_agg(ROW(oid, conname, conrelid::regclass, confrelid::regclass, condeferrable,
                           condeferred, conpfeqop::regoperator[],
                           CASE key.scope WHEN 'cluster' THEN ARRAY[

@@ -65,9 +65,10 @@ END $$;
 -- The distinct items of the children in one table.
 CREATE FUNCTION shoal.items_in(key shoal.foreign_key, leaf regclass) RETURNS text[] LANGUAGE sql
 RETURN shoal.as_owner(leaf, format(
-  'SELECT ARRAY(SELECT DISTINCT ARRAY[%s]::text FROM ONLY %s t WHERE num_nulls(%s) = 0)',
+  'SELECT ARRAY(SELECT DISTINCT ARRAY[%s]::text FROM ONLY %s t WHERE num_nulls(%s) = 0 AND %s)',
   shoal.item_values('t', ARRAY(SELECT child FROM unnest(shoal.column_pairs(key)))), leaf,
-  shoal.column_list('t', shoal.column_names((key).child, (key).child_columns))), NULL);
+  shoal.column_list('t', shoal.column_names((key).child, (key).child_columns)),
+  shoal.owned_sql(leaf, 't.')), NULL);
 
 CREATE FUNCTION shoal.validate_key(key shoal.foreign_key, leaf regclass) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -88,7 +89,7 @@ BEGIN
   PERFORM shoal.require_latest_rows(leaf, 'validate a foreign key of');
   IF declared.confmatchtype = 'f' AND shoal.as_owner(leaf, format(
        'SELECT ''{}''::text[] FROM ONLY %1$s t WHERE num_nulls(%2$s) > 0 AND num_nonnulls(%2$s) > 0 '
-       'LIMIT 1', leaf, own), NULL) IS NOT NULL THEN
+       'AND %3$s LIMIT 1', leaf, own, shoal.owned_sql(leaf, 't.')), NULL) IS NOT NULL THEN
     PERFORM shoal.violate_key(subject, NULL);
   END IF;
   items := shoal.items_in(key, leaf);

@@ -39,8 +39,15 @@ END $$;
 
 -- Sharded tables and their partitions, while any shard may hold spare rows of them.
 CREATE VIEW shoal.table_with_spares AS
-SELECT relation, keyspace, key FROM shoal.placed_table
-WHERE keyspace IN (SELECT keyspace FROM shoal.spare);
+SELECT relation, keyspace, key, is_here FROM shoal.placed_table
+JOIN (SELECT keyspace, bool_or(shard = shoal.this_shard()) AS is_here FROM shoal.spare
+      GROUP BY keyspace) AS listed USING (keyspace);
+
+CREATE FUNCTION shoal.holds_spares(target regclass) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN EXISTS (SELECT FROM shoal.spare JOIN shoal.placed_table USING (keyspace)
+                 WHERE shard = shoal.this_shard() AND relation = target);
+END $$;
 
 -- SQL that is true for the rows that are not spare, and is the same on every shard. `prefix` names
 -- the row and ends with a dot. The planner takes it to keep nearly all rows, and tests it early,
@@ -48,7 +55,9 @@ WHERE keyspace IN (SELECT keyspace FROM shoal.spare);
 CREATE FUNCTION shoal.owned_sql(target regclass, prefix text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  placed shoal.table_with_spares := (SELECT t FROM shoal.table_with_spares t WHERE relation = target);
+  placed shoal.placed_table := (
+    SELECT t FROM shoal.placed_table t
+    WHERE relation = target AND keyspace IN (SELECT keyspace FROM shoal.spare));
   test constant text := '(%s OPERATOR(pg_catalog.<@) (SELECT shoal.%s(%L))) IS NOT TRUE';
 BEGIN
   IF placed.relation IS NULL THEN
@@ -64,65 +73,4 @@ BEGIN
       WHEN 'uuid'::regtype THEN 'uuid_hash_extended(%s%I'
       ELSE 'hashtextextended(%s%I COLLATE pg_catalog."C"' END || ', 0), 0)',
     prefix, (shoal.column_names(target, placed.key))[1]), 'spare_hashes', target);
-END $$;
-
--- The same for routers, with $1, $2 and so on for the key's columns.
-CREATE FUNCTION shoal.owned_pattern(target regclass, key smallint[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  pattern text := shoal.owned_sql(target, E'\x01');
-  held record;
-BEGIN
-  FOR held IN SELECT * FROM unnest(shoal.column_names(target, key)) WITH ORDINALITY AS k (name, place)
-              ORDER BY length(quote_ident(name)) DESC
-  LOOP
-    pattern := replace(pattern, E'\x01' || quote_ident(held.name), '$' || held.place);
-  END LOOP;
-  RETURN pattern;
-END $$;
-
--- The views that read these tables, directly or not.
-CREATE FUNCTION shoal.views_over(tables regclass[]) RETURNS TABLE (view regclass, source regclass)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-  WITH RECURSIVE above (relation, source) AS (
-    SELECT source::oid, source FROM unnest(tables) AS source
-    UNION
-    SELECT reader, above.source FROM above JOIN shoal.view_source s ON s.source = relation
-  )
-  SELECT * FROM above WHERE relation <> source;
-END;
-
--- Stands in for the condition of a view that can have none. It is not raised by the router, so that
--- a role without any right to the view gets its own error.
-CREATE FUNCTION shoal.require_no_spares(view text) RETURNS boolean
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  IF view::regclass IN (
-       SELECT v.view FROM shoal.views_over(ARRAY(
-         SELECT relation FROM shoal.placed_table JOIN shoal.spare USING (keyspace)
-         WHERE shard = shoal.this_shard() AND NOT isempty(keys))) AS v) THEN
-    RAISE 'cannot use view % across shards while its rows are being moved', view
-    USING ERRCODE = '0A000', HINT =
-      'Give the view the shard key as a column, or let the role read the view and its tables.';
-  END IF;
-  RETURN true;
-END $$;
-
--- For the routers' catalog; see catalog::Hiding.
-CREATE FUNCTION shoal.describe_hiding() RETURNS json LANGUAGE plpgsql STABLE AS $$
-BEGIN
-  IF NOT EXISTS (SELECT FROM shoal.spare) THEN
-    RETURN NULL;
-  END IF;
-  RETURN (SELECT json_agg(json_build_array(relation::oid::int8, condition, roles)) FROM (
-    SELECT relation, shoal.owned_pattern(relation, key), ARRAY(
-             SELECT rolname FROM pg_roles r WHERE NOT EXISTS (
-               SELECT FROM unnest(key) AS number
-               WHERE NOT has_column_privilege(r.oid, relation, number, 'SELECT')))
-    FROM shoal.table_with_spares
-    UNION ALL
-    SELECT view, format('(SELECT shoal.require_no_spares(%L))', view), shoal.spelling_roles(view)
-    FROM shoal.views_over(ARRAY(SELECT relation FROM shoal.table_with_spares)) GROUP BY view
-  ) AS hidden (relation, condition, roles));
 END $$;

@@ -240,7 +240,8 @@ BEGIN
   FOR g IN UPDATE shoal.global_index SET pending = NULL WHERE pending = 'add' RETURNING * LOOP
     PERFORM shoal.require_latest_rows(g.relation, 'index');
     items := '{}';
-    FOR item IN EXECUTE format('SELECT concat(%L, t.*) FROM ONLY %s t', '+', g.relation) LOOP
+    FOR item IN EXECUTE format('SELECT concat(%L, t.*) FROM ONLY %s t WHERE %s', '+', g.relation,
+                               shoal.owned_sql(g.relation, 't.')) LOOP
       items := items || item;
       CONTINUE WHEN cardinality(items) < 100;
       PERFORM shoal.send(NULL, 'index_rows', g.id || ' new', items);

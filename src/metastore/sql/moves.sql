@@ -19,13 +19,14 @@ CREATE FUNCTION shoal.change_silently(target regclass, statement text, items tex
 LANGUAGE plpgsql AS $$
 DECLARE
   replication_role text := current_setting('session_replication_role');
+  moving text := coalesce(current_setting('shoal.moving', true), '');
   answer text[];
 BEGIN
   PERFORM set_config('session_replication_role', 'replica', true),
           set_config('shoal.moving', 'on', true);
   answer := shoal.as_mover(target, statement, items);
   PERFORM set_config('session_replication_role', replication_role, true),
-          set_config('shoal.moving', '', true);
+          set_config('shoal.moving', moving, true);
   RETURN answer;
 END $$;
 
@@ -263,8 +264,8 @@ BEGIN
 END $$;
 
 -- items[1] is the passage's token, and the rest are rows.
-CREATE FUNCTION shoal.receive_rows(subject text, items text[], sender int) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.receive_rows(subject text, items text[], sender int, attempt int DEFAULT 1)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   target regclass := subject::regclass;
   message text;
@@ -273,6 +274,7 @@ DECLARE
   name text;
   violated text;
 BEGIN
+  PERFORM shoal.evict_former_children(target, items[2:]) WHERE shoal.holds_spares(target);
   PERFORM shoal.change_silently(target, format(
     'WITH stored AS (INSERT INTO %1$s (%2$s) OVERRIDING SYSTEM VALUE '
     'SELECT %2$s FROM %3$s) SELECT NULL::text[]',
@@ -281,6 +283,10 @@ BEGIN
   PERFORM shoal.send(NULL, 'check_arrivals', subject, items[2:])
   WHERE EXISTS (SELECT FROM pg_constraint WHERE conrelid = target AND contype = 'f');
 EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+  IF shoal.may_have_met_spare(target, attempt) THEN
+    PERFORM shoal.receive_rows(subject, items, sender, attempt + 1);
+    RETURN;
+  END IF;
   GET STACKED DIAGNOSTICS message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
     space = SCHEMA_NAME, name = TABLE_NAME, violated = CONSTRAINT_NAME;
   PERFORM shoal.raise_for_caller(SQLSTATE, message, detail, space, name, violated);

@@ -44,7 +44,9 @@ WHERE shoal.this_shard() = 0
 UNION ALL
 TABLE shoal.placeholder_trigger
 UNION ALL
-TABLE shoal.index_trigger;
+TABLE shoal.index_trigger
+UNION ALL
+SELECT * FROM shoal.spare_triggers();
 
 CREATE VIEW shoal.present_trigger AS
 SELECT t.oid, t.tgrelid::regclass AS relation, t.tgname::text AS name, t.tgargs, t.tgenabled
@@ -142,7 +144,7 @@ SELECT r.relation, t.tgname AS name, t.tgenabled <> 'D' AS is_enabled,
        EXISTS (SELECT FROM pg_constraint c JOIN shoal.placed_table p ON p.relation = c.conrelid
                WHERE c.oid = t.tgconstraint AND p.keyspace IS NOT NULL) AS is_needed
 FROM shoal.reference_table r JOIN pg_trigger t ON t.tgrelid = r.relation
-WHERE t.tgfoid <> 'shoal.guard_copy'::regproc;
+WHERE t.tgfoid NOT IN ('shoal.guard_copy'::regproc, 'shoal.drop_spare_children'::regproc);
 
 -- Only a superuser can disable a foreign key's triggers. Another administrator leaves them, for
 -- apply_changes to skip as a replica, which it can do unless some of the table's are needed.

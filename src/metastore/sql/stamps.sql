@@ -15,8 +15,8 @@ RETURN hashtidextended(place, writer::text::bigint << 16 # catalog::bigint);
 CREATE FUNCTION shoal.text_stamp(fact text) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN hashtextextended(fact COLLATE "C", 0);
 
--- A stamp covers all that a relation's guards depend on. Roles, and functions that may draw ids,
--- concern every relation; they also have a stamp of their own, under OID 0.
+-- A stamp covers all that a relation's guards depend on. Roles, spare rows, and functions that
+-- may draw ids concern every relation; they also have a stamp of their own, under OID 0.
 CREATE FUNCTION shoal.stamps() RETURNS TABLE (relation oid, stamp bigint)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -27,6 +27,8 @@ DECLARE
   common bigint := (
     SELECT bit_xor(fact) FROM (
       SELECT shoal.text_stamp(concat(oid, rolsuper, rolname)) FROM pg_roles
+      UNION ALL
+      SELECT shoal.text_stamp(concat(t.relation::oid, t.is_here)) FROM shoal.table_with_spares t
       UNION ALL
       SELECT (SELECT shoal.row_version(tableoid, ctid, xmin) FROM pg_proc
               WHERE oid = objid AND (prosqlbody IS NOT NULL OR prosrc ~* 'insert|nextval'))

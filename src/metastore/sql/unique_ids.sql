@@ -98,8 +98,9 @@ LANGUAGE plpgsql SET row_security = off AS $$
 DECLARE
   answer text[];
 BEGIN
-  EXECUTE format('SELECT array_agg(concat(%s)) FROM ONLY %s t WHERE t.%I = ANY ($1::int8[])',
-                 expression, g.relation, shoal.id_name(g)) INTO answer USING ids;
+  EXECUTE format('SELECT array_agg(concat(%s)) FROM ONLY %s t WHERE t.%I = ANY ($1::int8[]) AND %s',
+                 expression, g.relation, shoal.id_name(g), shoal.owned_sql(g.relation, 't.'))
+  INTO answer USING ids;
   RETURN answer;
 END $$;
 

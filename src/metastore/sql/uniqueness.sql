@@ -34,8 +34,8 @@ BEGIN
 END $$;
 
 -- Items are rows as text.
-CREATE FUNCTION shoal.try_rows(subject text, items text[], sender int) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.try_rows(subject text, items text[], sender int, attempt int DEFAULT 1)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   target regclass := (shoal.index_named(subject)).relation;
   columns text := shoal.stored_columns(target, '');
@@ -60,7 +60,10 @@ BEGIN
       GET STACKED DIAGNOSTICS message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL,
         space = SCHEMA_NAME, name = TABLE_NAME, violated = CONSTRAINT_NAME;
   END;
-  IF subject LIKE '% new' THEN
+  IF shoal.may_have_met_spare(target, attempt) THEN
+    PERFORM shoal.try_rows(subject, items, sender, attempt + 1);
+    RETURN;
+  ELSIF subject LIKE '% new' THEN
     message := format('could not create unique index "%s"', violated);
     detail := coalesce(regexp_replace(nullif(detail, ''), 'already exists.$', 'is duplicated.'),
                        'Duplicate keys exist.');
