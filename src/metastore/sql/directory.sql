@@ -38,11 +38,12 @@ LANGUAGE plpgsql AS $$
 DECLARE
   last shoal.job := (SELECT j FROM shoal.job j ORDER BY id DESC LIMIT 1);
 BEGIN
-  IF (last.kind, last.created_by, last.max_rate, last.keep, last.outcome)
-     IS DISTINCT FROM ('assign', pg_current_xact_id(), pg_size_bytes(max_rate), keep, NULL::text)
+  IF (last.id, last.max_rate, last.keep, last.is_cancelled)
+     IS DISTINCT FROM (shoal.counter('shoal.assigning_job'), pg_size_bytes(max_rate), keep, false)
      OR EXISTS (SELECT FROM shoal.job_goal
                 WHERE job = last.id AND keyspace = goal.keyspace AND keys && goal.keys) THEN
-    RETURN shoal.start_job('assign', ARRAY[goal], max_rate, keep);
+    RETURN set_config('shoal.assigning_job',
+                      shoal.start_job('assign', ARRAY[goal], max_rate, keep)::text, true);
   END IF;
   PERFORM shoal.add_goals(last.id, ARRAY[goal]);
   RETURN last.id;
