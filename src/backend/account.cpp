@@ -72,6 +72,7 @@ Task<Lease> Account::borrow(Borrower& borrower, const catalog::Shard& shard, Wis
   if (!connection) connection = co_await take_or_open(borrower, shard, *pool, wish);
   connection->lend_to(&borrower);
   Lease lease(std::move(pool), std::move(connection));
+  if (borrower.is_left_behind()) throw Error(kStalePlan, "keys have moved to other shards");
   if (wish.profile && lease->profile != wish.profile) {
     co_await apply_settings(*lease, wish.profile->settings);
     lease->profile = wish.profile;
@@ -112,13 +113,15 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
         co_await dial(borrower.signal, pool.target, role_, keys), shard.id, shard.name, borrower);
     connection->send_quietly("BEGIN READ WRITE ISOLATION LEVEL READ COMMITTED");
     auto& control = cluster_.control();
-    version = co_await connection->query("SELECT shoal.attach($1, $2)",
+    version = co_await connection->query("SELECT shoal.attach($1, $2), shoal.oldest_epoch()",
                                          {control.secret(), control.router_id()});
     co_await connection->query("COMMIT");
   } catch (const Error& error) {
     throw connection_failure(error, shard);
   }
   connection->epoch = epoch;
+  auto& oldest_valid = cluster_.epochs.oldest_valid;
+  oldest_valid = std::max<std::int64_t>(oldest_valid, std::stoll(*version.at(0).at(1)));
   // A router that was frozen has lost its connections, and learns here what it has missed.
   if (std::stoll(version.at(0).at(0).value_or("0")) > cluster_.catalog()->version) {
     co_await cluster_.refresh();

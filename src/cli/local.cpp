@@ -10,6 +10,7 @@
 #include "cli/local_server.h"
 #include "cli/serve.h"
 #include "frontend/router.h"
+#include "jobs/runner.h"
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
 
@@ -77,6 +78,7 @@ void run_local(const LocalOptions& options, const frontend::Config& config) {
 
   const auto control = metastore::join(servers.all.front().url());
   const frontend::Router router(config, *control);
+  const jobs::Runner runner(*control);
   const auto router_url = fmt::format("host={} port={} user=postgres dbname=postgres",
                                       config.listen_host, router.port());
   for (const auto* server : newcomers) {

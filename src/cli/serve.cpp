@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cli/daemon.h"
 #include "frontend/router.h"
+#include "jobs/runner.h"
 #include "metastore/metastore.h"
 
 namespace shoal::cli {
@@ -13,6 +14,7 @@ void serve(const std::string& url, const frontend::Config& config) {
   Daemon daemon;
   const auto control = metastore::join(url);
   const frontend::Router router(config, *control);
+  const jobs::Runner runner(*control);
   daemon.run([&] { log_listening(config.listen_host, router.port()); });
 }
 

@@ -7,7 +7,7 @@ DECLARE
                                  create_index, drop_index, scope_foreign_key, route_function}';
   for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
                                  move_key, split, undistribute, pause, resume, revert, cleanup,
-                                 enter, rebalance_plan, alter_shard, unpin_key}';
+                                 enter, oldest_epoch, has_ended, rebalance_plan, alter_shard, unpin_key}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value,

@@ -23,7 +23,7 @@ DECLARE
   j shoal.job;
 BEGIN
   PERFORM shoal.require_administrator(verb);
-  SELECT * INTO j FROM shoal.job WHERE id = job;
+  SELECT * INTO j FROM shoal.job AS listed WHERE id = job;
   IF NOT FOUND THEN
     RAISE 'job % does not exist', job USING ERRCODE = 'undefined_object';
   END IF;
@@ -37,7 +37,7 @@ DECLARE
   j shoal.job;
 BEGIN
   PERFORM shoal.require_administrator('wait');
-  SELECT * INTO j FROM shoal.job WHERE id = job;
+  SELECT * INTO j FROM shoal.job AS listed WHERE id = job;
   IF FOUND AND (j.outcome IS NULL OR j.phase = 'finishing') THEN
     RETURN false;
   ELSIF j.outcome = 'abandoned' THEN
@@ -72,7 +72,7 @@ CREATE FUNCTION shoal.set_paused(job bigint, verb text) RETURNS void LANGUAGE pl
 BEGIN
   IF job IS NOT NULL THEN
     PERFORM shoal.find_job(job, verb);
-    UPDATE shoal.job SET is_paused = verb = 'pause' WHERE id = job;
+    UPDATE shoal.job AS listed SET is_paused = verb = 'pause' WHERE id = job;
   END IF;
 END $$;
 
@@ -95,9 +95,9 @@ BEGIN
   IF job IS NULL THEN
     RETURN NULL;
   END IF;
-  PERFORM FROM shoal.job WHERE id = job FOR UPDATE;
+  PERFORM FROM shoal.job AS listed WHERE id = job FOR UPDATE;
   j := shoal.find_job(job, 'revert');
-  undoing := (SELECT max(id) FROM shoal.job
+  undoing := (SELECT max(id) FROM shoal.job AS listed
               WHERE reverts = job AND NOT is_cancelled AND coalesce(outcome, 'served') = 'served');
   IF undoing IS NOT NULL THEN
     RETURN undoing;
@@ -105,16 +105,17 @@ BEGIN
     PERFORM shoal.fail('55000', format('cannot revert job %s: it has been cleaned up', job),
                        'Move the keys back with a new job.');
   END IF;
-  UPDATE shoal.job SET is_cancelled = true, is_paused = false WHERE id = job AND outcome IS NULL;
+  UPDATE shoal.job AS listed SET is_cancelled = true, is_paused = false WHERE id = job AND outcome IS NULL;
   undoing := shoal.revert_job(job);
   IF undoing IS NULL THEN
     goals := ARRAY(SELECT (keyspace, keys, shard)::shoal.goal FROM shoal.job_origin o
                    WHERE o.job = revert.job);
-    PERFORM shoal.require_open_goals(goals);
+    PERFORM shoal.end_draining(job);
+    PERFORM shoal.admit_goals('revert', goals);
     undoing := shoal.add_job('revert', j.max_rate::text, j.keep);
     PERFORM shoal.add_goals(undoing, goals);
   END IF;
-  UPDATE shoal.job SET reverts = job WHERE id = undoing;
+  UPDATE shoal.job AS listed SET reverts = job WHERE id = undoing;
   RETURN undoing;
 END $$;
 
@@ -126,6 +127,6 @@ BEGIN
   IF job IS NULL OR (shoal.find_job(job, 'cleanup')).phase = 'done' THEN
     RETURN NULL;
   END IF;
-  UPDATE shoal.job SET keep_until = least(keep_until, now()) WHERE id = job;
+  UPDATE shoal.job AS listed SET keep_until = least(keep_until, now()) WHERE id = job;
   RETURN shoal.add_job('cleanup', NULL, '0');
 END $$;

@@ -14,8 +14,3 @@ CREATE FUNCTION shoal.abandon_job(job bigint) RETURNS boolean LANGUAGE sql RETUR
 
 -- The job that undoes this one, or NULL if giving its keys back is enough.
 CREATE FUNCTION shoal.revert_job(job bigint) RETURNS bigint LANGUAGE sql RETURN NULL::bigint;
-
--- Refuses a revert that would put keys where they may not be.
-CREATE FUNCTION shoal.require_open_goals(goals shoal.goal[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-END $$;

@@ -87,12 +87,12 @@ LANGUAGE plpgsql AS $$
 DECLARE
   has_work boolean := EXISTS (SELECT FROM unnest(goals) g, shoal.future_owners(g.keyspace, g.keys) o
                               WHERE o.shard <> g.shard);
-  job bigint := shoal.add_job(kind, max_rate, keep, arguments);
+  new_id bigint := shoal.add_job(kind, max_rate, keep, arguments);
 BEGIN
   IF NOT has_work THEN
-    DELETE FROM shoal.job WHERE id = job;
+    DELETE FROM shoal.job WHERE id = new_id;
     RETURN NULL;
   END IF;
-  PERFORM shoal.add_goals(job, goals);
-  RETURN job;
+  PERFORM shoal.add_goals(new_id, goals);
+  RETURN new_id;
 END $$;

@@ -157,10 +157,3 @@ BEGIN
   END IF;
   RETURN NULL;
 END $$;
-
-CREATE FUNCTION shoal.wait(job bigint) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  IF job IS NOT NULL THEN
-    RAISE 'job % does not exist', job USING ERRCODE = 'undefined_object';
-  END IF;
-END $$;

@@ -1,0 +1,30 @@
+"""Following a job from outside."""
+
+from harness.cluster import Cluster
+from harness.postgres import Endpoint
+from harness.process import wait_for
+
+
+def finish(router: Endpoint, call: str) -> int:
+    """Starts a job, waits for it, and gives its id."""
+    job: int = router.value(f"SELECT shoal.{call}")
+    assert job is not None
+    router.sql("SELECT shoal.wait(%s)", [job])
+    return job
+
+
+def await_job(server: Endpoint, job: int, condition: str) -> None:
+    """`condition` is SQL over the columns of shoal.jobs."""
+    sql = f"SELECT {condition} FROM shoal.jobs WHERE id = {job}"
+    wait_for(lambda: server.value(sql), f"job {job} to have {condition}", 60)
+
+
+def clean_up(cluster: Cluster, router: Endpoint | None = None) -> None:
+    """Ends every job's keeping, and checks that nothing of them is left on the shards."""
+    router = router or cluster.router
+    for (job,) in router.sql("SELECT shoal.cleanup(id) FROM shoal.jobs"):
+        router.sql("SELECT shoal.wait(%s)", [job])
+    leftovers = """SELECT slot_name::text FROM pg_replication_slots
+                   UNION ALL SELECT pubname FROM pg_publication
+                   UNION ALL SELECT keyspace FROM shoal.spare"""
+    assert [shard.sql(leftovers) for shard in cluster.shards] == [[]] * len(cluster.shards)

@@ -1,0 +1,150 @@
+"""Grows, shrinks and reverts a cluster under traffic through two routers, and under faults."""
+
+import contextlib
+
+import pytest
+
+from harness.bank import Bank
+from harness.jobs import await_job, clean_up, finish
+from harness.observe import assert_placed
+from harness.process import wait_for
+
+
+def owners(router):
+    return dict(router.sql("SELECT id, shoal.shard_for('accounts', id::text) FROM accounts"))
+
+
+def check_end(cluster, bank):
+    router = bank.routers[0]
+    bank.check(router)
+    clean_up(cluster, router)
+    cluster.router, cluster.extra_routers = router, [cluster.router, *cluster.extra_routers]
+    cluster.extra_routers.remove(router)
+    for table, key in ("accounts", "id"), ("entries", "account"), ("photos", "account"):
+        assert_placed(cluster, table, key)
+    bank.check(router)
+
+
+@pytest.mark.timeout(180)
+def test_clients_notice_nothing(new_cluster):
+    cluster = new_cluster(2)
+    router = cluster.router
+    with contextlib.closing(Bank(cluster, [router, cluster.start_router()])) as bank:
+        bank.await_rounds()
+        cluster.add_shard(cluster.start_server())
+        on_two = owners(router)
+        grown = finish(router, "rebalance()")
+        on_three = owners(router)
+        assert {on_three[key] for key in on_two if on_two[key] != on_three[key]} == {"s2"}
+        bank.await_rounds()
+
+        reverted = finish(router, f"revert({grown})")
+        assert owners(router) == on_two
+        assert router.value("SELECT copied_bytes FROM shoal.jobs WHERE id = %s", [reverted]) == 0
+        bank.await_rounds()
+
+        finish(router, "rebalance()")
+        finish(router, "drain_shard('s1')")
+        assert set(owners(router).values()) == {"s0", "s2"}
+        clean_up(cluster)
+        bank.await_rounds()
+        check_end(cluster, bank)
+    assert bank.errors == []
+
+
+class Faults:
+    """Holds a job in each phase, and harms a process there."""
+
+    def __init__(self, cluster, bank):
+        self.cluster, self.bank = cluster, bank
+
+    def runner(self):
+        host = wait_for(lambda: self.cluster.home.sql(RUNNER), "a runner")[0][0]
+        return next(r for r in self.bank.routers if f"(pid {r.process.pid})" in host)
+
+    def replace(self, router):
+        others = [other for other in self.bank.routers if other is not router]
+        self.bank.routers = [*others, self.cluster.start_router()]
+
+    def kill_runner(self):
+        runner = self.runner()
+        runner.kill()
+        self.replace(runner)
+
+    def freeze_runner(self):
+        runner = self.runner()
+        runner.freeze()
+        wait_for(lambda: self.runner() is not runner, "another router to take over")
+        runner.thaw()
+
+    def restart(self, shard):
+        self.cluster.shards[shard].crash()
+        self.cluster.shards[shard].start()
+
+    def restart_source(self):
+        self.restart(1)
+
+    def restart_target(self):
+        self.restart(2)
+
+    def restart_home(self):
+        self.restart(0)
+
+    @contextlib.contextmanager
+    def holding(self, shard, sql):
+        with contextlib.closing(self.cluster.shards[shard].connect()) as holder:
+            holder.execute(f"BEGIN; {sql}")
+            yield
+
+    def strike(self, job, phase, fault, more=""):
+        await_job(self.cluster.home, job, f"phase = '{phase}' {more}")
+        getattr(self, fault)()
+        self.bank.await_rounds()
+
+
+RUNNER = """SELECT host FROM pg_locks JOIN shoal.backend USING (pid)
+            JOIN shoal.router r ON r.id = router WHERE classid = x'53484f53'::int"""
+LAST_WAVE = "SELECT shoal.enter(ARRAY[max(id)::int]) FROM shoal.move WHERE source = 1"
+FAULTS = [
+    ["kill_runner", "freeze_runner", "restart_target", "kill_runner", "restart_source"],
+    ["restart_source", "restart_target", "kill_runner", "freeze_runner", "restart_home"],
+]
+
+
+@pytest.mark.timeout(240)
+@pytest.mark.parametrize("order", FAULTS, ids=["first", "second"])
+def test_a_fault_in_each_phase_loses_nothing(new_cluster, order):
+    cluster = new_cluster(2)
+    home = cluster.home
+    with contextlib.closing(Bank(cluster, [cluster.router, cluster.start_router()])) as bank:
+        faults = Faults(cluster, bank)
+        cluster.add_shard(cluster.start_server())
+        on_two = owners(cluster.router)
+
+        with cluster.router.connect() as admin, admin.transaction():
+            job = admin.execute("SELECT shoal.rebalance(max_rate => '200kB')").fetchone()[0]
+            admin.execute("SELECT shoal.pause(%s)", [job])
+        with faults.holding(0, "LOCK shoal.cluster IN ROW SHARE MODE"):
+            cluster.router.sql("SELECT shoal.resume(%s)", [job])
+            faults.strike(job, "planning", order[0])
+        await_job(home, job, "copied_bytes > 0")
+        with faults.holding(1, LAST_WAVE):
+            faults.strike(job, "copying", order[1])
+            await_job(home, job, "copied_bytes > total_bytes / 2")
+            with faults.holding(1, "SELECT pg_current_xact_id()"):
+                faults.strike(job, "verifying", order[2])
+            faults.strike(job, "switching", order[3], "AND switched_waves > 0")
+        faults.strike(job, "keeping", order[4])
+        assert "s2" in owners(bank.routers[0]).values()
+
+        with faults.holding(2, "LOCK shoal.gate IN ACCESS SHARE MODE"):
+            back = bank.routers[0].value("SELECT shoal.revert(%s)", [job])
+            faults.strike(back, "switching", order[0])
+        bank.routers[0].sql("SELECT shoal.wait(%s)", [back])
+        assert owners(bank.routers[0]) == on_two
+
+        with faults.holding(2, "LOCK entries IN SHARE MODE"):
+            bank.routers[0].sql("SELECT shoal.cleanup(%s)", [back])
+            await_job(home, back, "phase = 'cleaning'")
+            getattr(faults, order[1])()
+        check_end(cluster, bank)
