@@ -60,8 +60,7 @@ END $$;
 -- `key` is given where a directory must list it. Another key with its hash does not count.
 CREATE FUNCTION shoal.is_stray(keyspace text, locator bytea, is_listed boolean DEFAULT false,
                                key text DEFAULT NULL) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
-AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   owner int;
   ignored text;
