@@ -46,7 +46,7 @@ def gated_job(cluster, holder):
     """Starts a move that stands at its switch until `holder`'s transaction ends."""
     holder.execute("BEGIN; LOCK shoal.gate IN ACCESS SHARE MODE")
     job = cluster.router.value(f"SELECT shoal.{MOVE})")
-    await_job(cluster.home, job, "phase = 'switching'")
+    await_job(cluster.home, job, "phase = 'switching' AND NOT EXISTS (TABLE shoal.lagging_router)")
     return job
 
 

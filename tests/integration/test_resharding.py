@@ -143,7 +143,7 @@ def test_a_fault_in_each_phase_loses_nothing(new_cluster, order):
         bank.routers[0].sql("SELECT shoal.wait(%s)", [back])
         assert owners(bank.routers[0]) == on_two
 
-        with faults.holding(2, "LOCK entries IN SHARE MODE"):
+        with faults.holding(2, "LOCK shoal.spare IN SHARE MODE"):
             bank.routers[0].sql("SELECT shoal.cleanup(%s)", [back])
             await_job(home, back, "phase = 'cleaning'")
             getattr(faults, order[1])()

@@ -31,12 +31,14 @@ BEGIN
   END IF;
 END $$;
 
--- Whether a transaction has been in a wave for so long that waiting for it would only hold up others.
+-- Locks of transactions so old that to queue behind them would only hold up others.
+CREATE VIEW shoal.lasting_lock AS
+SELECT relation, classid, objid, mode FROM pg_locks JOIN pg_stat_get_activity(NULL) a USING (pid)
+WHERE xact_start < clock_timestamp() - interval '1 s' AND pid <> pg_backend_pid();
+
 CREATE FUNCTION shoal.is_held_up(wave int) RETURNS boolean LANGUAGE sql
-RETURN EXISTS (SELECT FROM pg_locks l JOIN pg_stat_get_activity(NULL) a USING (pid)
-               WHERE (relation = 'shoal.gate'::regclass
-                      OR (classid, objid, objsubid) = (shoal.wave_lock_class()::oid, wave::oid, 2::int2))
-                 AND xact_start < clock_timestamp() - interval '1 s');
+RETURN EXISTS (SELECT FROM shoal.lasting_lock WHERE relation = 'shoal.gate'::regclass
+                 OR classid = shoal.wave_lock_class()::oid AND objid = wave::oid);
 
 CREATE FUNCTION shoal.close_gate(wave int, patience text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

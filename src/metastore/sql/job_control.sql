@@ -52,7 +52,7 @@ END $$;
 
 -- A router hears the job's id, and does the waiting.
 CREATE FUNCTION shoal.wait(job bigint) RETURNS void
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   callers text;
 BEGIN
