@@ -35,7 +35,7 @@ Cluster::Cluster(net::Loop& loop, catalog::Control& control, KeyRing& keys, Limi
 void Cluster::adopt_catalog() {
   generation_ = control_.generation();
   const auto old = std::exchange(catalog_, for_this_thread(control_.snapshot()));
-  if (old->roles_version == catalog_->roles_version) return;
+  if (old->roles_version == catalog_->roles_version && old->roster() == catalog_->roster()) return;
   for (auto& [role, account] : accounts_) account.retire_connections();
 }
 

@@ -11,7 +11,9 @@ const Function* Catalog::find_function(std::string_view name) const {
 
 ShardSet Catalog::all_shards() const {
   ShardSet ids;
-  for (const Shard& shard : shards) ids.push_back(shard.id);
+  for (const Shard& shard : shards) {
+    if (!shard.is_removed) ids.push_back(shard.id);
+  }
   return ids;
 }
 

@@ -24,6 +24,7 @@ struct Shard {
   ShardId id = 0;
   std::string name;
   std::string url;  // Without a password.
+  bool is_removed = false;
   // OIDs of user types and relations. Those that are equal on both sides may be absent.
   OidMap types_to_home;
   OidMap types_from_home;
@@ -153,7 +154,7 @@ struct Catalog {
   bool has_gates = false;              // Likewise.
   std::string database;
   std::string encoding;
-  std::vector<Shard> shards;  // By id, which has no gaps.
+  std::vector<Shard> shards;  // By id, and so with those that have been removed.
   std::vector<placement::Keyspace> keyspaces;
   placement::Directories directories;
   StringMap<Schema> schemas;  // System schemas too, their relations by name and kind only.
@@ -169,12 +170,15 @@ struct Catalog {
   boost::unordered_flat_map<Oid, std::vector<std::string>> role_members;
 
   const Function* find_function(std::string_view name) const;
+  // Without those that have been removed.
   ShardSet all_shards() const;
+  // Rises when a shard is added or removed.
+  std::size_t roster() const { return 2 * shards.size() - all_shards().size(); }
 };
 using Snapshot = std::shared_ptr<const Catalog>;
 
 // The layout of schema shoal that this program reads and writes.
-constexpr int kFormat = 1;
+constexpr int kFormat = 2;
 // Throws if `format` is another.
 void require_format(int format);
 

@@ -5,10 +5,10 @@
 
 namespace shoal::catalog {
 
-bool Listeners::report(const void* session, std::size_t shards, std::function<void()> wake) {
+bool Listeners::report(const void* session, std::size_t roster, std::function<void()> wake) {
   const std::scoped_lock lock(mutex_);
   changed_.notify_all();
-  return std::exchange(listeners_[session], {shards, std::move(wake)}).late;
+  return std::exchange(listeners_[session], {roster, std::move(wake)}).late;
 }
 
 void Listeners::remove(const void* session) {
@@ -17,10 +17,10 @@ void Listeners::remove(const void* session) {
   listeners_.erase(session);
 }
 
-void Listeners::await(std::size_t shards, std::chrono::milliseconds limit) {
+void Listeners::await(std::size_t roster, std::chrono::milliseconds limit) {
   std::unique_lock lock(mutex_);
-  const auto is_awaited = [shards](const auto& entry) {
-    return entry.second.shards < shards && !entry.second.late;
+  const auto is_awaited = [roster](const auto& entry) {
+    return entry.second.roster < roster && !entry.second.late;
   };
   for (const auto& entry : listeners_) {
     if (is_awaited(entry)) entry.second.wake();

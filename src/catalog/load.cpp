@@ -134,7 +134,8 @@ class Loader {
 
   void read_shards() {
     for (const Json& row : rows("shards")) {
-      catalog_.shards.push_back({.id = row[0], .name = row[1], .url = row[2]});
+      catalog_.shards.push_back(
+          {.id = row[0], .name = row[1], .url = row[2], .is_removed = row[3]});
     }
     for (const Json& row : rows("oids")) {
       Shard& shard = catalog_.shards.at(row[0]);
@@ -476,7 +477,7 @@ void require_format(int format) {
   if (format == kFormat) return;
   throw Error("55000", fmt::format("the catalog has format {}, but this Shoal reads format {}",
                                    format, kFormat))
-      .hint("Run the version of Shoal that the cluster's other routers run.");
+      .hint("Run the release of Shoal that last upgraded the cluster, or a later one.");
 }
 
 std::shared_ptr<const Functions> load_builtins(std::string_view json) {

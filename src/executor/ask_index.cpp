@@ -61,7 +61,7 @@ Task<IndexAnswer> ask_index(Context& context, Portal& portal, const planner::Loo
   for (const Row& row : rows) {
     if (!row.at(0)) continue;
     const auto shard = static_cast<ShardId>(std::stoul(*row[0]));
-    if (shard >= portal.catalog().shards.size()) co_return IndexAnswer{};
+    if (std::ranges::count(portal.catalog().all_shards(), shard) == 0) co_return IndexAnswer{};
     answer.shards->push_back(shard);
   }
   co_return answer;

@@ -215,7 +215,7 @@ Task<> call_function(Context& context, std::string_view body) {
   if (context.transaction.failed()) throw in_failed_transaction();
   const auto catalog = context.participants().catalog();
   const Oid function = wire::Reader(body).int32();
-  if (function == kSetConfig || (function >= kFirstUserOid && catalog->shards.size() > 1)) {
+  if (function == kSetConfig || (function >= kFirstUserOid && catalog->all_shards().size() > 1)) {
     throw unsupported("cannot call this function by its OID", "Call it with SELECT.");
   }
   auto& home = *co_await context.participants().join(kHomeShard, catalog->has_sequences);

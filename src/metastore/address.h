@@ -24,6 +24,7 @@ struct Address {
   // Tried when the password file has no entry for the server, or one that the server refuses.
   std::string fallback_password;
 };
+using Addresses = std::map<ShardId, Address>;
 
 // A shard's address. What its URL leaves out, but for the host and port, is taken from `home`.
 Address shard_address(const std::string& url, const Options& home);

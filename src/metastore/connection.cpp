@@ -45,7 +45,8 @@ Options with_administrative_settings(Options options) {
       " -c default_transaction_isolation=read\\ committed -c synchronous_commit=on"
       " -c search_path=pg_catalog,pg_temp -c standard_conforming_strings=on"
       " -c quote_all_identifiers=off -c client_min_messages=error -c jit=off -c role=none"
-      " -c log_parameter_max_length_on_error=0";
+      " -c log_parameter_max_length_on_error=0 -c shoal.format=" +
+      std::to_string(catalog::kFormat);
   return options;
 }
 

@@ -46,11 +46,12 @@ std::shared_ptr<void> DeadlockDetector::report(catalog::Stall stall,
 // All of them then stood at the moment between the two readings.
 void DeadlockDetector::look(const std::stop_token& stop) {
   if (!has_work()) return;
-  const std::vector<Address> shards = router_.shards();
-  while (links_.size() < shards.size()) {
-    links_.push_back({Connection(shards[links_.size()], kBriefTimeout, stop)});
+  const Addresses shards = router_.shards();
+  std::erase_if(links_, [&](const auto& link) { return !shards.contains(link.first); });
+  for (const auto& [shard, address] : shards) {
+    links_.try_emplace(shard, Link{Connection(address, kBriefTimeout, stop)})
+        .first->second.has_answered = true;
   }
-  for (Link& link : links_) link.has_answered = true;
   publish();
   const LockWaits first = read_waits();
   if (!own_victims(first).empty()) {
@@ -69,29 +70,29 @@ void DeadlockDetector::look(const std::stop_token& stop) {
 
 bool DeadlockDetector::has_work() {
   const std::scoped_lock lock(mutex_);
-  return !entries_.empty() || std::ranges::any_of(links_, &Link::has_report);
+  return !entries_.empty() ||
+         std::ranges::any_of(links_, [](const auto& link) { return link.second.has_report; });
 }
 
 // The clocks come first: whatever a listed backend began before then, it began for its session.
 void DeadlockDetector::publish() {
   on_each_shard([](ShardId, Link& link) { link.clock = link.connection.value("SELECT now()"); });
-  std::vector<std::vector<std::string>> backends(links_.size());
+  std::map<ShardId, std::vector<std::string>> backends;
   {
     const std::scoped_lock lock(mutex_);
     for (const auto& [number, entry] : entries_) {
       for (const auto& [shard, pid, prepared_as] : entry.stall.backends) {
-        if (shard >= backends.size()) continue;  // It is still being added.
         backends[shard].push_back(fmt::format(R"(["{}", {}, "{}", {}])", entry.session, pid,
                                               prepared_as, entry.stall.in_transaction));
       }
     }
   }
   on_each_shard([&](ShardId shard, Link& link) {
-    if (backends[shard].empty() && !link.has_report) return;
-    link.has_report = !backends[shard].empty();
-    link.connection.query(
-        "SELECT shoal.report_stalls($1, $2, $3)",
-        {router_.id, link.clock, fmt::format("[{}]", fmt::join(backends[shard], ","))});
+    const bool had_report = std::exchange(link.has_report, backends.contains(shard));
+    if (!link.has_report && !had_report) return;
+    const auto stalled = link.has_report ? backends.at(shard) : std::vector<std::string>();
+    link.connection.query("SELECT shoal.report_stalls($1, $2, $3)",
+                          {router_.id, link.clock, fmt::format("[{}]", fmt::join(stalled, ","))});
   });
 }
 
@@ -100,12 +101,11 @@ LockWaits DeadlockDetector::read_waits() {
     link.waits = link.connection.query("SELECT * FROM shoal.lock_waits()");
   });
   LockWaits waits;
-  for (ShardId shard = 0; Link & link : links_) {
+  for (auto& [shard, link] : links_) {
     for (const Row& row : std::exchange(link.waits, {})) {
       const auto field = [&row](std::size_t column) { return row.at(column).value_or(""); };
       waits.insert({shard, field(0), field(1), field(2), field(3), field(4), field(5), field(6)});
     }
-    ++shard;
   }
   return waits;
 }
@@ -122,13 +122,14 @@ std::map<std::string, catalog::Deadlock> DeadlockDetector::own_victims(const Loc
 void DeadlockDetector::on_each_shard(const std::function<void(ShardId, Link&)>& work) {
   std::mutex failure_mutex;
   std::vector<std::jthread> threads;
-  for (std::size_t shard = 0; shard < links_.size(); ++shard) {
-    if (!links_[shard].has_answered) continue;
-    threads.emplace_back([&, shard] {
+  for (auto& entry : links_) {
+    if (!entry.second.has_answered) continue;
+    threads.emplace_back([&] {
+      auto& [shard, link] = entry;
       try {
-        work(static_cast<ShardId>(shard), links_[shard]);
+        work(shard, link);
       } catch (Error& error) {
-        links_[shard].has_answered = links_[shard].has_report = false;
+        link.has_answered = link.has_report = false;
         const std::scoped_lock lock(failure_mutex);
         failure_ = std::move(error);
       }

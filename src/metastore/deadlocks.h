@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "base/error.h"
 #include "metastore/presence.h"
@@ -48,7 +47,7 @@ class DeadlockDetector {
   std::mutex mutex_;  // Guards the next two.
   std::map<std::uint64_t, Entry> entries_;
   std::uint64_t last_entry_ = 0;
-  std::vector<Link> links_;
+  std::map<ShardId, Link> links_;
   std::optional<Error> failure_;
   Worker worker_;
 };

@@ -16,6 +16,7 @@
 #include "metastore/provision.h"
 #include "metastore/recovery.h"
 #include "metastore/schema.h"
+#include "metastore/upgrade.h"
 
 namespace shoal::metastore {
 namespace {
@@ -46,7 +47,8 @@ class Member final : public Membership {
         registration_{.id = first.value("SELECT gen_random_uuid()"),
                       .host = host_name(),
                       .version = [this] { return version_.load(); },
-                      .shards = [this] { return addresses(); }},
+                      .shards = [this] { return addresses(); },
+                      .removed_shards = [this] { return addresses(true); }},
         logins_(home_),
         loader_(std::move(first)),
         listener_(home_, kBriefTimeout) {
@@ -65,7 +67,7 @@ class Member final : public Membership {
     deadlocks_.reset();
     std::vector<std::jthread> farewells;
     farewells.reserve(presences_.size());
-    for (auto& presence : presences_) farewells.emplace_back([&presence] { presence.reset(); });
+    for (auto& entry : presences_) farewells.emplace_back([&entry] { entry.second.reset(); });
   }
 
   std::uint64_t generation() const override { return generation_.load(); }
@@ -137,12 +139,13 @@ class Member final : public Membership {
   // Home goes last: while its row is there, other publishers keep waiting too.
   void evict(const std::string& router) override {
     constexpr const char* kEvict = "SELECT shoal.evict($1)";
-    const std::vector<Address> shards = addresses();
+    Addresses others = addresses();
+    others.erase(kHomeShard);
     std::vector<std::jthread> evictions;
-    for (const Address& address : std::span(shards).subspan(1)) {
+    for (const auto& other : others) {
       evictions.emplace_back([&] {
         try {
-          Connection(address, kBriefTimeout, stopping_.get_token()).query(kEvict, {router});
+          Connection(other.second, kBriefTimeout, stopping_.get_token()).query(kEvict, {router});
         } catch (const Error& error) {
           log::warning(fmt::format("could not cut off router {}: {}", router, error.what()));
         }
@@ -154,10 +157,12 @@ class Member final : public Membership {
   }
 
  private:
-  std::vector<Address> addresses() const {
+  Addresses addresses(bool are_removed = false) const {
     const catalog::Snapshot catalog = snapshot();
-    std::vector<Address> result;
-    for (const catalog::Shard& shard : catalog->shards) result.push_back(address_of(shard));
+    Addresses result;
+    for (const catalog::Shard& shard : catalog->shards) {
+      if (shard.is_removed == are_removed) result[shard.id] = address_of(shard);
+    }
     return result;
   }
 
@@ -174,12 +179,19 @@ class Member final : public Membership {
     }
     ++generation_;
     announced_epoch_ = catalog->epoch;
-    listeners.await(catalog->shards.size(), kListenersLimit);
+    listeners.await(catalog->roster(), kListenersLimit);
     version_ = catalog->version;
-    for (const auto& presence : presences_) presence->beat_now();
-    for (std::size_t id = presences_.size(); id < catalog->shards.size(); ++id) {
-      const catalog::Shard& shard = catalog->shards[id];
-      presences_.push_back(std::make_unique<Presence>(registration_, shard, address_of(shard)));
+    for (const catalog::Shard& shard : catalog->shards) {
+      const auto found = presences_.find(shard.id);
+      if (found == presences_.end()) {
+        if (shard.is_removed) continue;
+        presences_[shard.id] = std::make_unique<Presence>(registration_, shard, address_of(shard));
+      } else if (shard.is_removed) {
+        found->second->note_removal();
+        presences_.erase(found);
+      } else {
+        found->second->beat_now();
+      }
     }
   }
 
@@ -218,7 +230,7 @@ class Member final : public Membership {
 
   std::mutex refresh_mutex_;  // Guards the next two.
   Connection loader_;
-  std::vector<std::unique_ptr<Presence>> presences_;
+  std::map<ShardId, std::unique_ptr<Presence>> presences_;
 
   Connection listener_;
   std::optional<Worker> follower_;
@@ -229,7 +241,9 @@ class Member final : public Membership {
 }  // namespace
 
 std::unique_ptr<Membership> join(const std::string& url) {
-  return std::make_unique<Member>(Connection({.options = parse_options(url)}, kLongTimeout));
+  Connection home({.options = parse_options(url)}, kLongTimeout);
+  upgrade(home);
+  return std::make_unique<Member>(std::move(home));
 }
 
 }  // namespace shoal::metastore

@@ -21,8 +21,8 @@ class Membership : public catalog::Control {
   virtual void evict(const std::string& router) = 0;
 };
 
-// Joins the cluster as a router. Until the result is destroyed, threads follow the catalog, send
-// heartbeats and settle in-doubt transactions.
+// Joins the cluster as a router, and upgrades an older one first. Until the result is destroyed,
+// threads follow the catalog, send heartbeats and settle in-doubt transactions.
 std::unique_ptr<Membership> join(const std::string& url);
 
 }  // namespace shoal::metastore

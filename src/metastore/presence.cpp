@@ -26,7 +26,8 @@ Presence::Presence(const Registration& router, const catalog::Shard& shard, Addr
       connection_(address, kBriefTimeout),
       recovery_("recover transactions on shard " + shard.name, kLongTimeout,
                 [this](const std::stop_token& stop) {
-                  if (has_in_doubt_) settle_in_doubt(shard_, router_.shards(), stop);
+                  if (has_in_doubt_)
+                    settle_in_doubt(shard_, router_.shards(), router_.removed_shards(), stop);
                 }),
       upkeep_("look after mirrors on shard " + shard.name, kLongTimeout,
               [this, address = std::move(address)](const std::stop_token& stop) {
@@ -40,9 +41,14 @@ Presence::Presence(const Registration& router, const catalog::Shard& shard, Addr
 
 Presence::~Presence() {
   heartbeats_.stop();
-  connection_.set_limits(kFarewellTimeout, {});
+  connection_.set_limits(is_removed_ ? kBriefTimeout : kFarewellTimeout, {});
   try {
-    connection_.query("SELECT shoal.evict($1)", {router_.id});
+    if (is_removed_) {
+      connection_.query("SELECT shoal.mark_removed($1, $2)",
+                        {std::to_string(shard_), std::to_string(router_.version())});
+    } else {
+      connection_.query("SELECT shoal.evict($1)", {router_.id});
+    }
   } catch (const Error& error) {
     log::warning(fmt::format("could not deregister from a shard: {}", error.what()));
   }

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "metastore/connection.h"
 #include "metastore/worker.h"
@@ -14,8 +13,9 @@ namespace shoal::metastore {
 struct Registration {
   std::string id;
   std::string host;
-  std::function<std::int64_t()> version;         // Of the catalog that it has loaded.
-  std::function<std::vector<Address>()> shards;  // By id.
+  std::function<std::int64_t()> version;  // Of the catalog that it has loaded.
+  std::function<Addresses()> shards;
+  std::function<Addresses()> removed_shards;
 
   // Returns the shard's catalog version.
   std::int64_t send_heartbeat(Connection& shard) const;
@@ -30,6 +30,8 @@ class Presence {
   ~Presence();
 
   void beat_now() { heartbeats_.wake(); }
+  // The shard has been removed. Statements that are still running there are left to finish.
+  void note_removal() { is_removed_ = true; }
 
  private:
   void beat(const std::stop_token& stop);
@@ -37,6 +39,7 @@ class Presence {
   const Registration& router_;
   const ShardId shard_;
   Connection connection_;
+  bool is_removed_ = false;
   std::atomic<bool> has_in_doubt_ = false;
   std::atomic<bool> needs_upkeep_ = false;
   Worker recovery_;

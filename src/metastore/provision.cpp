@@ -176,8 +176,11 @@ class Provisioner {
   }
 
   // The caller holds the cluster lock, so an earlier attempt on this server can no longer commit.
-  static void release_leftover(Connection& server, const Identity& cluster) {
-    if (!server.holds("SELECT id = $1 AND version = 0 FROM shoal.cluster, shoal.state",
+  void release_leftover(Connection& server, const Identity& cluster) {
+    const bool was_removed = home_.holds("SELECT true FROM shoal.removed_shard WHERE instance = $1",
+                                         {server.value("SELECT instance FROM shoal.cluster")});
+    if (!was_removed &&
+        !server.holds("SELECT id = $1 AND version = 0 FROM shoal.cluster, shoal.state",
                       {cluster.id})) {
       refuse("its database is already part of a cluster", "Give the URL of an empty database.");
     }
@@ -188,8 +191,7 @@ class Provisioner {
   }
 
   void fill(Connection& server, const Identity& cluster, ShardId id) {
-    const std::string owner =
-        home_.value("SELECT pg_get_userbyid(nspowner) FROM pg_namespace WHERE nspname = 'shoal'");
+    const std::string owner = schema_owner(home_);
     if (!server.holds("SELECT true FROM pg_roles WHERE rolname = $1", {owner})) {
       server.run("CREATE ROLE " + quote_name(owner));
     }

@@ -17,10 +17,14 @@ constexpr std::string_view kLockNotAvailable = "55P03";
 constexpr std::string_view kAlreadyFinished = "42704";
 constexpr std::string_view kBeingFinished = "55000";
 
-void settle(Connection& participant, Connection& decider, const std::string& gid,
-            const std::string& preparer) {
+void settle(Connection& participant, Connection& decider, ShardId decider_id,
+            const std::string& gid, const std::string& preparer) {
   try {
-    const bool committed = decider.holds("SELECT shoal.settle($1)", {gid});
+    const std::string verdict = decider.value(
+        "SELECT shoal.settle($1) WHERE shoal.this_shard() = $2", {gid, std::to_string(decider_id)});
+    if (verdict.empty())
+      throw Error("42P01", "the decision of " + gid + " has gone with its shard");
+    const bool committed = verdict == "t";
     const std::string command =
         fmt::format("{} PREPARED {}", committed ? "COMMIT" : "ROLLBACK", quote_literal(gid));
     participant.query("SELECT set_config('role', $1, false)", {preparer});
@@ -32,10 +36,10 @@ void settle(Connection& participant, Connection& decider, const std::string& gid
   }
 }
 
-bool is_prepared_elsewhere(const std::string& gid, ShardId shard,
-                           const std::vector<Address>& shards, const std::stop_token& stop) {
-  for (std::size_t other = 0; other < shards.size(); ++other) {
-    if (other != shard && Connection(shards[other], kBriefTimeout, stop)
+bool is_prepared_elsewhere(const std::string& gid, ShardId shard, const Addresses& shards,
+                           const std::stop_token& stop) {
+  for (const auto& [other, address] : shards) {
+    if (other != shard && Connection(address, kBriefTimeout, stop)
                               .holds("SELECT true FROM shoal.prepared WHERE gid = $1", {gid}))
       return true;
   }
@@ -48,25 +52,26 @@ std::string last_to_commit(ShardId shard) {
   return fmt::format("last{}:", shard);
 }
 
-void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,
+void settle_in_doubt(ShardId shard, const Addresses& shards, const Addresses& removed,
                      const std::stop_token& stop) {
   Connection participant(shards.at(shard), kBriefTimeout, stop);
-  std::map<std::size_t, Rows> by_decider;
-  for (Row& row : participant.query(
-           "SELECT decider, gid, owner FROM shoal.prepared WHERE in_doubt AND decider < $1",
-           {std::to_string(shards.size())})) {
-    by_decider[std::stoul(*row[0])].push_back(std::move(row));
+  std::map<ShardId, Rows> by_decider;
+  for (Row& row :
+       participant.query("SELECT decider, gid, owner FROM shoal.prepared WHERE in_doubt")) {
+    const auto decider = static_cast<ShardId>(std::stoi(*row[0]));
+    if (shards.contains(decider) || removed.contains(decider))
+      by_decider[decider].push_back(std::move(row));
   }
 
   std::exception_ptr failure;
   for (const auto& [id, rows] : by_decider) {
-    Connection decider(shards[id], kBriefTimeout, stop);
+    Connection decider((shards.contains(id) ? shards : removed).at(id), kBriefTimeout, stop);
     for (const Row& row : rows) {
       try {
         if (row[1]->find(last_to_commit(shard)) != std::string::npos &&
             is_prepared_elsewhere(*row[1], shard, shards, stop))
           continue;
-        settle(participant, decider, *row[1], row[2].value_or("none"));
+        settle(participant, decider, id, *row[1], row[2].value_or("none"));
       } catch (const Error& error) {
         failure = std::current_exception();
         if (error.sqlstate().starts_with("08")) break;
@@ -77,11 +82,13 @@ void settle_in_doubt(ShardId shard, const std::vector<Address>& shards,
 }
 
 // The order matters: snapshots, then what is prepared, then the list of shards.
-void forget_decisions(const std::vector<Address>& shards, const std::stop_token& stop) {
+void forget_decisions(const Addresses& shards, const std::stop_token& stop) {
   constexpr std::chrono::seconds kTimeout{30};
   std::vector<Connection> servers;
   std::vector<std::string> snapshots;
-  for (const Address& address : shards) {
+  std::vector<ShardId> ids;
+  for (const auto& [id, address] : shards) {
+    ids.push_back(id);
     servers.emplace_back(address, kTimeout, stop);
     servers.back().query("SELECT shoal.fold_tallies(), shoal.forget_links()");
     snapshots.push_back(servers.back().value("SELECT pg_current_snapshot()"));
@@ -92,11 +99,13 @@ void forget_decisions(const std::vector<Address>& shards, const std::stop_token&
     unfinished =
         server.value("SELECT $1::text[] || array_agg(gid) FROM shoal.prepared", {unfinished});
   }
-  const std::string count = servers.at(kHomeShard).value("SELECT count(*) FROM shoal.shard");
-  if (count != std::to_string(shards.size())) return;
+  if (!servers.front().holds("SELECT bool_and(id = ANY ($1)) FROM shoal.shard",
+                             {fmt::format("{{{}}}", fmt::join(ids, ","))})) {
+    return;
+  }
 
-  for (std::size_t id = 0; id < servers.size(); ++id) {
-    servers[id].query("SELECT shoal.forget_decisions($1, $2)", {snapshots[id], unfinished});
+  for (std::size_t i = 0; i < servers.size(); ++i) {
+    servers[i].query("SELECT shoal.forget_decisions($1, $2)", {snapshots[i], unfinished});
   }
 }
 

@@ -24,18 +24,37 @@ bool has_schema(Connection& server) {
   return server.holds("SELECT to_regclass('shoal.cluster') IS NOT NULL");
 }
 
-Identity read_identity(Connection& home) {
-  if (!has_schema(home)) {
+int read_format(Connection& server) {
+  if (!has_schema(server)) {
     throw Error("55000", "the database is not part of a Shoal cluster")
         .hint("Run \"shoal init\" on it first.");
   }
-  catalog::require_format(std::stoi(home.value("SELECT format FROM shoal.cluster")));
-  const Row row = home.query("SELECT id, secret, shard FROM shoal.cluster").at(0);
+  const int format = std::stoi(server.value("SELECT format FROM shoal.cluster"));
+  if (format > catalog::kFormat) catalog::require_format(format);
+  return format;
+}
+
+Identity read_identity(Connection& home) {
+  const Row row = home.query(R"(
+      SELECT id, secret, shard, shard IN (SELECT id FROM shoal.shard) FROM shoal.cluster)")
+                      .at(0);
+  if (row[3] == "f") {
+    throw Error("55000", "the database is no longer, or not yet, a shard of its cluster")
+        .hint("Give the URL of the database on which \"shoal init\" was run.");
+  }
   if (row[2] != "0") {
     throw Error("55000", "the database is a shard of a cluster, but not its home shard")
         .hint("Give the URL of the database on which \"shoal init\" was run.");
   }
   return {.id = *row[0], .secret = *row[1]};
+}
+
+std::string make_secret() {
+  return random_hex(32);
+}
+
+std::string schema_owner(Connection& server) {
+  return server.value("SELECT pg_get_userbyid(nspowner) FROM pg_namespace WHERE nspname = 'shoal'");
 }
 
 void require_usable_server(Connection& server) {
@@ -80,7 +99,7 @@ void initialize(const std::string& url, const std::string& shard_name) {
   for (const char* keyword : {"host", "port", "dbname"}) location[keyword] = reached.at(keyword);
 
   home.run("BEGIN");
-  install_schema(home, {.id = random_hex(16), .secret = random_hex(32)}, kHomeShard);
+  install_schema(home, {.id = random_hex(16), .secret = make_secret()}, kHomeShard);
   home.query("SELECT shoal.found_cluster($1, $2)", {shard_name, format_options(location)});
   home.run("COMMIT");
 }

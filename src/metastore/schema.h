@@ -15,8 +15,14 @@ struct Identity {
 
 bool has_schema(Connection& server);
 
-// Throws if the database is no home shard, or if its catalog has another format.
+// Throws if the database is part of no cluster, or of one that is newer than this program.
+int read_format(Connection& server);
+
+// Throws if the database is no home shard.
 Identity read_identity(Connection& home);
+
+std::string make_secret();
+std::string schema_owner(Connection& server);
 
 // Throws unless the server is recent enough, and the administrator may do a router's work on it.
 void require_usable_server(Connection& server);

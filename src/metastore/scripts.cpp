@@ -9,4 +9,11 @@ std::span<const char* const> schema_scripts() {
   return kScripts;
 }
 
+std::span<const char* const> migration_scripts() {
+  static constexpr const char* kScripts[] = {
+#include "metastore/sql/migrations/migrations.list.inc"
+  };
+  return kScripts;
+}
+
 }  // namespace shoal::metastore

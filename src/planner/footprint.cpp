@@ -86,7 +86,7 @@ bool note_administration(std::string_view name, Footprint& footprint) {
                         "revert", "cleanup", "alter_shard", "unpin_key"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
-  footprint.adds_shard |= name == "add_shard";
+  footprint.adds_shard |= is_one_of(name, {"add_shard", "remove_shard"});
   return true;
 }
 

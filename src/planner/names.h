@@ -31,7 +31,7 @@ class Names {
   const Context& context() const { return *context_; }
   const types::Encodings& encodings() const { return encodings_; }
   sql::Dialect dialect() const { return {encodings_.client, standard_strings_}; }
-  bool has_several_shards() const { return catalog().shards.size() > 1; }
+  bool has_several_shards() const { return catalog().all_shards().size() > 1; }
 
   // These convert text between the statement and the catalog, or throw 0A000. A name is also cut
   // short as the server cuts it.

@@ -62,14 +62,15 @@ class Barrier {
 
   Task<> raise(backend::Account& account) {
     const catalog::Snapshot catalog = account.cluster().catalog();
-    for (const catalog::Shard& shard : catalog->shards) co_await in_time(borrow(account, shard));
+    const ShardSet shards = catalog->all_shards();
+    for (const ShardId shard : shards) co_await in_time(borrow(account, catalog->shards[shard]));
     // In shard order: deciders queue behind a barrier that waits, and other barriers behind them.
     for (const backend::Lease& lease : leases_) {
       if (co_await in_time(lock(*lease, account.cluster().control().secret())))
         locked_.push_back(&*lease);
     }
     co_await in_time(drain());
-    is_calm = is_calm && locked_.size() == catalog->shards.size();
+    is_calm = is_calm && locked_.size() == shards.size();
   }
 
   Task<> borrow(backend::Account& account, const catalog::Shard& shard) {

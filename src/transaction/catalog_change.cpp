@@ -101,11 +101,12 @@ Task<> CatalogChange::admit_shards() {
   backend::Connection& connection = *co_await home();
   const auto joining =
       only_value(co_await connection.query("SELECT shoal.joining_shards($1)", {secret()}));
-  if (!joining) co_return;
-  std::string provisioned;
-  auto& cluster = participants_.cluster();
-  co_await cluster.loop().offload([&] { provisioned = cluster.control().provision(*joining); });
-  co_await connection.query("SELECT shoal.admit_shards($1, $2)", {secret(), provisioned});
+  if (joining) {
+    std::string provisioned;
+    auto& cluster = participants_.cluster();
+    co_await cluster.loop().offload([&] { provisioned = cluster.control().provision(*joining); });
+    co_await connection.query("SELECT shoal.admit_shards($1, $2)", {secret(), provisioned});
+  }
   co_await load_own_catalog();
 }
 

@@ -50,18 +50,30 @@ Task<Group> find_writers(const Group& all) {
   co_return confirmed;
 }
 
+bool owns_keys(const catalog::Catalog& catalog, ShardId shard) {
+  return std::ranges::any_of(catalog.keyspaces, [shard](const placement::Keyspace& keyspace) {
+    return std::ranges::binary_search(keyspace.shards, shard);
+  });
+}
+
 // The decider keeps its locks for one flush less than the others, so the best is the shard where
-// rows are fought over. But some cannot prepare, such as home with temporary tables.
-void put_decider_first(Group& writers) {
+// rows are fought over. But some cannot prepare, such as home with temporary tables. A drained
+// shard may be switched off for good, and would take its decisions with it.
+void put_decider_first(Group& writers, const catalog::Catalog& catalog) {
+  const auto will_stay = [&catalog](const Participant* member) {
+    const ShardId shard = member->connection->shard();
+    return shard == kHomeShard || owns_keys(catalog, shard);
+  };
   auto chosen = std::ranges::find_if(writers, &Participant::must_decide);
   if (chosen == writers.end()) {
-    chosen = std::ranges::find_if(writers, [](const Participant* member) {
-      return member->pinned || member->pinned_for_good || member->pin_may_change;
+    chosen = std::ranges::find_if(writers, [&](const Participant* member) {
+      return member->pin_may_change ||
+             ((member->pinned || member->pinned_for_good) && will_stay(member));
     });
   }
   if (chosen == writers.end()) {
-    chosen = std::ranges::max_element(writers, {}, [](const Participant* member) {
-      return std::pair(!member->wrote_home_table, member->longest_write);
+    chosen = std::ranges::max_element(writers, {}, [&](const Participant* member) {
+      return std::tuple(will_stay(member), !member->wrote_home_table, member->longest_write);
     });
   }
   std::rotate(writers.begin(), chosen, chosen + 1);
@@ -235,7 +247,7 @@ Task<> commit_everywhere(Participants& participants, std::string before_prepare,
   Group writers = co_await find_writers(all);
   if (writers.size() == 1) co_await decide(*writers.front(), notices);
   if (writers.size() > 1) {
-    put_decider_first(writers);
+    put_decider_first(writers, *participants.catalog());
     co_await TwoPhaseCommit(participants, writers, notices).run(before_prepare);
   }
   // Readers last: their notifications and settings take effect only if the writes did.

@@ -5,7 +5,7 @@
 namespace shoal::transaction {
 
 // Keeps a session listening on every shard to the channels that it listens to on the home shard,
-// whether shards are added or a function runs LISTEN.
+// whether shards are added or removed, or a function runs LISTEN.
 class Listening {
  public:
   Listening(backend::Account& account, backend::Borrower& borrower, Participants& participants)
@@ -22,8 +22,9 @@ class Listening {
 
  private:
   const std::string& channels_on(ShardId shard) const;
+  bool is_in_step(ShardId shard) const;
   bool can_mend(ShardId shard) const;
-  std::size_t shards_in_step() const;
+  std::size_t roster_in_step() const;
   bool differs() const;
   Task<> mend(ShardId shard);
 

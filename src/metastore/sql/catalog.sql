@@ -43,8 +43,11 @@ BEGIN
       'has_deferrable_triggers', EXISTS (
         SELECT FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
         WHERE tgdeferrable AND NOT tgisinternal AND pronamespace <> 'shoal'::regnamespace),
-      'shards', (SELECT json_agg(json_build_array(id, name, url) ORDER BY id)
-                 FROM shoal.shard WHERE instance IS NOT NULL),
+      'shards', (SELECT json_agg(json_build_array(id, name, url, is_removed) ORDER BY id)
+                 FROM (SELECT id, name, url, false FROM shoal.shard WHERE instance IS NOT NULL
+                       UNION ALL
+                       SELECT id, name, url, true FROM shoal.removed_shard)
+                      AS listed (id, name, url, is_removed)),
       'oids', (SELECT json_agg(json_build_array(shard, is_type, home_oid::int8, shard_oid::int8))
                FROM shoal.oid_map),
       'keyspaces', (

@@ -25,7 +25,8 @@ CREATE FUNCTION shoal.require_router(secret text, runs_code boolean DEFAULT true
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   IF (sha256(textsend(secret)) = shoal.secret_digest()) IS NOT TRUE THEN
-    RAISE insufficient_privilege USING MESSAGE = 'only a Shoal router may call this function';
+    RAISE insufficient_privilege USING MESSAGE = 'only a Shoal router may call this function',
+      HINT = 'A router that was started before an upgrade of the cluster must be replaced.';
   END IF;
   -- It puts parameters into the context, which that code can read.
   IF runs_code AND current_setting('log_parameter_max_length_on_error') <> '0' THEN

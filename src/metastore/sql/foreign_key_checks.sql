@@ -146,7 +146,7 @@ DECLARE
   key shoal.kept_key := shoal.key_of(subject);
   result record := shoal.find_parents(key, items,
     CASE WHEN subject.cause <> 'validation' THEN 'FOR KEY SHARE OF t' END);
-  next int := (shoal.this_shard() + 1) % (SELECT count(*) FROM shoal.shard);
+  next int := (SELECT coalesce(min(id), 0) FROM shoal.shard WHERE id > shoal.this_shard());
 BEGIN
   -- A tenant-local key comes here only to learn why it is broken.
   IF key.scope = 'tenant' AND cardinality(result.parents) > 0 THEN

@@ -25,14 +25,14 @@ BEGIN
   FOR kind IN VALUES ('int8', 'int8pl'), ('numeric', 'numeric_add'), ('float4', 'float4pl'),
                      ('float8', 'float8pl'), ('interval', 'interval_pl'), ('money', 'cash_pl')
   LOOP
-    EXECUTE format('CREATE AGGREGATE shoal.add_partials(%1$s) '
+    EXECUTE format('CREATE OR REPLACE AGGREGATE shoal.add_partials(%1$s) '
                    '(SFUNC = %2$s, STYPE = %1$s, PARALLEL = SAFE)', kind.column1, kind.column2);
   END LOOP;
   -- A value as avg adds it up.
   FOR kind IN VALUES ('int2', 'int2'), ('int4', 'int4'), ('int8', 'int8'), ('numeric', 'numeric'),
                      ('float4', 'float8'), ('float8', 'float8'), ('interval', 'interval')
   LOOP
-    EXECUTE format('CREATE FUNCTION shoal.as_summand(value %s) RETURNS %s '
+    EXECUTE format('CREATE OR REPLACE FUNCTION shoal.as_summand(value %s) RETURNS %s '
                    'LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN value', kind.column1, kind.column2);
   END LOOP;
 END $$;

@@ -1,9 +1,6 @@
 -- The conditions that pass over spare rows. Each reads this shard's row of shoal.spare once, in its
 -- statement's own snapshot, so any cut of the shards shows each row exactly once.
 
--- This shard's own keys, in the form that is quickest to test hashed rows against.
-ALTER TABLE shoal.spare ADD hashes int8multirange, ALTER hashes SET STORAGE EXTERNAL;
-
 CREATE FUNCTION shoal.fill_spare_hashes() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

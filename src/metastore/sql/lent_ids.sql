@@ -6,8 +6,8 @@
 DO $$
 BEGIN
   FOR box IN 1..8 LOOP
-    EXECUTE format('CREATE UNLOGGED SEQUENCE shoal.mail_tag_%1$s MINVALUE %2$s; '
-                   'CREATE UNLOGGED SEQUENCE shoal.mail_id_%1$s MINVALUE %2$s',
+    EXECUTE format('CREATE UNLOGGED SEQUENCE IF NOT EXISTS shoal.mail_tag_%1$s MINVALUE %2$s; '
+                   'CREATE UNLOGGED SEQUENCE IF NOT EXISTS shoal.mail_id_%1$s MINVALUE %2$s',
                    box, -9223372036854775808);
   END LOOP;
 END $$;

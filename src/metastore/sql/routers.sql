@@ -23,6 +23,9 @@ END $$;
 CREATE FUNCTION shoal.heartbeat(router_id text, host text, version bigint) RETURNS bigint
 LANGUAGE sql
 BEGIN ATOMIC
+  SELECT shoal.fail('55000', 'the cluster has been upgraded to a later release',
+                    'Replace this router.')
+  FROM shoal.cluster WHERE format::text IS DISTINCT FROM current_setting('shoal.format', true);
   SELECT set_config('synchronous_commit', 'off', true);
   INSERT INTO shoal.router AS r VALUES (router_id, host, version, now(), now())
   ON CONFLICT (id) DO UPDATE

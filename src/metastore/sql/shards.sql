@@ -10,6 +10,8 @@ RETURN CASE WHEN url ~ '^postgres(ql)?://'
 
 CREATE FUNCTION shoal.register_shard(new_name text, new_url text, new_region text) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+  new_id int := (SELECT count(*) FROM shoal.shard) + (SELECT count(*) FROM shoal.removed_shard);
 BEGIN
   IF (octet_length(new_name) BETWEEN 1 AND 63) IS NOT TRUE THEN
     RAISE invalid_name USING MESSAGE = 'the name of a shard must be 1 to 63 bytes long';
@@ -17,11 +19,12 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'a shard needs a URL of at most 4096 bytes';
   ELSIF EXISTS (SELECT FROM shoal.shard WHERE name = new_name) THEN
     RAISE duplicate_object USING MESSAGE = format('shard "%s" already exists', new_name);
-  ELSIF (SELECT count(*) FROM shoal.shard) >= 1024 THEN
-    RAISE program_limit_exceeded USING MESSAGE = 'a cluster can have at most 1024 shards';
+  ELSIF new_id >= 1024 THEN
+    RAISE program_limit_exceeded
+    USING MESSAGE = 'a cluster can have at most 1024 shards, counting those that have been removed';
   END IF;
   INSERT INTO shoal.shard (id, name, url, region)
-  SELECT count(*), new_name, shoal.without_password(new_url), new_region FROM shoal.shard;
+  VALUES (new_id, new_name, shoal.without_password(new_url), new_region);
 END $$;
 
 CREATE FUNCTION shoal.found_cluster(home_name text, home_url text) RETURNS void

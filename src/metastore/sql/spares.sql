@@ -6,8 +6,11 @@ CREATE TABLE shoal.spare (
   keyspace text,
   shard int,
   keys shoal.key_set NOT NULL,
+  -- This shard's own keys, in the form that is quickest to test hashed rows against.
+  hashes int8multirange,
   PRIMARY KEY (keyspace, shard)
 );
+ALTER TABLE shoal.spare ALTER hashes SET STORAGE EXTERNAL;
 
 -- A wave: keys that change shards at one moment. It stays for as long as its rows are mirrored.
 CREATE TABLE shoal.move (

@@ -1,4 +1,5 @@
--- Empties a database that an add_shard prepared but never committed. Not part of the schema.
+-- Empties a database that an add_shard prepared but never committed, or that was removed from the
+-- cluster. The rows of its sharded and reference tables are leftovers. Not part of the schema.
 
 DO $$
 DECLARE
@@ -8,7 +9,8 @@ BEGIN
   PERFORM shoal.fail('55000', format('%s has been given rows', relation), 'Use an empty database.')
   FROM shoal.user_relation
   WHERE CASE WHEN kind = 'r' AND relation NOT IN (
-               SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')
+               SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'
+               UNION ALL SELECT p.relation::oid FROM shoal.placed_table p)
              THEN shoal.has_row(relation) END;
 
   FOR statement IN

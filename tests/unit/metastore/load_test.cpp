@@ -8,10 +8,10 @@ namespace {
 
 // As shoal.catalog() writes it. Table 101 has lost its first column, and 102 is its partition.
 constexpr std::string_view kDocument = R"json({
-  "format": 1, "version": 7, "placement_version": 3, "roles_version": 2,
-  "epoch": 1, "spares": null, "waves": null,
+  "format": 2, "version": 7, "placement_version": 3, "roles_version": 2,
+  "epoch": 1, "spares": null, "waves": null, "hiding": null,
   "database": "caf\303\251\\"", "encoding": "UTF8",
-  "shards": [[0, "s0", ""], [1, "s1", ""]],
+  "shards": [[0, "s0", "", false], [1, "s1", "", false]],
   "oids": [[1, true, 200, 900], [1, false, 101, 901]],
   "keyspaces": [["text", "text",
                  [[0, "0028000000000000-fa00000000000000"],

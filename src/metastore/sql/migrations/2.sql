@@ -1,0 +1,150 @@
+-- Format 2 can move data, place keys in more ways, and remove shards.
+
+ALTER TABLE shoal.shard
+  ADD weight numeric NOT NULL DEFAULT 1,
+  ADD is_draining boolean NOT NULL DEFAULT false;
+
+ALTER TABLE shoal.keyspace
+  ADD strategy text NOT NULL DEFAULT 'hash',
+  ADD placement text NOT NULL DEFAULT 'balanced',
+  ADD stands_for text;
+
+-- A slot is the top 14 bits of a hash, and a locator is the hash's bytes.
+CREATE TEMPORARY TABLE slot_range ON COMMIT DROP AS
+SELECT keyspace, CASE lower(r) WHEN 0 THEN '' ELSE int8send(lower(r) << 50) END AS low,
+       int8send(nullif(upper(r), 16384) << 50) AS high, shard
+FROM shoal.placement, unnest(slots) AS r;
+DROP TABLE shoal.placement;
+CREATE TABLE shoal.placement (
+  keyspace text,
+  low bytea,
+  high bytea,
+  shard int NOT NULL,
+  PRIMARY KEY (keyspace, low)
+);
+INSERT INTO shoal.placement TABLE slot_range;
+
+CREATE TABLE shoal.directory_entry (
+  keyspace text,
+  locator bytea,
+  keys text[] NOT NULL,
+  shard int NOT NULL,
+  parcel int,
+  changed_by xid8,
+  PRIMARY KEY (keyspace, locator)
+);
+CREATE INDEX directory_change ON shoal.directory_entry (changed_by, keyspace, locator)
+WHERE changed_by IS NOT NULL;
+
+CREATE TYPE shoal.key_range AS RANGE (subtype = bytea, multirange_type_name = shoal.key_set);
+
+CREATE TABLE shoal.spare (
+  keyspace text,
+  shard int,
+  keys shoal.key_set NOT NULL,
+  hashes int8multirange,
+  PRIMARY KEY (keyspace, shard)
+);
+ALTER TABLE shoal.spare ALTER hashes SET STORAGE EXTERNAL;
+
+CREATE TABLE shoal.move (
+  id bigint PRIMARY KEY,
+  job bigint NOT NULL,
+  mirror bigint NOT NULL,
+  keyspace text NOT NULL,
+  keys shoal.key_set NOT NULL,
+  source int NOT NULL,
+  target int NOT NULL,
+  is_gated boolean NOT NULL DEFAULT false,
+  is_switched boolean NOT NULL DEFAULT false,
+  is_finished boolean NOT NULL DEFAULT false
+);
+
+CREATE TABLE shoal.move_state (
+  single boolean PRIMARY KEY DEFAULT true CHECK (single),
+  epoch bigint NOT NULL DEFAULT 1,
+  last_move bigint NOT NULL DEFAULT 0,
+  changed_by xid8
+);
+INSERT INTO shoal.move_state DEFAULT VALUES;
+
+CREATE UNLOGGED TABLE shoal.gate ();
+
+CREATE TABLE shoal.job (
+  id bigint PRIMARY KEY,
+  kind text NOT NULL,
+  arguments jsonb NOT NULL DEFAULT '{}',
+  phase text NOT NULL DEFAULT 'queued',
+  outcome text,
+  is_paused boolean NOT NULL DEFAULT false,
+  is_cancelled boolean NOT NULL DEFAULT false,
+  is_failing boolean NOT NULL DEFAULT false,
+  is_mirrored boolean NOT NULL DEFAULT true,
+  max_rate bigint,
+  keep interval NOT NULL,
+  reverts bigint,
+  error text[],
+  total_bytes bigint,
+  copied_bytes bigint NOT NULL DEFAULT 0,
+  lag_bytes bigint,
+  created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  phase_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  keep_until timestamptz
+);
+
+CREATE TYPE shoal.goal AS (keyspace text, keys shoal.key_set, shard int);
+
+CREATE TABLE shoal.job_goal (
+  job bigint,
+  keyspace text,
+  shard int,
+  keys shoal.key_set NOT NULL,
+  PRIMARY KEY (job, keyspace, shard)
+);
+
+CREATE TABLE shoal.job_origin (LIKE shoal.job_goal INCLUDING ALL);
+
+CREATE TABLE shoal.pinned_key (
+  keyspace text,
+  keys shoal.key_set,
+  shard int,
+  key text NOT NULL,
+  PRIMARY KEY (keyspace, keys, shard)
+);
+
+CREATE TABLE shoal.fence (
+  single boolean PRIMARY KEY DEFAULT true CHECK (single),
+  term bigint NOT NULL DEFAULT 0,
+  oldest_epoch bigint NOT NULL DEFAULT 0
+);
+INSERT INTO shoal.fence DEFAULT VALUES;
+
+CREATE UNLOGGED TABLE shoal.router_epoch (
+  router text PRIMARY KEY,
+  epoch bigint NOT NULL
+);
+
+CREATE TABLE shoal.mirror_position (
+  mirror bigint,
+  from_shard int,
+  commit_lsn pg_lsn NOT NULL,
+  change bigint NOT NULL,
+  PRIMARY KEY (mirror, from_shard)
+);
+
+CREATE TABLE shoal.displaced_identity (
+  relation regclass PRIMARY KEY,
+  kind "char" NOT NULL,
+  index regclass
+);
+
+CREATE TABLE shoal.removed_shard (
+  id int PRIMARY KEY,
+  name text NOT NULL,
+  url text NOT NULL,
+  instance uuid NOT NULL
+);
+
+CREATE TYPE shoal.planned_move AS (keyspace text, source int, target int, keys shoal.key_set);
+
+CREATE TYPE shoal.plan_line AS (keyspace text, source text, target text, percent numeric, bytes bigint);

@@ -1,0 +1,26 @@
+-- Follows the schema's scripts, and writes anew the SQL that the old release had generated.
+
+DO $$
+DECLARE
+  step text;
+BEGIN
+  SET LOCAL shoal.broadcast = on;
+  SET LOCAL shoal.mover = on;  -- No row has changed hands, so none need be checked.
+  DELETE FROM shoal.settled;
+  UPDATE shoal.kept_key SET stamp = 0;
+  PERFORM shoal.reconcile_relations(shoal.unsettled_relations(), placements_changed => false);
+
+  FOREACH step IN ARRAY ARRAY(
+    -- This release has no such object, so the error names what still depends on it.
+    SELECT statement FROM pg_temp.removals() WHERE is_husk
+    UNION ALL
+    SELECT format('GRANT %s ON shoal.%I TO %s %s', privilege_type, relname,
+                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                  CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+    FROM pg_temp.kept_grant WHERE to_regclass(format('shoal.%I', relname)) IS NOT NULL)
+  LOOP
+    EXECUTE step;
+  END LOOP;
+END $$;
+
+DROP FUNCTION pg_temp.removals;
