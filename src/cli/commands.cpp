@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "cli/administration.h"
 #include "cli/config_file.h"
 #include "cli/local.h"
 #include "cli/serve.h"
@@ -68,7 +69,9 @@ void add_local(CLI::App& app, Arguments& arguments) {
   command.add_option("--dir", arguments.local.folder, "Where the data lives")
       ->type_name("DIR")
       ->required();
-  command.add_option("--shards", arguments.local.shards, "Servers in a new folder [4]")
+  command
+      .add_option("--shards", arguments.local.shards,
+                  "Servers in the folder; a larger number adds shards [4]")
       ->check(CLI::Range(1, kMaxLocalShards));
   command.add_option("--replicas", arguments.replicas, "Not built yet");
   command.add_option("--port", arguments.port, "The router's port; 0 picks one [6432]")
@@ -107,6 +110,7 @@ int run(int argc, char** argv) {
   add_local(app, arguments);
   add_init(app, arguments);
   add_serve(app, arguments);
+  add_administration(app);
   try {
     app.parse(argc, argv);
     // Checked last, so that a misspelled command is reported by name.
@@ -114,6 +118,8 @@ int run(int argc, char** argv) {
     return 0;
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::RuntimeError& outcome) {
+    return outcome.get_exit_code();
   } catch (const CLI::ParseError& error) {
     report({error.what(), "See `shoal --help` and `shoal COMMAND --help`."});
     return 2;

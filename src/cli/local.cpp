@@ -13,6 +13,7 @@
 #include "jobs/runner.h"
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
+#include "metastore/schema.h"
 
 namespace shoal::cli {
 namespace {
@@ -57,6 +58,7 @@ std::vector<const LocalServer*> update_catalog(const std::list<LocalServer>& ser
   if (!home.holds("SELECT to_regnamespace('shoal') IS NOT NULL")) {
     metastore::initialize(servers.front().url(), servers.front().name());
   }
+  metastore::read_format(home);  // Refuses a newer one.
   std::vector<const LocalServer*> newcomers;
   for (const auto& server : servers) {
     if (!home.holds("UPDATE shoal.shard SET url = $2 WHERE name = $1 RETURNING true",
@@ -82,7 +84,13 @@ void run_local(const LocalOptions& options, const frontend::Config& config) {
   const auto router_url = fmt::format("host={} port={} user=postgres dbname=postgres",
                                       config.listen_host, router.port());
   for (const auto* server : newcomers) {
-    connect(router_url).query("SELECT shoal.add_shard($1, $2)", {server->name(), server->url()});
+    if (connect(servers.all.front().url())
+            .holds("SELECT true FROM shoal.removed_shard WHERE name = $1", {server->name()})) {
+      log::info(fmt::format("server {} has been removed from the cluster; it is at \"{}\"",
+                            server->name(), server->url()));
+    } else {
+      connect(router_url).query("SELECT shoal.add_shard($1, $2)", {server->name(), server->url()});
+    }
   }
 
   const auto announce = [&] {

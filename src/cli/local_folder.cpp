@@ -65,6 +65,10 @@ void LocalFolder::create(const LocalOptions& options) {
   installation_ = find_installation(options.programs, std::nullopt);
   shards_ = options.shards.value_or(kDefaultShards);
   password_ = make_password();
+  save();
+}
+
+void LocalFolder::save() const {
   write_atomically(path(kRecord),
                    fmt::format("format = {}\npostgresql = {}\nshards = {}\npassword = \"{}\"\n",
                                kFormat, installation_.major, shards_, password_));
@@ -83,13 +87,15 @@ void LocalFolder::load(const LocalOptions& options) {
     throw Error("F0000", fmt::format("{} lacks postgresql, shards or password", path(kRecord)))
         .hint("Restore the file, or give another --dir.");
   }
-  if (options.shards && options.shards != shards) {
+  if (options.shards && options.shards < shards) {
     throw Error("22023", fmt::format("the cluster in {} has {} shards", path_, *shards))
-        .hint("Leave out --shards, or give another --dir.");
+        .hint(
+            "Leave out --shards. To shrink it, use `shoal shard drain` and `shoal shard remove`.");
   }
   installation_ = find_installation(options.programs, static_cast<int>(*major));
-  shards_ = static_cast<int>(*shards);
+  shards_ = options.shards.value_or(static_cast<int>(*shards));
   password_ = *password;
+  if (shards_ != shards) save();
 }
 
 void LocalFolder::write_env(const std::string& host, std::uint16_t port) const {

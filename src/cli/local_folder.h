@@ -35,6 +35,7 @@ class LocalFolder {
  private:
   void create(const LocalOptions& options);
   void load(const LocalOptions& options);
+  void save() const;
 
   std::string path_;
   Descriptor lock_;

@@ -101,7 +101,13 @@ def test_life_cycle(local):
 
     router.sql("DELETE FROM t WHERE k >= 30")
     local.kill()
-    assert local.start().value("SELECT count(*) FROM t") == 30
+    router = local.start("--shards", 5)
+    assert router.value("SELECT count(*) FROM t") == 30
+    assert router.value("SELECT count(*) FROM shoal.shards") == 5
+    router.sql("SELECT shoal.wait(shoal.drain_shard('s4'))")
+    router.sql("SELECT shoal.remove_shard('s4')")
+    local.stop()
+    assert local.start().value("SELECT count(*) FROM shoal.shards") == 4
     local.stop()
 
 

@@ -1,0 +1,60 @@
+#include "cli/table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace shoal::cli {
+namespace {
+
+std::string format_cell(const std::string& column, const Json& value) {
+  if (value.is_null()) return "";
+  if (value.is_boolean()) return value ? "yes" : "no";
+  if (value.is_number() && column.ends_with("bytes")) return format_bytes(value);
+  std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text;
+}
+
+std::size_t count_characters(std::string_view text) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80U; }));
+}
+
+}  // namespace
+
+std::string format_bytes(double bytes) {
+  constexpr std::array kUnits{"B", "kB", "MB", "GB", "TB"};
+  std::size_t unit = 0;
+  for (; bytes >= 1024 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits.at(unit));
+}
+
+std::string format_table(const Json& rows) {
+  if (rows.empty()) return "";
+  std::vector<std::string> lines(rows.size() + 1);
+  for (const auto& field : rows.front().items()) {
+    const std::string& column = field.key();
+    if (std::ranges::all_of(rows, [&](const Json& row) { return row[column].is_null(); })) continue;
+    std::vector<std::string> cells{column};
+    bool is_numeric = false;
+    for (const Json& row : rows) {
+      cells.push_back(format_cell(column, row[column]));
+      is_numeric |= row[column].is_number();
+    }
+    const std::size_t width = count_characters(std::ranges::max(cells, {}, count_characters));
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const std::string padding(width - count_characters(cells[i]), ' ');
+      lines[i] += (is_numeric ? padding + cells[i] : cells[i] + padding) + "  ";
+    }
+  }
+  std::string table;
+  for (const std::string& line : lines) {
+    table.append(line, 0, line.find_last_not_of(' ') + 1).push_back('\n');
+  }
+  return table;
+}
+
+}  // namespace shoal::cli
