@@ -75,9 +75,10 @@ void import_snapshot(Connection& shard, const std::string& snapshot) {
 }
 
 Rows run_on_rows(Connection& shard, const MirroredTable& table,
-                 const MirroredTable::Statement& statement, Tuples rows) {
+                 const MirroredTable::Statement& statement, Tuples rows,
+                 std::string_view function) {
   return shard.query(
-      "SELECT shoal.run_for_mirror($1, $2, $3, $4)",
+      fmt::format("SELECT shoal.{}($1, $2, $3, $4)", function),
       {table.name, table.runs_code ? "t" : "f", statement.sql, lists_of(rows, statement.columns)});
 }
 

@@ -43,8 +43,9 @@ changes::Stream open_stream(const Crew& crew, ShardId shard);
 // Begins a transaction that reads an exported snapshot.
 void import_snapshot(Connection& shard, const std::string& snapshot);
 
-// Runs one of a table's statements, as its owner if need be.
+// Runs one of a table's statements, as its owner if need be, by that function of schema shoal.
 Rows run_on_rows(Connection& shard, const MirroredTable& table,
-                 const MirroredTable::Statement& statement, Tuples rows);
+                 const MirroredTable::Statement& statement, Tuples rows,
+                 std::string_view function = "run_for_mirror");
 
 }  // namespace shoal::jobs

@@ -125,6 +125,13 @@ MirroredTable::Statement MirroredTable::inserting() const {
       numbers};
 }
 
+MirroredTable::Statement MirroredTable::naming() const {
+  const ColumnNumbers numbers = all_columns();
+  return {fmt::format("(SELECT {} FROM {})", spell_columns(*this, numbers, "o.c{1} AS {0}"),
+                      given_values(*this, numbers)),
+          numbers};
+}
+
 MirroredTable::Statement MirroredTable::deleting(const Tuple& sample) const {
   ColumnNumbers numbers = identity_columns();
   if (names_rows) {

@@ -43,6 +43,8 @@ struct MirroredTable {
   // Gives each row's locator, in hex.
   Statement locating() const;
   Statement inserting() const;
+  // No whole statement, but a subquery that has the rows under their columns' names.
+  Statement naming() const;
   // These four are for rows with the same `shape_of` as `sample`.
   // Each row is followed by the number of its copies.
   Statement deleting(const Tuple& sample) const;

@@ -147,6 +147,7 @@ void SpareWriter::insert(Tuples rows) {
   }
   // The owner is asked last, when the evicted rows can no longer be brought up to date.
   try_to([&] {
+    run_on_rows(target_, table_, table_.naming(), rows, "make_way");
     return stored() && !run_on_rows(owner_(), table_, table_.seeking(*rows[0]), rows).empty();
   });
 }

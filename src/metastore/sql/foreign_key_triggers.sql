@@ -88,6 +88,8 @@ DECLARE
   item text;
   concerns_key text;
   needs_check boolean;
+  not_mirrored constant text := $sql$(current_setting('shoal.mover', true) IS DISTINCT FROM 'on'
+                                      OR current_setting('session_replication_role') <> 'replica')$sql$;
 BEGIN
   FOR native IN SELECT n.*, (declared).* FROM shoal.native_triggers(key.oid) n WHERE is_leaf LOOP
     columns := shoal.column_names(native.relation,
@@ -117,7 +119,7 @@ BEGIN
     -- Sees the orphans that outlast their statement. A row that leaves the shard was updated.
     IF is_tenant THEN
       RETURN NEXT shoal.key_trigger(native.relation, 'AFTER ' || native.event, NULL,
-        concat_ws(' AND ', concerns_key, CASE native.event WHEN 'delete' THEN
+        concat_ws(' AND ', concerns_key, not_mirrored, CASE native.event WHEN 'delete' THEN
           $sql$current_setting('shoal.moving', true) IS DISTINCT FROM 'on'$sql$ END),
         shoal.probing_call(subject, item, false),
         mode => CASE WHEN needs_check AND native.condeferrable THEN 'A' ELSE 'R' END::"char");
@@ -133,7 +135,7 @@ BEGIN
         -- A row that moves between shards is inserted as a replica's.
         CASE native.event WHEN 'insert' THEN
           $sql$(current_setting('session_replication_role') <> 'replica'
-                OR current_setting('shoal.moving', true) = 'on')$sql$ END,
+                OR current_setting('shoal.moving', true) = 'on') AND $sql$ || not_mirrored END,
         CASE WHEN native.timing IS NOT NULL AND NOT is_tenant THEN 'shoal.announce_deferral()' END),
       CASE WHEN is_tenant THEN shoal.probing_call(subject, item, true)
            ELSE format('watch_key(%L, %L)', subject, item) END,

@@ -149,14 +149,17 @@ FROM shoal.global_index g,
 LATERAL (SELECT string_agg('old.' || quoted, ', '), string_agg('new.' || quoted, ', ')
          FROM unnest(shoal.watched_columns(g)) AS watched,
               replace(quote_ident(watched), '%', '%%') AS quoted) AS compared (before, after),
+-- Spares the function's call for rows that only change shards.
+(VALUES ($$(current_setting('shoal.moving', true) IS DISTINCT FROM 'on'
+            OR current_setting('session_replication_role') <> 'replica')$$)) AS rows (are_written),
 LATERAL (VALUES
-  ('insert', concat('INSERT ON %s FOR EACH ROW',
+  ('insert', format('INSERT ON %%s FOR EACH ROW WHEN (%s%s)',
                     CASE g.kind WHEN 'id' THEN
-                      format(' WHEN (%s)', replace(shoal.doubtful_id_condition(g), '%', '%%')) END),
+                      replace(shoal.doubtful_id_condition(g), '%', '%%') || ' AND ' END, are_written),
    'watch_index'),
   ('update', format('UPDATE ON %%s FOR EACH ROW WHEN (record_image_ne(ROW(%s), ROW(%s)))',
                     before, after), 'watch_index'),
-  ('delete', 'DELETE ON %s FOR EACH ROW', 'watch_index'),
+  ('delete', format('DELETE ON %%s FOR EACH ROW WHEN %s', are_written), 'watch_index'),
   ('truncate', 'TRUNCATE ON %s', 'clear_entries')) AS event (name, definition, function)
 WHERE g.kind <> 'id' OR event.name IN ('insert', 'update');
 

@@ -198,6 +198,15 @@ BEGIN
       AND relation = target)), 'false'));
 END $$;
 
+-- Deletes the spare rows that collide with those of `source`, which is SQL over `items` as $1.
+CREATE FUNCTION shoal.make_way(target regclass, runs_code boolean, source text, items text[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('DELETE FROM ONLY %s WHERE ctid = ANY ($1)', target)
+  USING ARRAY(SELECT tuple::tid FROM shoal.run_for_mirror(
+    target, runs_code, shoal.collision_sql(target, source, 'FOR UPDATE'), items) AS tuple);
+END $$;
+
 -- Those of the locators, in hex, whose rows here are not a mirror's to change.
 CREATE FUNCTION shoal.not_spare(keyspace text, locators text[]) RETURNS SETOF text
 LANGUAGE plpgsql AS $$

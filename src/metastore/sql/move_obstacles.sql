@@ -86,12 +86,15 @@ END $$;
 
 -- A lack of slots comes last, as the runner can mend that by giving up earlier mirrors.
 CREATE FUNCTION shoal.move_obstacles(keyspaces text[])
-RETURNS TABLE (code text, message text, hint text) LANGUAGE sql SET row_security = off
+RETURNS TABLE (code text, message text, hint text)
+LANGUAGE sql SET row_security = off SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
   SELECT code, format('cannot move rows on shard %s: %s', shoal.this_shard_name(), problem), remedy
   FROM (TABLE shoal.server_obstacle
         UNION ALL
         SELECT o.* FROM shoal.keyspace_table t, shoal.table_obstacles(t.relation) o
-        WHERE t.keyspace = ANY (keyspaces)) AS found
+        WHERE t.keyspace = ANY (keyspaces)
+        UNION ALL
+        SELECT * FROM shoal.hiding_obstacles(keyspaces)) AS found
   ORDER BY code = '53400', problem;
 END;
