@@ -13,14 +13,16 @@ namespace shoal::jobs {
 class Patience {
  public:
   metastore::Duration limit() const {
-    return std::min(kFirst * (1 << std::min(misses_ / kMissesPerStep, 6)), kLongest);
+    return std::min(kFirst * (1 << (misses_ / kMissesPerStep)), kLongest);
   }
   std::string setting() const { return std::to_string(limit().count()); }
   // Lets the clients go on for a while.
   void miss(const Crew& crew) {
     crew.pause(3 * limit());
-    ++misses_;
+    misses_ = std::min(misses_ + 1, kMostMisses);
   }
+
+  void ease() { misses_ = std::max(misses_ - 1, 0); }
 
   static bool ran_out(const Error& error) {
     return error.sqlstate() == "55P03" || error.sqlstate() == "40P01";
@@ -30,6 +32,7 @@ class Patience {
   static constexpr metastore::Duration kFirst{15};
   static constexpr metastore::Duration kLongest{900};
   static constexpr int kMissesPerStep = 4;
+  static constexpr int kMostMisses = 6 * kMissesPerStep;
 
   int misses_ = 0;
 };

@@ -28,57 +28,60 @@ class Runner::Term {
                      seat.value("UPDATE shoal.fence SET term = term + 1 RETURNING term"),
                      end_.get_token())) {}
 
-  // Returns when there is nothing left to do or to keep.
+  // Returns when there is nothing left to do or to keep, or to begin again after a revert.
   void run() {
-    settle(shards_);
-    while (seat_.holds("SELECT shoal.has_job_work()")) {
+    try {
+      settle(shards_);
+      while (seat_.holds("SELECT shoal.has_job_work()")) take_step();
       mirrors_.tend();
-      const Rows jobs = seat_.query(
-          "SELECT id, phase, coalesce(max_rate, 0), is_paused, "
-          "CASE WHEN is_failing THEN 'failed' WHEN is_cancelled THEN 'abandoned' ELSE outcome END "
-          "FROM shoal.active_job");
-      if (jobs.empty() || jobs[0][1] == "queued") clean_up(shards_, mirrors_);
-      if (!jobs.empty()) {
-        run_job(jobs[0]);
-      } else {
-        seat_.await_notification(kStandbyInterval);
-        shards_.crew().pause({});
-      }
+    } catch (const Error& error) {
+      if (end_.stop_requested()) return;
+      end_.request_stop();
+      note_setback(error);
+      throw;
     }
-    mirrors_.tend();
   }
 
  private:
-  void run_job(const Row& job) {
-    const std::string& id = *job[0];
-    if (job[4]) return end_job(shards_, mirrors_, id, *job[4]);
-    try {
-      Meter meter(std::stoll(*job[2]));
-      meter.is_paused = job[3] == "t";
-      const Reporter reporter(shards_.crew(), id, meter, end_);
-      Move(shards_, mirrors_, id, meter).run();
-    } catch (const Error& error) {
-      if (end_.stop_requested()) throw;
-      end_.request_stop();
-      note_setback(id, error);
-      throw;
-    }
-    end_job(shards_, mirrors_, id, "served");
+  void take_step() {
+    mirrors_.tend();
+    const Rows jobs = seat_.query(R"(
+        SELECT id, phase, coalesce(max_rate, 0), is_paused,
+               CASE WHEN is_failing THEN 'failed' WHEN is_cancelled THEN 'abandoned' ELSE outcome END
+        FROM shoal.active_job)");
+    if (jobs.empty() || jobs[0][1] == "queued") clean_up(shards_, mirrors_);
+    if (!jobs.empty()) return run_job(jobs[0]);
+    seat_.await_notification(kStandbyInterval);
+    shards_.crew().pause({});
   }
 
-  // What is found before the job starts, or by comparing rows, fails it at once.
-  void note_setback(const std::string& job, const Error& error) {
-    const bool is_final = !is_passing(error) && (++runner_.setbacks_[job] >= kMostSetbacks ||
-                                                 error.sqlstate() == "XX001");
+  void run_job(const Row& job) {
+    job_ = *job[0];
+    if (!job[4]) {
+      Meter meter(std::stoll(*job[2]));
+      meter.is_paused = job[3] == "t";
+      const Reporter reporter(shards_.crew(), job_, meter, end_);
+      Move(shards_, mirrors_, job_, meter).run();
+    }
+    end_job(shards_, mirrors_, job_, job[4].value_or("served"));
+    job_.clear();
+  }
+
+  // Shows the error on the jobs that it holds up. A job's own error fails it: at once if it is
+  // found in planning or by comparing rows.
+  void note_setback(const Error& error) {
+    const bool is_own = !job_.empty() && !is_passing(error);
+    const bool is_final =
+        is_own && (++runner_.setbacks_[job_] >= kMostSetbacks || error.sqlstate() == "XX001");
     const auto field = [&error](char code) { return std::string(error.get(code)); };
     // The term's own transaction may still hold the row.
     seat_.query("SELECT shoal.end_terms_before(term + 1) FROM shoal.fence");
     seat_.query(R"(
-        UPDATE shoal.job SET error = ARRAY[$2, $3, nullif($4, ''), nullif($5, '')],
-                             is_failing = $6 OR phase = 'planning' AND NOT $7
-        WHERE id = $1)",
-                {job, field('C'), field('M'), field('D'), field('H'), is_final ? "t" : "f",
-                 is_passing(error) ? "t" : "f"});
+        UPDATE shoal.job SET error = ARRAY[$1, $2, nullif($3, ''), nullif($4, '')],
+          is_failing = id::text = $5 AND outcome IS NULL AND ($6 OR $7 AND phase = 'planning')
+        WHERE NOT is_failing AND (phase = 'cleaning' OR id = (SELECT id FROM shoal.active_job)))",
+                {field('C'), field('M'), field('D'), field('H'), job_, is_final ? "t" : "f",
+                 is_own ? "t" : "f"});
   }
 
   Runner& runner_;
@@ -87,6 +90,7 @@ class Runner::Term {
   std::stop_callback<std::function<void()>> stop_with_runner_;
   Shards shards_;
   Mirrors mirrors_{shards_};
+  std::string job_;  // The one that is running, if any.
 };
 
 Runner::Runner(metastore::Membership& membership)
@@ -104,12 +108,7 @@ void Runner::stand_by(const std::stop_token& stop) {
   seat.run("LISTEN shoal_catalog");
   for (; !stop.stop_requested(); seat.await_notification(kStandbyInterval)) {
     if (!seat.holds("SELECT shoal.take_seat()")) continue;
-    try {
-      Term(*this, seat, stop).run();
-    } catch (const Error& error) {
-      if (error.sqlstate() == "57014") return;
-      throw;
-    }
+    Term(*this, seat, stop).run();
     seat.query("SELECT pg_advisory_unlock_all()");
   }
 }

@@ -17,7 +17,6 @@ struct PendingWave {
   std::string id;
   std::int64_t mirror;
   ShardId source, target;
-  Patience patience;
 };
 
 // Both ways: a row whose key changes passes through a shard that does not own it.
@@ -33,18 +32,18 @@ bool drain_wave(Mirrors& mirrors, const PendingWave& wave, metastore::Duration l
 
 // The keys wait from `close_gate` to the commit on their source, which releases its locks. By then
 // every other shard has the new map.
-bool try_switch(Shards& shards, Mirrors& mirrors, const PendingWave& wave) {
+bool try_switch(Shards& shards, Mirrors& mirrors, const PendingWave& wave,
+                const Patience& patience) {
   try {
-    lock_cluster(shards, wave.patience.setting());
+    lock_cluster(shards, patience.setting());
     shards.crew().membership().refresh();
     shards.begin(shards.all());
     shards.on_each(shards.all(), [&](Connection& shard, ShardId) {
       shard.query("SELECT shoal.switch_wave($1)", {wave.id});
     });
     if (drain_wave(mirrors, wave, 500ms)) {
-      shards[wave.source].query("SELECT shoal.close_gate($1, $2)",
-                                {wave.id, wave.patience.setting()});
-      if (drain_wave(mirrors, wave, wave.patience.limit())) {
+      shards[wave.source].query("SELECT shoal.close_gate($1, $2)", {wave.id, patience.setting()});
+      if (drain_wave(mirrors, wave, patience.limit())) {
         shards.commit(wave.target, wave.source);
         return true;
       }
@@ -65,15 +64,16 @@ void switch_waves(Shards& shards, Mirrors& mirrors, const std::string& job, Mete
                                             {job})) {
     waves.push_back({*row[0], std::stoll(*row[1]), shard_in(row[2]), shard_in(row[3])});
   }
-  for (; !waves.empty(); waves.pop_front()) {
+  for (Patience patience; !waves.empty(); waves.pop_front()) {
     meter.pass(0, shards.crew());
-    PendingWave& wave = waves.front();
+    const PendingWave& wave = waves.front();
     if (shards[wave.source].holds("SELECT shoal.is_held_up($1)", {wave.id})) {
       shards.crew().pause(50ms);
-    } else if (try_switch(shards, mirrors, wave)) {
+    } else if (try_switch(shards, mirrors, wave, patience)) {
+      patience.ease();
       continue;
     } else {
-      wave.patience.miss(shards.crew());
+      patience.miss(shards.crew());
     }
     waves.push_back(wave);
   }

@@ -94,16 +94,17 @@ class Faults:
     def holding(self, shard, sql):
         with contextlib.closing(self.cluster.shards[shard].connect()) as holder:
             holder.execute(f"BEGIN; {sql}")
-            yield
+            yield holder
 
-    def strike(self, job, phase, fault, more=""):
-        await_job(self.cluster.home, job, f"phase = '{phase}' {more}")
+    def strike(self, job, condition, fault):
+        await_job(self.cluster.home, job, condition)
         getattr(self, fault)()
         self.bank.await_rounds()
 
 
 RUNNER = """SELECT host FROM pg_locks JOIN shoal.backend USING (pid)
             JOIN shoal.router r ON r.id = router WHERE classid = x'53484f53'::int"""
+NO_CHANGES = "LOCK shoal.cluster IN ROW SHARE MODE"
 LAST_WAVE = "SELECT shoal.enter(ARRAY[max(id)::int]) FROM shoal.move WHERE source = 1"
 FAULTS = [
     ["kill_runner", "freeze_runner", "restart_target", "kill_runner", "restart_source"],
@@ -124,27 +125,26 @@ def test_a_fault_in_each_phase_loses_nothing(new_cluster, order):
         with cluster.router.connect() as admin, admin.transaction():
             job = admin.execute("SELECT shoal.rebalance(max_rate => '200kB')").fetchone()[0]
             admin.execute("SELECT shoal.pause(%s)", [job])
-        with faults.holding(0, "LOCK shoal.cluster IN ROW SHARE MODE"):
+        with faults.holding(0, NO_CHANGES):
             cluster.router.sql("SELECT shoal.resume(%s)", [job])
-            faults.strike(job, "planning", order[0])
+            faults.strike(job, "phase = 'planning'", order[0])
         await_job(home, job, "copied_bytes > 0")
-        with faults.holding(1, LAST_WAVE):
-            faults.strike(job, "copying", order[1])
-            await_job(home, job, "copied_bytes > total_bytes / 2")
-            with faults.holding(1, "SELECT pg_current_xact_id()"):
-                faults.strike(job, "verifying", order[2])
-            faults.strike(job, "switching", order[3], "AND switched_waves > 0")
-        faults.strike(job, "keeping", order[4])
+        with faults.holding(0, NO_CHANGES) as holder:
+            faults.strike(job, "copied_bytes > 0", order[1])
+            faults.strike(job, "phase = 'verifying'", order[2])
+            with faults.holding(1, LAST_WAVE):
+                holder.close()
+                faults.strike(job, "switched_waves > 0", order[3])
+        faults.strike(job, "phase = 'keeping'", order[4])
         assert "s2" in owners(bank.routers[0]).values()
 
         with faults.holding(2, "LOCK shoal.gate IN ACCESS SHARE MODE"):
             back = bank.routers[0].value("SELECT shoal.revert(%s)", [job])
-            faults.strike(back, "switching", order[0])
+            faults.strike(back, "phase = 'switching'", order[0])
         bank.routers[0].sql("SELECT shoal.wait(%s)", [back])
         assert owners(bank.routers[0]) == on_two
 
         with faults.holding(2, "LOCK shoal.spare IN SHARE MODE"):
             bank.routers[0].sql("SELECT shoal.cleanup(%s)", [back])
-            await_job(home, back, "phase = 'cleaning'")
-            getattr(faults, order[1])()
+            faults.strike(back, "phase = 'cleaning'", order[1])
         check_end(cluster, bank)
