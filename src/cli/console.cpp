@@ -23,6 +23,19 @@ std::string table_or(const Json& rows, std::string_view when_empty) {
   return rows.empty() ? fmt::format("{}\n", when_empty) : format_table(rows);
 }
 
+// Only what fits on a line.
+Json in_brief(const Json& jobs) {
+  Json rows = Json::array();
+  for (const Json& job : jobs) {
+    Json& row = rows.emplace_back();
+    for (const char* column : {"id", "kind", "phase", "is_paused", "copied_bytes", "total_bytes",
+                               "lag_bytes", "time_left", "reverts", "error"}) {
+      row[column] = job.at(column);
+    }
+  }
+  return rows;
+}
+
 }  // namespace
 
 Console::Console(ConsoleOptions options) : options_(std::move(options)), router_(connect()) {
@@ -93,7 +106,7 @@ bool Console::show_status() {
   print(status,
         fmt::format("Shards\n{}\nRouters\n{}\nTables\n{}\nJobs\n{}", format_table(status["shards"]),
                     table_or(status["routers"], "None."), table_or(status["tables"], "None."),
-                    table_or(status["jobs"], "None.")));
+                    table_or(in_brief(status["jobs"]), "None.")));
   return std::ranges::all_of(status["shards"],
                              [](const Json& shard) { return shard["is_up"] == true; });
 }
@@ -110,12 +123,12 @@ void Console::show_rows(const std::string& query, std::string_view when_empty) {
 
 void Console::show_jobs(bool all) {
   const Json listed = jobs(all);
-  print(listed, table_or(listed, "There are no jobs."));
+  print(listed, table_or(in_brief(listed), "There are no jobs."));
 }
 
 void Console::show_job(const std::string& id) {
   const Json row = job(id);
-  print(row, format_table(Json::array({row})));
+  print(row, format_table(in_brief(Json::array({row}))));
 }
 
 std::string Console::call(const std::string& function_call, const Parameters& parameters) {

@@ -10,6 +10,7 @@ import pytest
 from psycopg import errors
 
 from harness.cluster import Router
+from harness.jobs import finish
 from harness.observe import assert_placed, wait_for_event
 from harness.postgres import ADMIN, PASSWORD, PROGRAMS
 from harness.process import SHOAL, run, spawn
@@ -165,6 +166,12 @@ def test_two_routers_upgrade_a_cluster_at_once(old_cluster, new_server, new_clus
     assert_shop_works(cluster)
     with pytest.raises(errors.ForeignKeyViolation):
         cluster.router.sql("INSERT INTO tags VALUES ('stray', 99)")
+    cluster.router.sql("INSERT INTO drafts VALUES (1, 99); DELETE FROM drafts")
+
+    finish(cluster.router, "drain_shard('s1', keep => '0')")
+    cluster.router.sql("SELECT shoal.remove_shard('s1')")
+    cluster.shards.pop()
+    assert_shop_works(cluster)
 
 
 def make_administrator(server, verifier):
