@@ -1,6 +1,9 @@
 #include "jobs/move.h"
 
+#include <fmt/format.h>
+
 #include "base/error.h"
+#include "base/log.h"
 #include "jobs/change.h"
 #include "jobs/switching.h"
 #include "jobs/together.h"
@@ -15,12 +18,12 @@ void Move::run() {
   if (const std::string at = phase(); at == "queued" || at == "planning") plan();
   if (!home_.holds("SELECT EXISTS (SELECT FROM shoal.move WHERE job = $1)", {job_})) return;
   mirrors_.tend();
-  start_mirrors();
+  start_mirrors(/*afresh=*/false);
   catch_up();
   const bool is_gated = phase() == "switching";
   if (!is_gated) home_.query("SELECT shoal.set_phase($1, 'verifying')", {job_});
   meter_.pass(0, shards_.crew());
-  if (!is_gated || has_copied_) together(senders_, [](Mirror* mirror) { mirror->verify(); });
+  if (!is_gated || has_copied_) verify();
   meter_.pass(0, shards_.crew());
   if (!is_gated) {
     change_catalog(shards_,
@@ -87,7 +90,8 @@ void Move::require_no_obstacles() {
 }
 
 // A shard that only receives opens its slot last, so that it need not decode the copy.
-void Move::start_mirrors() {
+void Move::start_mirrors(bool afresh) {
+  senders_.clear();
   std::vector<Mirror*> all, to_copy, to_open;
   std::int64_t bytes = 0;
   for (const Row& row : home_.query(R"(
@@ -100,7 +104,7 @@ void Move::start_mirrors() {
     Mirror* mirror = &mirrors_.get(id, shard_in(row[1]));
     all.push_back(mirror);
     if (row[2] == "t") senders_.push_back(mirror);
-    if (mirror->is_intact()) continue;
+    if (!afresh && mirror->is_intact()) continue;
     (row[2] == "t" ? to_copy : to_open).push_back(mirror);
     if (row[2] == "t") bytes += mirror->estimate_bytes();
     has_copied_ = true;
@@ -129,6 +133,22 @@ void Move::catch_up() {
       home_.query("UPDATE shoal.job SET lag_bytes = $2 WHERE id = $1", {job_, std::to_string(lag)});
     }
   }
+}
+
+// A revert is the way out of trouble, so it copies again rather than fail on rows that were kept.
+void Move::verify() {
+  const auto compare = [this] { together(senders_, [](Mirror* mirror) { mirror->verify(); }); };
+  try {
+    return compare();
+  } catch (const Error& error) {
+    if (error.sqlstate() != "XX001" || has_copied_ ||
+        home_.holds("SELECT bool_and(mirror = job) FROM shoal.move WHERE job = $1", {job_}))
+      throw;
+    log::warning(fmt::format("job {} copies its rows again: {}", job_, error.what()));
+  }
+  start_mirrors(/*afresh=*/true);
+  catch_up();
+  compare();
 }
 
 void end_job(Shards& shards, Mirrors& mirrors, const std::string& job, const std::string& outcome) {

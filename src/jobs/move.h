@@ -20,8 +20,9 @@ class Move {
   std::string phase();
   void plan();
   void require_no_obstacles();
-  void start_mirrors();
+  void start_mirrors(bool afresh);
   void catch_up();
+  void verify();
 
   Shards& shards_;
   Connection& home_;

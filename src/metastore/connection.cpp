@@ -163,6 +163,8 @@ void Connection::open() {
   }
   if (!opened) fail(PQerrorMessage(handle_.get()));
   PQsetnonblocking(handle_.get(), 1);
+  // No setting keeps back the notices that are meant for a router's sessions.
+  PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
   if (PQserverVersion(handle_.get()) >= 170000) {
     finish(PQsendQuery(handle_.get(), "SET transaction_timeout = 0"));
   }

@@ -176,3 +176,15 @@ def test_a_revert_copies_again_after_a_later_job(cluster, db):
     finish(cluster.router, f"revert({there})")
     assert shard_of_key(cluster) == "s1"
     assert db.execute("SELECT n FROM notes").fetchall() == [(1,)]
+
+
+def test_a_revert_does_not_trust_old_rows_that_differ(cluster, db):
+    job = finish(cluster.router, f"{MOVE})")
+    cluster.shards[1].sql(
+        "SET shoal.mover = on; SET shoal.moving = on; SET session_replication_role = replica;"
+        "SELECT shoal.mute(true); DELETE FROM notes WHERE n = 1"
+    )
+    assert cluster.shards[1].value("SELECT count(*) FROM notes") == ROWS / 2 - 1
+    finish(cluster.router, f"revert({job})")
+    assert shard_of_key(cluster) == "s1"
+    assert db.execute("SELECT count(*) FROM notes").fetchall() == [(ROWS,)]

@@ -43,7 +43,8 @@ BEGIN
   ELSIF j.outcome = 'abandoned' THEN
     RAISE 'job % was reverted before it ended', job USING ERRCODE = '57014';
   ELSIF j.outcome = 'failed' THEN
-    RAISE 'job % failed: %', job, j.error[2] USING ERRCODE = j.error[1],
+    RAISE 'job % failed: %', job, j.error[2]
+    USING ERRCODE = regexp_replace(j.error[1], '^(SH|08|57).*', 'XX000'),
       DETAIL = coalesce(j.error[3], 'Its keys are served where they were when it stopped.'),
       HINT = coalesce(j.error[4], 'Mend the cause, and start the job again.');
   END IF;
