@@ -151,15 +151,14 @@ BEGIN
 END $$;
 
 -- The setting is read from where ALTER DATABASE puts it, as a session would keep its first value.
-CREATE FUNCTION shoal.max_held_wal() RETURNS bigint LANGUAGE sql STABLE
-RETURN pg_size_bytes(coalesce(
-  (SELECT substring(setting FROM '(?i)^shoal[.]max_held_wal=([0-9]{1,6} ?[KMGT]B)$')
-   FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
-   WHERE datname = current_database() AND setrole = 0 AND setting ILIKE 'shoal.max_held_wal=%'),
-  '8GB'));
+CREATE VIEW shoal.wal_limit (bytes) AS  -- NULL if it is no size.
+SELECT pg_size_bytes(substring(setting FROM '(?i)=([0-9]{1,6} ?[KMGT]B)$'))
+FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
+WHERE datname = current_database() AND setrole = 0 AND setting ILIKE 'shoal.max_held_wal=%';
 
 CREATE VIEW shoal.costly_slot AS
-SELECT * FROM shoal.mirror_slot WHERE held_bytes > shoal.max_held_wal();
+SELECT * FROM shoal.mirror_slot
+WHERE held_bytes > coalesce((TABLE shoal.wal_limit), pg_size_bytes('8GB'));
 
 -- Opens a batch of changes. Whoever has a position that is out of date can apply nothing.
 CREATE FUNCTION shoal.advance_mirror(id bigint, shard int, old_lsn pg_lsn, old_change bigint,

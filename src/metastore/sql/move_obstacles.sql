@@ -10,6 +10,10 @@ SELECT '55000', 'synchronous_standby_names would take a job''s stream for a stan
        'List the standbys by name instead of *.'
 WHERE current_setting('synchronous_standby_names') ~ '[*]'
 UNION ALL
+SELECT '22023', 'shoal.max_held_wal is no size',
+       format('Run, for example: ALTER DATABASE %I SET shoal.max_held_wal = ''8GB'';', current_database())
+FROM shoal.wal_limit WHERE bytes IS NULL
+UNION ALL
 SELECT '42501', format('role %I may not use replication', current_user),
        format('Have a superuser run: ALTER ROLE %I REPLICATION;', current_user)
 WHERE NOT EXISTS (SELECT FROM pg_roles
