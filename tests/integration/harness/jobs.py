@@ -1,8 +1,17 @@
 """Following a job from outside."""
 
+from typing import Any
+
+import psycopg
+
 from harness.cluster import Cluster
 from harness.postgres import Endpoint
 from harness.process import wait_for
+
+
+def start(db: psycopg.Connection[Any], call: str) -> Any:
+    """The id of the job that a function of schema shoal starts, or None."""
+    return db.execute(f"SELECT shoal.{call}").fetchall()[0][0]
 
 
 def finish(router: Endpoint, call: str) -> int:

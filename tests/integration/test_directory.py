@@ -1,0 +1,125 @@
+"""Directory and geo keyspaces."""
+
+import pytest
+from psycopg import errors
+
+from harness.jobs import await_job, clean_up, finish, start
+from harness.observe import assert_placed, stored_rows
+
+TENANTS = 12000  # More than a router reads at once.
+
+
+def unassigned(key):
+    return pytest.raises(errors.CheckViolation, match=f"key {key} is not assigned")
+
+
+@pytest.mark.timeout(180)
+def test_a_directory(new_cluster):
+    cluster = new_cluster(2)
+    db = cluster.router.connect()
+    other = cluster.start_router().connect()
+    db.execute("SELECT shoal.create_keyspace('tenants', 'bigint', 'directory')")
+    db.execute("CREATE TABLE t (k bigint, email text UNIQUE)")
+    db.execute("SELECT shoal.distribute('t', 'k', 'tenants')")
+    db.execute(
+        "SELECT count(shoal.assign('tenants', g::text, 's' || g %% 2))"
+        " FROM generate_series(1, %s::int) g",
+        [TENANTS],
+    )
+    other.execute(f"INSERT INTO t SELECT g, g FROM generate_series(1, {TENANTS}, 101) g")
+    assert stored_rows(cluster, "SELECT DISTINCT k % 2 FROM t") == [[(0,)], [(1,)]]
+    count = db.execute("SELECT count(*) FROM t").fetchone()
+
+    for write in ["INSERT INTO t VALUES (1), (-5)", "UPDATE t SET k = -5 WHERE k = 102"]:
+        with unassigned("'-5'"):
+            db.execute(write)
+    with unassigned("NULL"), db.cursor().copy("COPY t FROM STDIN") as copy:
+        copy.write_row((None, "a"))
+    assert db.execute("SELECT * FROM t WHERE k = -5").fetchall() == []
+    assert db.execute("SELECT shoal.shard_for('t', '-5')").fetchone() == (None,)
+
+    # 2^32 has the hash of 1.
+    with unassigned(f"'{2**32}'"):
+        db.execute("INSERT INTO t VALUES (%s)", [2**32])
+    with pytest.raises(errors.FeatureNotSupported, match="same hash"):
+        start(db, f"assign('tenants', '{2**32}', 's0')")
+    assert start(db, f"assign('tenants', '{2**32}', 's1')") is None
+    db.execute("INSERT INTO t VALUES (%s)", [2**32])
+
+    with db.transaction():
+        with db.transaction(force_rollback=True):
+            start(db, "assign('tenants', '-1', 's0')")
+            db.execute("INSERT INTO t VALUES (-1)")
+        start(db, "assign('tenants', ' -01', 's1')")
+        db.execute("INSERT INTO t VALUES (-1)")
+    assert other.execute("DELETE FROM t WHERE k IN (-1, %s)", [2**32]).rowcount == 2
+
+    cluster.add_shard(cluster.start_server())
+    assert cluster.shards[2].value("SELECT count(*) FROM shoal.assignments") == TENANTS + 2
+    late = cluster.start_router().connect()
+    start(db, "assign('tenants', '-2', 's2')")
+    assert late.execute("UPDATE t SET k = -2 WHERE k = 102").rowcount == 1
+    assert cluster.shards[2].sql("SELECT k FROM t") == [(-2,)]
+
+    jobs = db.execute(
+        "SELECT DISTINCT shoal.assign('tenants', k, 's2') FROM unnest('{203, 304}'::text[]) k"
+    ).fetchall()
+    assert len(jobs) == 1
+    finish(cluster.router, "drain_shard('s1')")
+    clean_up(cluster)
+    assert cluster.shards[1].sql("TABLE t") == []
+    assert_placed(cluster, "t", "k")
+    for client in [db, other, late]:
+        assert client.execute("SELECT count(*) FROM t").fetchone() == count
+        for key in [1, 203, 304, 405]:
+            assert client.execute("SELECT k FROM t WHERE k = %s", [key]).fetchall() == [(key,)]
+
+
+@pytest.mark.timeout(180)
+def test_geo_rows_stay_in_their_regions(new_cluster):
+    cluster = new_cluster(3)
+    db = cluster.router.connect()
+    for shard, region in [("s0", "us"), ("s1", "eu"), ("s2", "us")]:
+        db.execute("SELECT shoal.alter_shard(%s, region => %s)", [shard, region])
+    db.execute("SELECT shoal.create_keyspace('people', 'text', 'geo')")
+    db.execute("CREATE TABLE t (k text PRIMARY KEY, email text); CREATE VIEW v AS TABLE t")
+    db.execute("SELECT shoal.distribute('t', 'k', 'people')")
+    keys = "(SELECT r || g, r FROM unnest('{eu, us}'::text[]) r, generate_series(1, 20) g) p (k, r)"
+    db.execute(f"SELECT shoal.assign('people', k, r) FROM {keys}")
+    db.execute(f"INSERT INTO t SELECT k FROM {keys}")
+
+    def regions():
+        return ["".join(r for (r,) in rows) for rows in stored_rows(cluster, held)]
+
+    held = "SELECT DISTINCT left(k, 2) FROM t"
+    assert regions() == ["us", "eu", "us"]
+    assert start(db, "assign('people', 'us1', 'us')") is None
+
+    db.execute("CREATE MATERIALIZED VIEW m AS TABLE v WITH NO DATA")
+    for statement, sqlstate in [
+        ("SELECT shoal.move_key('t', 'eu1', 's0')", "0A000"),
+        ("SELECT shoal.drain_shard('s1')", "55000"),
+        ("SELECT shoal.alter_shard('s1', region => 'us')", "55000"),
+        ("SELECT shoal.assign('people', 'x', 'asia')", "42704"),
+        ("SELECT shoal.create_index('t', 'email')", "0A000"),
+        ("CREATE UNIQUE INDEX ON t (email)", "0A000"),
+        ("CREATE TABLE c AS TABLE v", "0A000"),
+        ("REFRESH MATERIALIZED VIEW m", "0A000"),
+    ]:
+        with pytest.raises(errors.lookup(sqlstate), match="region|geo"):
+            db.execute(statement)
+
+    server = cluster.start_server()
+    db.execute("SELECT shoal.add_shard('s3', %s, region => 'eu')", [server.url])
+    growth = finish(cluster.router, "rebalance()")
+    assert regions() == ["us", "eu", "us", "eu"]
+
+    # No copy stays behind, neither this job's nor the one that the rebalance has kept.
+    key = server.value("SELECT min(k) FROM t")
+    job = finish(cluster.router, f"assign('people', '{key}', 'us', keep => '1 hour')")
+    await_job(cluster.home, job, "phase = 'done'")
+    holders = stored_rows(cluster, f"SELECT k FROM t WHERE k = '{key}'")
+    assert holders[0] + holders[2] == [(key,)] and holders[1] + holders[3] == []
+    with pytest.raises(errors.FeatureNotSupported, match="out of region"):
+        start(db, f"revert({growth})")
+    assert db.execute("SELECT count(*) FROM t").fetchone() == (40,)
