@@ -48,7 +48,8 @@ shoal_layer(frontend shoal_executor)
 # Control: blocking, off the data path's threads.
 shoal_layer(metastore shoal_catalog shoal_auth PostgreSQL::PostgreSQL Threads::Threads)
 shoal_layer(changes shoal_metastore shoal_wire)
-shoal_layer(jobs shoal_changes shoal_copy)
+shoal_layer(mirror shoal_changes shoal_copy)
+shoal_layer(jobs shoal_mirror)
 
 # Program.
 shoal_layer(cli shoal_frontend shoal_jobs CLI11::CLI11 tomlplusplus::tomlplusplus)

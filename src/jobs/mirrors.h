@@ -2,10 +2,12 @@
 
 #include <map>
 
-#include "jobs/mirror.h"
 #include "jobs/shards.h"
+#include "mirror/mirror.h"
 
 namespace shoal::jobs {
+
+using mirror::Mirror;
 
 // The mirrors that are running, of all jobs.
 class Mirrors {

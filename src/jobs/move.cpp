@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "jobs/change.h"
 #include "jobs/switching.h"
-#include "jobs/together.h"
 
 namespace shoal::jobs {
 
@@ -74,7 +73,7 @@ void Move::require_no_obstacles() {
                                     {job_});
   for (auto row = involved.begin(); row != involved.end();) {
     try {
-      require_mirrorable(shards_[shard_in(row->at(0))], *row->at(1));
+      mirror::require_mirrorable(shards_[shard_in(row->at(0))], *row->at(1));
       ++row;
     } catch (const Error& error) {
       if (error.sqlstate() != "53400") throw;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "jobs/crew.h"
+#include "jobs/shards.h"
 
 namespace shoal::jobs {
 

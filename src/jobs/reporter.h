@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "jobs/meter.h"
+#include "jobs/shards.h"
 
 namespace shoal::jobs {
 

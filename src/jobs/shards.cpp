@@ -5,7 +5,6 @@
 #include "auth/scram.h"
 #include "base/bytes.h"
 #include "base/text.h"
-#include "jobs/together.h"
 #include "metastore/recovery.h"
 
 namespace shoal::jobs {

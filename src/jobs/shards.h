@@ -4,9 +4,16 @@
 #include <map>
 #include <optional>
 
-#include "jobs/crew.h"
+#include "mirror/meter.h"
+#include "mirror/together.h"
 
 namespace shoal::jobs {
+
+using metastore::Connection;
+using mirror::Crew;
+using mirror::is_passing;
+using mirror::Meter;
+using mirror::together;
 
 inline ShardId shard_in(const std::optional<std::string>& field) {
   return static_cast<ShardId>(std::stoul(field.value()));

@@ -6,7 +6,6 @@
 
 #include "jobs/change.h"
 #include "jobs/patience.h"
-#include "jobs/together.h"
 
 namespace shoal::jobs {
 namespace {

@@ -1,4 +1,4 @@
--- Describes a table to a mirror (jobs/mirrored_table.h), which handles rows as the texts of their
+-- Describes a table to a mirror (mirror/mirrored_table.h), which handles rows as the texts of their
 -- stored columns.
 
 CREATE VIEW shoal.stored_column AS

@@ -1,4 +1,4 @@
-#include "jobs/verifier.h"
+#include "mirror/verifier.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/error.h"
-#include "jobs/together.h"
+#include "mirror/together.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 // A row may be missing for a moment after a collision, or be ahead of the stream.
@@ -155,4 +155,4 @@ void verify_parts(const Crew& crew, const MirrorPlan& plan, Follower& follower) 
   }
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "jobs/crew.h"
-#include "jobs/meter.h"
+#include "mirror/crew.h"
+#include "mirror/meter.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // Keeps other shards' spare rows equal to the rows that one shard owns: the legs in shoal.leg that
 // have this mirror's id and start there. All of its state is on the shards, so another router can
@@ -52,4 +52,4 @@ void drop_mirrors_except(const Crew& crew, ShardId shard, const std::string& kep
 void delete_spare_rows(const Crew& crew, ShardId shard, const std::string& keyspace,
                        const std::string& keys, Meter& meter);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

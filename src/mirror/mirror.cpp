@@ -1,4 +1,4 @@
-#include "jobs/mirror.h"
+#include "mirror/mirror.h"
 
 #include <fmt/format.h>
 
@@ -6,13 +6,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "jobs/applier.h"
-#include "jobs/copier.h"
-#include "jobs/verifier.h"
 #include "metastore/mirror_upkeep.h"
+#include "mirror/applier.h"
+#include "mirror/copier.h"
+#include "mirror/verifier.h"
 #include "types/encoding.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 void publish_tables(const Crew& crew, Connection& source, const MirrorPlan& plan) {
@@ -168,4 +168,4 @@ void delete_spare_rows(const Crew& crew, ShardId shard, const std::string& keysp
   connection.query("SELECT shoal.mute(true)");  // Its commit makes the others durable.
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,14 +1,14 @@
-#include "jobs/copier.h"
+#include "mirror/copier.h"
 
 #include <fmt/format.h>
 
 #include <atomic>
 
 #include "base/error.h"
-#include "jobs/spare_writer.h"
-#include "jobs/together.h"
+#include "mirror/spare_writer.h"
+#include "mirror/together.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 constexpr std::size_t kCopiersPerShard = 2;
@@ -134,4 +134,4 @@ void sweep_table(const Crew& crew, Connection& shard, const std::string& table,
   }
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

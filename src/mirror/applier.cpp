@@ -1,4 +1,4 @@
-#include "jobs/applier.h"
+#include "mirror/applier.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 Connection::Parameters mirror_and_shard(const MirrorPlan& plan) {
@@ -178,4 +178,4 @@ Connection& Applier::caught_up_source(const ChangeBatch& batch) {
   return source_;
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

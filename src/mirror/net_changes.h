@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/string_map.h"
-#include "jobs/row_text.h"
+#include "mirror/row_text.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // What a run of changes to one table comes to. Rows are told apart by their `identity` columns; if
 // those are all of them, a row may have several copies.
@@ -35,4 +35,4 @@ class NetChanges {
 // Gives the values that an update left out, where `before` has them.
 void fill_unchanged(Tuple& after, const Tuple& before);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

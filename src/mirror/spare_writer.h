@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "jobs/mirror_plan.h"
-#include "jobs/net_changes.h"
+#include "mirror/mirror_plan.h"
+#include "mirror/net_changes.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // Writes one table's spare rows, inside `write_spare_rows`.
 class SpareWriter {
@@ -48,4 +48,4 @@ void write_spare_rows(
 // An `opening` for rows that a later transaction makes durable.
 constexpr const char* kMutedInHaste = "SET LOCAL synchronous_commit = off; SELECT shoal.mute(true)";
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

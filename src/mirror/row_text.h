@@ -9,7 +9,7 @@
 
 // Rows in the forms in which a mirror sends them to a server. They are in the server's encoding,
 // which never has an ASCII byte inside another character.
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 using changes::Cell;
 using changes::Tuple;
@@ -27,4 +27,4 @@ std::string lists_of(Tuples rows, const ColumnNumbers& columns);
 // Equal for rows whose texts in `columns` are equal.
 std::string spell_cells(const Tuple& row, const ColumnNumbers& columns);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

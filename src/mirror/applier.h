@@ -3,9 +3,9 @@
 #include <compare>
 #include <map>
 
-#include "jobs/spare_writer.h"
+#include "mirror/spare_writer.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // A change's place in a shard's stream, which is the same whenever it is sent.
 struct StreamPosition {
@@ -68,4 +68,4 @@ std::optional<StreamPosition> read_position(Connection& target, const MirrorPlan
 void write_position(Connection& target, const MirrorPlan& plan, changes::Lsn start);
 void erase_position(Connection& target, const MirrorPlan& plan);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

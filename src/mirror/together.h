@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // Calls `work` for all the items at once, waits for every call, and throws the first error.
 template <class Items, class Work>
@@ -28,4 +28,4 @@ void together(Items&& items, const Work& work) {
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

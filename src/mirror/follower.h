@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "jobs/mirror_plan.h"
+#include "mirror/mirror_plan.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // A thread that reads a mirror's slot and applies its changes. Its failure is thrown by the next
 // call.
@@ -37,4 +37,4 @@ class Follower {
 // that has committed, and that they will reach without any further write.
 changes::Lsn hurry_followers(Connection& shard);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,4 +1,4 @@
-#include "jobs/crew.h"
+#include "mirror/crew.h"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 metastore::Address Crew::address(ShardId shard) const {
   return membership_.address_of(catalog()->shards.at(shard));
@@ -39,4 +39,4 @@ bool is_passing(const Error& error) {
          code == "25P03" || code == "53300" || code == "55P03" || code == "55006";
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

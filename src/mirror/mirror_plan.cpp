@@ -1,10 +1,10 @@
-#include "jobs/mirror_plan.h"
+#include "mirror/mirror_plan.h"
 
 #include <fmt/format.h>
 
 #include "base/text.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 // Not every text can be converted to UTF-8 and back.
@@ -82,4 +82,4 @@ Rows run_on_rows(Connection& shard, const MirroredTable& table,
       {table.name, table.runs_code ? "t" : "f", statement.sql, lists_of(rows, statement.columns)});
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "changes/stream.h"
-#include "jobs/crew.h"
-#include "jobs/mirrored_table.h"
+#include "mirror/crew.h"
+#include "mirror/mirrored_table.h"
 #include "placement/key_set.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // What one mirror carries, and where to. Its texts are in the servers' encoding.
 struct MirrorPlan {
@@ -48,4 +48,4 @@ Rows run_on_rows(Connection& shard, const MirroredTable& table,
                  const MirroredTable::Statement& statement, Tuples rows,
                  std::string_view function = "run_for_mirror");
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,13 +1,13 @@
-#include "jobs/follower.h"
+#include "mirror/follower.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "jobs/applier.h"
+#include "mirror/applier.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 using changes::Lsn;
@@ -222,4 +222,4 @@ void Follower::hold_at(Lsn lsn) {
   limit_ = lsn;
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -7,7 +7,7 @@
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 using metastore::Connection;
 
@@ -42,4 +42,4 @@ class Crew {
 // Whether the cause may pass by itself, as a server's restart does.
 bool is_passing(const Error& error);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

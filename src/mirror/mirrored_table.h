@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "jobs/row_text.h"
+#include "mirror/row_text.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // A table's stored columns, and the SQL with which a mirror handles its rows on any shard. The
 // parts come from metastore/sql/mirrored_tables.sql.
@@ -57,4 +57,4 @@ struct MirroredTable {
   std::string shape_of(const Tuple& row) const;
 };
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,8 +1,8 @@
-#include "jobs/net_changes.h"
+#include "mirror/net_changes.h"
 
 #include <gtest/gtest.h>
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 constexpr Cell kUnchanged{Cell::kUnchanged};
@@ -71,4 +71,4 @@ TEST(RowText, ListsColumnsAsAnArray) {
 }
 
 }  // namespace
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "jobs/meter.h"
-#include "jobs/mirror_plan.h"
+#include "mirror/meter.h"
+#include "mirror/mirror_plan.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // Copies the plan's parts as an exported snapshot shows them, on several connections. The rows are
 // durable after the next synchronous commit on their shard.
@@ -15,4 +15,4 @@ void copy_parts(const Crew& crew, const MirrorPlan& plan, const std::string& sna
 void sweep_table(const Crew& crew, Connection& shard, const std::string& table,
                  const std::string& keys, Meter& meter);
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

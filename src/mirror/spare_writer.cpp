@@ -1,4 +1,4 @@
-#include "jobs/spare_writer.h"
+#include "mirror/spare_writer.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 bool is_collision(const Error& error) {
@@ -180,4 +180,4 @@ bool SpareWriter::try_to(const std::function<bool()>& step) {
   return is_done;
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,8 +1,8 @@
-#include "jobs/meter.h"
+#include "mirror/meter.h"
 
 #include <algorithm>
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 void Meter::pass(std::int64_t bytes, const Crew& crew) {
   using namespace std::chrono_literals;
@@ -20,4 +20,4 @@ void Meter::pass(std::int64_t bytes, const Crew& crew) {
   passed_ += bytes;
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

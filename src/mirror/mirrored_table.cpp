@@ -1,11 +1,11 @@
-#include "jobs/mirrored_table.h"
+#include "mirror/mirrored_table.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <functional>
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 using Column = MirroredTable::Column;
@@ -187,4 +187,4 @@ MirroredTable::Statement MirroredTable::seeking(const Tuple& sample) const {
           numbers};
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

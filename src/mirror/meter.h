@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <mutex>
 
-#include "jobs/crew.h"
+#include "mirror/crew.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 // Counts the bytes that a job's threads move, and holds them to its rate.
 class Meter {
@@ -27,4 +27,4 @@ class Meter {
   metastore::Clock::time_point next_turn_;
 };
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

@@ -1,6 +1,6 @@
-#include "jobs/net_changes.h"
+#include "mirror/net_changes.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 
 void fill_unchanged(Tuple& after, const Tuple& before) {
   for (std::size_t i = 0; i < std::min(after.size(), before.size()); ++i) {
@@ -43,4 +43,4 @@ void NetChanges::update(const Tuple& before, Tuple after) {
   outcome.row = std::move(after);
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror

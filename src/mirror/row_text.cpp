@@ -1,9 +1,9 @@
-#include "jobs/row_text.h"
+#include "mirror/row_text.h"
 
 #include "copy/row_writer.h"
 #include "wire/message.h"
 
-namespace shoal::jobs {
+namespace shoal::mirror {
 namespace {
 
 char unescaped(char letter) {
@@ -94,4 +94,4 @@ std::string spell_cells(const Tuple& row, const ColumnNumbers& columns) {
   return spelling;
 }
 
-}  // namespace shoal::jobs
+}  // namespace shoal::mirror
