@@ -19,12 +19,11 @@ void Move::run() {
   mirrors_.tend();
   start_mirrors(/*afresh=*/false);
   catch_up();
-  const bool is_gated = phase() == "switching";
-  if (!is_gated) home_.query("SELECT shoal.set_phase($1, 'verifying')", {job_});
-  meter_.pass(0, shards_.crew());
-  if (!is_gated || has_copied_) verify();
-  meter_.pass(0, shards_.crew());
-  if (!is_gated) {
+  if (phase() != "switching") {
+    home_.query("SELECT shoal.set_phase($1, 'verifying')", {job_});
+    meter_.pass(0, shards_.crew());
+    verify();
+    meter_.pass(0, shards_.crew());
     change_catalog(shards_,
                    [&](Connection& home) { home.query("SELECT shoal.gate_job($1)", {job_}); });
   }
@@ -109,9 +108,11 @@ void Move::start_mirrors(bool afresh) {
     has_copied_ = true;
   }
   if (has_copied_) {
-    // What has been written to keys that have switched may be missing from their old side.
+    // What has been written to keys that have switched may be missing from their old side. The
+    // phase goes back, so that whoever goes on with the job verifies the new copy.
     home_.query(R"(
-        UPDATE shoal.job SET total_bytes = $2, copied_bytes = 0, phase_at = clock_timestamp(),
+        UPDATE shoal.job SET total_bytes = $2, copied_bytes = 0,
+          phase = 'copying', phase_at = clock_timestamp(),
           is_mirrored = is_mirrored AND NOT EXISTS (SELECT FROM shoal.move WHERE job = $1 AND is_switched)
         WHERE id = $1)",
                 {job_, std::to_string(bytes)});
