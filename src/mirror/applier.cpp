@@ -46,7 +46,7 @@ Applier::Applier(const Crew& crew, const MirrorPlan& plan, std::function<void()>
     : crew_(crew),
       plan_(plan),
       on_delay_(std::move(on_delay)),
-      source_(connect_for_rows(crew, plan.from)) {
+      source_(connect_for_spare_rows(crew, plan.from)) {
   for (const MirrorPlan::Target& target : plan.targets) {
     Connection connection = connect_for_rows(crew, target.shard);
     const auto position = read_position(connection, plan);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <list>
 
 #include "base/error.h"
 #include "mirror/spare_writer.h"
@@ -11,72 +12,95 @@
 namespace shoal::mirror {
 namespace {
 
-constexpr std::size_t kCopiersPerShard = 2;
-constexpr std::int64_t kPagesPerCopy = 2048;
-constexpr std::int64_t kPagesPerSweep = 256;
-// Each transaction on a target is short, so that it holds up neither clients nor new slots.
-constexpr std::size_t kBytesPerInsert = 1 << 20;
+constexpr std::int64_t kCopiersPerShard = 2;
+constexpr std::int64_t kPagesPerRun = 256;
+// Each transaction on a target is short, so that it holds up neither clients nor new slots. A run
+// of pages has more than this only if its values are compressed or stored out of line.
+constexpr std::size_t kBytesPerInsert = 4 << 20;
 constexpr std::size_t kBytesPerTurn = 16 << 10;
 
-struct PageRun {
-  const MirrorPlan::Part* part;
-  std::int64_t first;
+// Where a table's rows lie. VACUUM FULL, CLUSTER and TRUNCATE give it another file.
+class Heap {
+ public:
+  Heap(Connection& shard, std::string table) : table_(std::move(table)) {
+    const Row row =
+        shard.query("SELECT pg_relation_filenode($1), shoal.page_count($1)", {table_}).at(0);
+    file_ = row[0].value_or("");
+    runs_ = (std::stoll(row[1].value_or("0")) + kPagesPerRun - 1) / kPagesPerRun;
+  }
+
+  std::int64_t runs() const { return runs_; }
+  bool is_rewritten(Connection& shard) const {
+    return shard.value("SELECT pg_relation_filenode($1)", {table_}) != file_;
+  }
+
+  static std::string in_run(std::int64_t run) {
+    return fmt::format("ctid >= '({},0)' AND ctid < '({},0)'", run * kPagesPerRun,
+                       std::min<std::int64_t>((run + 1) * kPagesPerRun, UINT32_MAX));
+  }
+
+ private:
+  std::string table_;
+  std::string file_;
+  std::int64_t runs_;
 };
-
-std::int64_t count_pages(Connection& shard, const std::string& table) {
-  return std::stoll(shard.value("SELECT shoal.page_count($1)", {table}));
-}
-
-std::string in_pages(std::int64_t first, std::int64_t count) {
-  return fmt::format("ctid >= '({},0)' AND ctid < '({},0)'", first,
-                     std::min<std::int64_t>(first + count, UINT32_MAX));
-}
 
 class Copier {
  public:
   Copier(const Crew& crew, const MirrorPlan& plan, const std::string& snapshot, Meter& meter)
       : crew_(crew), plan_(plan), meter_(meter), source_(connect_for_rows(crew, plan.from)) {
     import_snapshot(source_, snapshot);
-    source_.run("SET enable_seqscan = off");
+    source_.run("SET enable_seqscan = off; SAVEPOINT unlocked");
   }
 
-  void copy(const PageRun& run) {
-    const MirroredTable& table = plan_.tables[run.part->table];
+  // False if the table has been rewritten. It is locked only while the run is read.
+  bool copy(const MirrorPlan::Part& part, const Heap& heap, std::int64_t run) {
+    const MirroredTable& table = plan_.tables[part.table];
+    source_.run(fmt::format(
+        "COPY (SELECT {} FROM ONLY {} WHERE {} AND {}) TO STDOUT; ROLLBACK TO unlocked",
+        table.listed(table.all_columns()), table.name, Heap::in_run(run), part.condition));
+    for (;;) {
+      const auto line = source_.read_copy(metastore::Clock::time_point::max());
+      if (line->is_end()) break;
+      lines_ += line->bytes();
+      if (lines_.size() >= kBytesPerInsert) insert(table, part.to, [&] { give_way(table); });
+    }
     if (!source_.holds("SELECT count(*) = 1 FROM shoal.mirror_slot WHERE slot_name = $1",
                        {plan_.name})) {
       throw Error("55006", fmt::format("replication slot {} was lost during the copy", plan_.name));
     }
-    source_.run(fmt::format("COPY (SELECT {} FROM ONLY {} WHERE {} AND {}) TO STDOUT",
-                            table.listed(table.all_columns()), table.name,
-                            in_pages(run.first, kPagesPerCopy), run.part->condition));
-    std::size_t metered = 0;
-    for (bool is_end = false; !is_end;) {
-      const auto line = source_.read_copy(metastore::Clock::time_point::max());
-      is_end = line->is_end();
-      lines_ += line->bytes();
-      if (lines_.size() - metered < kBytesPerTurn && !is_end) continue;
-      meter_.pass(static_cast<std::int64_t>(lines_.size() - metered), crew_);
-      if (lines_.size() >= kBytesPerInsert || is_end) insert(table, run.part->to);
-      metered = lines_.size();
-    }
+    insert(table, part.to, [] {});
+    return !heap.is_rewritten(source_);
   }
 
  private:
-  void insert(const MirroredTable& table, ShardId to) {
+  void insert(const MirroredTable& table, ShardId to, const std::function<void()>& on_delay) {
     if (lines_.empty()) return;
+    for (std::size_t passed = 0; passed < lines_.size(); passed += kBytesPerTurn) {
+      meter_.pass(static_cast<std::int64_t>(std::min(kBytesPerTurn, lines_.size() - passed)),
+                  crew_);
+    }
     Connection& target = connection_to(to);
-    // The connection that copies has an old snapshot, and is busy.
+    // The connection that copies has an old snapshot, and may be busy.
     const auto owner = [this]() -> Connection& { return connection_to(plan_.from); };
-    write_spare_rows(crew_, target, kMutedInHaste, [&](bool takes_care) {
+    const auto write = [&](bool takes_care) {
       SpareWriter(table, target, owner, takes_care).insert_lines(lines_);
-    });
+    };
+    write_spare_rows(crew_, target, kMutedInHaste, write, on_delay);
     lines_.clear();
+  }
+
+  // A client that has the table on the target, and wants it here, would wait for ever.
+  void give_way(const MirroredTable& table) {
+    if (connection_to(plan_.from).holds("SELECT shoal.is_wanted_alone($1)", {table.name})) {
+      throw Error("55P03", fmt::format("the copy of {} gave way to another statement", table.name));
+    }
   }
 
   Connection& connection_to(ShardId shard) {
     auto found = others_.find(shard);
     if (found == others_.end())
-      found = others_.emplace(shard, connect_for_rows(crew_, shard)).first;
+      found = others_.emplace(shard, connect_for_spare_rows(crew_, shard)).first;
     return found->second;
   }
 
@@ -88,49 +112,64 @@ class Copier {
   std::string lines_;
 };
 
-}  // namespace
-
-void copy_parts(const Crew& crew, const MirrorPlan& plan, const std::string& snapshot,
-                Meter& meter) {
-  if (plan.parts.empty()) return;
-  // Pages that a table gains from here on have no row of the snapshot.
-  std::vector<PageRun> runs;
-  Connection source = connect_for_rows(crew, plan.from);
-  for (const MirrorPlan::Part& part : plan.parts) {
-    const std::int64_t pages = count_pages(source, plan.tables[part.table].name);
-    for (std::int64_t first = 0; first < pages; first += kPagesPerCopy) {
-      runs.push_back({&part, first});
-    }
-  }
-  std::atomic<std::size_t> next = 0;
-  together(std::span(runs).first(std::min(kCopiersPerShard, runs.size())), [&](const PageRun&) {
+// False if the table was rewritten meanwhile, so that rows may have been missed, or met twice.
+bool copy_part(std::list<Copier>& copiers, const MirrorPlan::Part& part, const Heap& heap) {
+  std::atomic<std::int64_t> next = 0;
+  std::atomic<bool> is_whole = true;
+  together(copiers, [&](Copier& copier) {
     try {
-      Copier copier(crew, plan, snapshot, meter);
-      for (std::size_t n = next++; n < runs.size(); n = next++) copier.copy(runs[n]);
+      for (std::int64_t run = next++; run < heap.runs() && is_whole; run = next++) {
+        if (!copier.copy(part, heap, run)) is_whole = false;
+      }
     } catch (const Error&) {
-      next = runs.size();
+      is_whole = false;
       throw;
     }
   });
+  return is_whole;
+}
+
+}  // namespace
+
+void copy_parts(const Crew& crew, const MirrorPlan& plan, Connection& source,
+                const std::string& snapshot, Meter& meter) {
+  std::list<Copier> copiers;
+  for (const MirrorPlan::Part& part : plan.parts) {
+    const std::string& table = plan.tables[part.table].name;
+    for (;;) {
+      // Pages that a table gains from here on have no row of the snapshot.
+      const Heap heap(source, table);
+      while (std::ssize(copiers) < std::min(kCopiersPerShard, heap.runs())) {
+        copiers.emplace_back(crew, plan, snapshot, meter);
+      }
+      if (copy_part(copiers, part, heap)) break;
+      Connection target = connect_for_rows(crew, part.to);
+      Meter unlimited(0);
+      sweep_table(crew, target, table, part.keys, unlimited);
+    }
+  }
 }
 
 void sweep_table(const Crew& crew, Connection& shard, const std::string& table,
                  const std::string& keys, Meter& meter) {
-  const std::int64_t pages = count_pages(shard, table);
-  if (pages == 0) return;
-  const Row sql =
-      shard.query("SELECT shoal.spare_rows_sql($1, $2), shoal.row_size_sql($1)", {table, keys})
-          .at(0);
-  for (std::int64_t first = 0; first < pages; first += kPagesPerSweep) {
-    std::int64_t bytes = 0;
-    write_spare_rows(crew, shard, kMutedInHaste, [&](bool) {
-      bytes = std::stoll(*shard.run(
-          fmt::format("SET LOCAL enable_seqscan = off; "
-                      "WITH gone (size) AS (DELETE FROM ONLY {} WHERE {} AND {} RETURNING {}) "
-                      "SELECT coalesce(sum(size), 0) FROM gone",
-                      table, in_pages(first, kPagesPerSweep), *sql[0], *sql[1]))[0][0]);
-    });
-    meter.pass(bytes, crew);
+  for (;;) {
+    const Heap heap(shard, table);
+    if (heap.runs() == 0) return;
+    const Row sql =
+        shard.query("SELECT shoal.spare_rows_sql($1, $2), shoal.row_size_sql($1)", {table, keys})
+            .at(0);
+    for (std::int64_t run = 0; run < heap.runs(); ++run) {
+      std::int64_t bytes = 0;
+      write_spare_rows(crew, shard, kMutedInHaste, [&](bool) {
+        bytes = std::stoll(*shard.run(
+            fmt::format("SET LOCAL enable_seqscan = off; "
+                        "WITH gone (size) AS (DELETE FROM ONLY {} WHERE {} AND {} RETURNING {}) "
+                        "SELECT coalesce(sum(size), 0) FROM gone",
+                        table, Heap::in_run(run), *sql[0], *sql[1]))[0][0]);
+      });
+      meter.pass(bytes, crew);
+    }
+    if (!heap.is_rewritten(shard)) return;
   }
 }
 

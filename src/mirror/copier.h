@@ -7,8 +7,8 @@ namespace shoal::mirror {
 
 // Copies the plan's parts as an exported snapshot shows them, on several connections. The rows are
 // durable after the next synchronous commit on their shard.
-void copy_parts(const Crew& crew, const MirrorPlan& plan, const std::string& snapshot,
-                Meter& meter);
+void copy_parts(const Crew& crew, const MirrorPlan& plan, Connection& source,
+                const std::string& snapshot, Meter& meter);
 
 // Deletes the table's rows of these keys (a shoal.key_set), as far as the shard holds them as
 // spares, a few pages at a time. It is durable likewise.

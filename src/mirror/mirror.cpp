@@ -107,7 +107,7 @@ void Mirror::copy(Meter& meter) {
     publish_tables(crew, state_->source, plan);
     changes::Stream stream = open_stream(crew, plan.from);
     const changes::NewSlot slot = stream.create_slot(plan.name, /*is_temporary=*/false);
-    copy_parts(crew, plan, slot.snapshot, meter);
+    copy_parts(crew, plan, state_->source, slot.snapshot, meter);
     for (auto& [shard, target] : targets) write_position(target, plan, slot.start);
   });
 }

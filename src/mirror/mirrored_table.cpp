@@ -181,8 +181,9 @@ MirroredTable::Statement MirroredTable::reading(const Tuple& sample) const {
 
 MirroredTable::Statement MirroredTable::seeking(const Tuple& sample) const {
   const ColumnNumbers numbers = all_columns();
-  return {fmt::format("SELECT ARRAY(SELECT '' FROM ONLY {} AS t, {} WHERE {} AND {} LIMIT 1)", name,
-                      given_values(*this, numbers), same_identity(*this, sample),
+  return {fmt::format("SELECT ARRAY(SELECT '' FROM ONLY {} AS t, {} WHERE {} AND {} "
+                      "LIMIT 1 FOR SHARE OF t)",
+                      name, given_values(*this, numbers), same_identity(*this, sample),
                       same_texts(*this, numbers)),
           numbers};
 }

@@ -52,7 +52,8 @@ struct MirroredTable {
   std::optional<Statement> updating(const Tuple& sample) const;
   // Gives the values of the row with that identity.
   Statement reading(const Tuple& sample) const;
-  // Gives something if the table has just that row.
+  // Gives something if the table has just that row. It waits for a transaction that has
+  // changed the row, as that may have committed on other shards.
   Statement seeking(const Tuple& sample) const;
   std::string shape_of(const Tuple& row) const;
 };

@@ -10,6 +10,13 @@
 namespace shoal::mirror {
 namespace {
 
+// Long before a server would look for a deadlock, and fail a client.
+constexpr const char* kGivingWay = "lock_timeout = '100ms'";
+
+// A current row that keeps meeting one of the target's own has no place there, and that is an
+// error.
+constexpr int kMostEvictions = 3;
+
 bool is_collision(const Error& error) {
   return error.sqlstate() == "23505" || error.sqlstate() == "23P01";
 }
@@ -27,13 +34,18 @@ std::vector<const Tuple*> addresses_of(const std::vector<Tuple>& rows) {
 
 }  // namespace
 
+Connection connect_for_spare_rows(const Crew& crew, ShardId shard) {
+  Connection connection = connect_for_rows(crew, shard);
+  connection.run(fmt::format("SET {}", kGivingWay));
+  return connection;
+}
+
 void write_spare_rows(const Crew& crew, Connection& target, const std::string& opening,
                       const std::function<void(bool)>& write,
                       const std::function<void()>& on_delay) {
   for (bool takes_care = false;;) {
     try {
-      // It gives way long before the server would look for a deadlock, and fail a client.
-      target.run("BEGIN; SET LOCAL lock_timeout = '100ms'; " + opening);
+      target.run(fmt::format("BEGIN; SET LOCAL {}; {}", kGivingWay, opening));
       write(takes_care);
       target.run("COMMIT");
       return;
@@ -145,11 +157,17 @@ void SpareWriter::insert(Tuples rows) {
     insert(rows.subspan(rows.size() / 2));
     return;
   }
-  // The owner is asked last, when the evicted rows can no longer be brought up to date.
-  try_to([&] {
-    run_on_rows(target_, table_, table_.naming(), rows, "make_way");
-    return stored() && !run_on_rows(owner_(), table_, table_.seeking(*rows[0]), rows).empty();
-  });
+  const auto is_current = [&] {
+    return !run_on_rows(owner_(), table_, table_.seeking(*rows[0]), rows).empty();
+  };
+  for (int attempt = 1; is_current(); ++attempt) {
+    // The owner is asked last, when the evicted rows can no longer be brought up to date.
+    const auto replaced = [&] {
+      run_on_rows(target_, table_, table_.naming(), rows, "make_way");
+      return stored() && is_current();
+    };
+    if (try_to(replaced, /*may_collide=*/attempt < kMostEvictions)) return;
+  }
 }
 
 void SpareWriter::store(Tuples rows) {
@@ -168,13 +186,13 @@ void SpareWriter::copy_in(const std::string& lines) {
 }
 
 // Undoes the step if it says false, or meets a collision.
-bool SpareWriter::try_to(const std::function<bool()>& step) {
+bool SpareWriter::try_to(const std::function<bool()>& step, bool may_collide) {
   target_.run("SAVEPOINT attempt");
   bool is_done = false;
   try {
     is_done = step();
   } catch (const Error& error) {
-    if (!is_collision(error)) throw;
+    if (!may_collide || !is_collision(error)) throw;
   }
   target_.run(is_done ? "RELEASE attempt" : "ROLLBACK TO attempt; RELEASE attempt");
   return is_done;

@@ -30,13 +30,16 @@ class SpareWriter {
   void insert(Tuples rows);
   void store(Tuples rows);
   void copy_in(const std::string& lines);
-  bool try_to(const std::function<bool()>& step);
+  bool try_to(const std::function<bool()>& step, bool may_collide = true);
 
   const MirroredTable& table_;
   Connection& target_;
   const Owner owner_;
   const bool takes_care_;
 };
+
+// It waits only briefly for a lock, as a writer's `Owner` must: no server would see the deadlock.
+Connection connect_for_spare_rows(const Crew& crew, ShardId shard);
 
 // Runs `opening`, which must mute the transaction, and `write`, and commits. It begins again after
 // a wait for a client's lock, when it also calls `on_delay`, and with care after a collision.

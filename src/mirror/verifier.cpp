@@ -20,7 +20,9 @@ constexpr std::size_t kRowsNamed = 10;
 using Part = MirrorPlan::Part;
 using RowNames = std::set<std::string>;
 
-// By shard, each in a transaction that shows the same point of the stream.
+// By shard, each in a transaction that shows the same point of the stream. A lock that one kept
+// while another waited could close a circle with a client's, so they go back to a savepoint after
+// each read.
 using Views = std::map<ShardId, Connection>;
 
 Views take_views(const Crew& crew, const MirrorPlan& plan, Follower& follower) {
@@ -43,6 +45,7 @@ Views take_views(const Crew& crew, const MirrorPlan& plan, Follower& follower) {
   follower.await_applied(slot.start, metastore::Clock::time_point::max());
   for (auto& [shard, view] : views) {
     if (shard != plan.from) view.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT");
+    view.run("SAVEPOINT unlocked");
   }
   return views;
 }
@@ -61,6 +64,7 @@ std::vector<const Part*> unequal_parts(const MirrorPlan& plan,
       sums[n][shard == plan.from] =
           view.run(fmt::format("SELECT count(*), sum({}) {}",
                                plan.tables[parts[n]->table].digest_sql, rows_in(plan, *parts[n])));
+      view.run("ROLLBACK TO unlocked");
     }
   });
   std::vector<const Part*> unequal;
@@ -76,7 +80,8 @@ class DigestCursor {
   DigestCursor(Connection& view, const MirrorPlan& plan, const Part& part) : view_(view) {
     const MirroredTable& table = plan.tables[part.table];
     view.run(fmt::format(
-        "CLOSE ALL; DECLARE digests CURSOR FOR SELECT {}, left(concat(ROW({})), 200) {} ORDER BY 1",
+        "SET LOCAL lock_timeout = '1s'; "
+        "DECLARE digests CURSOR FOR SELECT {}, left(concat(ROW({})), 200) {} ORDER BY 1",
         table.digest_sql, table.listed(table.identity_columns()), rows_in(plan, part)));
     advance();
   }
@@ -115,6 +120,7 @@ RowNames differing_rows(const MirrorPlan& plan, const Part& part, Views& views,
     if (considers_all || earlier.contains(odd.name())) names.insert(odd.name());
     odd.advance();
   }
+  for (const ShardId shard : {plan.from, part.to}) views.at(shard).run("ROLLBACK TO unlocked");
   return names;
 }
 

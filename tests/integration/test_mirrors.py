@@ -9,7 +9,7 @@ import pytest
 from harness.cluster import Router
 from harness.jobs import clean_up, finish
 from harness.mirrors import contents, copied_but_not_following
-from harness.observe import assert_placed
+from harness.observe import assert_placed, wait_for_event
 from harness.postgres import PASSWORD
 from harness.process import SHOAL, memory_kb, run, wait_for
 
@@ -222,6 +222,69 @@ def test_a_corrupted_copy_stops_the_switch(pair):
     wait_for(lambda: not any(s.sql("TABLE shoal.spare") for s in pair.shards), "the clean-up")
     clean_up(pair)
     assert not pair.shards[1].sql("TABLE items")
+
+
+def test_a_stale_row_waits_for_a_commit_that_is_still_prepared_on_its_owner(new_cluster):
+    cluster = new_cluster(3)
+    s0, s1, s2 = cluster.shards
+    db = cluster.router.connect()
+    db.execute("CREATE TABLE users (k int PRIMARY KEY, email text UNIQUE)")
+    db.execute("SELECT shoal.distribute('users', 'k')")
+    db.execute("INSERT INTO users SELECT k, k FROM generate_series(1, 40) k")
+    moving = [k for (k,) in s1.sql("SELECT k FROM users")]
+    finish(cluster.router, "drain_shard('s1')")
+    early, late = (next(k for k in moving if cluster.shard_for("users", k) is s) for s in (s0, s2))
+
+    def give(shard, key, email, ending="COMMIT"):
+        shard.sql(
+            f"""BEGIN; SET LOCAL session_replication_role = replica; SET LOCAL shoal.moving = on;
+            UPDATE users SET email = '{email}' WHERE k = {key}; {ending}"""
+        )
+
+    def await_email(key, email):
+        wait_for(lambda: (key, email) in s1.sql("TABLE users"), email)
+
+    give(s2, late, "first")
+    await_email(late, "first")
+    # One transaction hands the address on, and s2 has yet to hear that it has committed.
+    with s1.connect() as holder, holder.transaction():
+        holder.execute("SELECT FROM shoal.mirror_position WHERE from_shard = 2 FOR UPDATE")
+        give(s2, late, "wanted")
+        give(s2, late, "last", "PREPARE TRANSACTION 'handover'")
+        give(s0, early, "wanted")
+        await_email(early, "wanted")
+    wait_for_event([s2], "transactionid")
+    s2.sql("COMMIT PREPARED 'handover'")
+    await_email(late, "last")
+    assert s1.sql("SELECT k FROM users WHERE email = 'wanted'") == [(early,)]
+
+
+def test_tables_may_be_rewritten_while_they_are_copied_and_swept(pair):
+    db = pair.router.connect()
+    old, new = pair.shards
+    # A row to a page, so that there are several runs of pages, and few bytes.
+    db.execute(
+        """CREATE TABLE sparse (k int PRIMARY KEY, pad char(500)) WITH (fillfactor = 10);
+        SELECT shoal.distribute('sparse', 'k')"""
+    )
+    db.execute("INSERT INTO sparse SELECT generate_series(1, 1500), ''")
+
+    def rewrite(fillfactor):
+        old.sql(f"SET shoal.broadcast = on; ALTER TABLE sparse SET (fillfactor = {fillfactor})")
+        old.sql("VACUUM FULL sparse")
+
+    job = pair.router.value("SELECT shoal.rebalance(max_rate => '500kB')")
+    wait_for(lambda: new.sql("SELECT 1 FROM sparse LIMIT 1"), "the copy")
+    rewrite(100)
+    wait(pair, job)
+    assert db.execute("SELECT count(*) FROM sparse").fetchone() == (1500,)
+
+    rewrite(10)
+    db.execute("SELECT shoal.cleanup(%s)", [job])
+    wait_for(lambda: old.value("SELECT count(*) FROM sparse") < 1500, "the clean-up")
+    rewrite(100)
+    clean_up(pair)
+    assert sum(shard.value("SELECT count(*) FROM sparse") for shard in pair.shards) == 1500
 
 
 def test_a_slot_that_holds_too_much_wal_is_dropped_and_the_job_copies_again(pair):

@@ -153,6 +153,11 @@ RETURN (SELECT format('(%s + %s)', count(*), string_agg(
 CREATE FUNCTION shoal.page_count(target regclass) RETURNS bigint LANGUAGE sql
 RETURN pg_relation_size(target) / current_setting('block_size')::int;
 
+CREATE FUNCTION shoal.is_wanted_alone(target regclass) RETURNS boolean LANGUAGE sql
+RETURN EXISTS (SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+               WHERE relation = target AND mode = 'AccessExclusiveLock' AND NOT granted
+                 AND datname = current_database());
+
 -- Judged from a few hundred pages.
 CREATE FUNCTION shoal.bytes_to_copy(target regclass, condition text) RETURNS bigint
 LANGUAGE plpgsql AS $$
