@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <boost/algorithm/hex.hpp>
+
 namespace shoal {
 namespace {
 
@@ -29,6 +31,10 @@ std::string quote_literal(std::string_view text) {
 
 std::string quote_name(std::string_view name) {
   return quoted(name, '"', "\"");
+}
+
+std::string from_hex(std::string_view hex) {
+  return boost::algorithm::unhex(std::string(hex));
 }
 
 }  // namespace shoal

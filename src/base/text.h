@@ -12,4 +12,6 @@ std::string lowercase(std::string_view text);
 std::string quote_literal(std::string_view text);
 std::string quote_name(std::string_view name);
 
+std::string from_hex(std::string_view hex);
+
 }  // namespace shoal

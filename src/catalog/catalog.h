@@ -101,7 +101,7 @@ struct Relation {
   // Sharded tables and their partitions only.
   std::size_t keyspace = 0;      // Position in Catalog::keyspaces.
   std::vector<std::size_t> key;  // Positions in `columns`.
-  types::KeyType key_type;
+  std::vector<types::KeyType> key_types;
   std::vector<GlobalIndex> global_indexes;  // Not those of its partitions.
 
   // SQL that runs when the relation is written: trigger functions as calls, rules, defaults and
@@ -118,6 +118,10 @@ struct Relation {
   // without column privileges.
   std::optional<std::vector<std::string>> clock_roles;
   std::optional<Hiding> hiding;  // While shards may hold spare rows that it would show.
+
+  // Where in the shard key a column is, if it is.
+  std::optional<std::size_t> key_place(std::size_t column) const;
+  std::optional<std::size_t> key_place(std::string_view column) const;
 };
 
 // All functions of one name, in any schema, taken together.
@@ -152,6 +156,7 @@ struct Catalog {
   std::int64_t epoch = 0;              // Rises at each step of a move.
   bool has_spares = false;             // In some keyspace.
   bool has_gates = false;              // Likewise.
+  bool has_range_limits = false;       // Some keyspace is split by size.
   std::string database;
   std::string encoding;
   std::vector<Shard> shards;  // By id, and so with those that have been removed.

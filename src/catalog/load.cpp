@@ -43,11 +43,6 @@ RelationKind kind_of(char relkind) {
   }
 }
 
-types::KeyFamily family_of(const Json& name) {
-  if (name == "integer") return types::KeyFamily::integer;
-  return name == "text" ? types::KeyFamily::text : types::KeyFamily::uuid;
-}
-
 // `row` begins with a name, prokind, proretset and provolatile.
 void add_overload(Function& function, const Json& row) {
   const char kind = letter_of(row[1]);
@@ -70,6 +65,7 @@ class Loader {
     catalog_.database = document_.at("database");
     catalog_.encoding = document_.at("encoding");
     catalog_.has_deferrable_triggers = document_.at("has_deferrable_triggers");
+    catalog_.has_range_limits = document_.at("has_range_limits");
     read_shards();
     read_keyspaces();
     read_types();
@@ -153,17 +149,25 @@ class Loader {
 
   void read_keyspaces() {
     for (const Json& row : rows("keyspaces")) {
-      placement::Keyspace keyspace{.name = row[0], .family = family_of(row[1])};
-      keyspace.is_geo = row[3] == "geo";
-      if (keyspace.is_geo || row[3] == "directory") {
+      placement::Keyspace keyspace{.name = row[0]};
+      keyspace.is_geo = row[2] == "geo";
+      if (keyspace.is_geo || row[2] == "directory") {
         auto& directory = catalog_.directories.by_name[keyspace.name];
         if (!directory) directory = std::make_shared<placement::Directory>();
         keyspace.use_directory(directory, catalog_.all_shards());
       }
-      for (const Json& share : row[2])
+      if (row[2] == "range") cut_ranges(keyspace, row[1]);
+      for (const Json& share : row[1])
         keyspace.give(placement::KeySet::parse(text_of(share[1])), share[0]);
       read_moves(keyspace);
       catalog_.keyspaces.push_back(std::move(keyspace));
+    }
+  }
+
+  void cut_ranges(placement::Keyspace& keyspace, const Json& shares) const {
+    for (const Json& share : shares) keyspace.cut_at(placement::KeySet::parse(text_of(share[1])));
+    for (const Json& wave : rows("waves")) {
+      if (wave[0] == keyspace.name) keyspace.cut_at(placement::KeySet::parse(text_of(wave[4])));
     }
   }
 
@@ -276,7 +280,7 @@ class Loader {
       if (row[1].is_null()) {
         draft->relation.distribution = Distribution::reference;
       } else {
-        distribute(*draft, row[1], row[2]);
+        distribute(*draft, row[1], row[2], row.at(3));
       }
     }
   }
@@ -355,8 +359,8 @@ class Loader {
     }
   }
 
-  void distribute(Draft& draft, const std::string& keyspace_name, const Json& key) const {
-    constexpr int kLengthWord = 4;  // A varchar's typmod counts it.
+  void distribute(Draft& draft, const std::string& keyspace_name, const Json& key,
+                  const Json& traits) const {
     Relation& relation = draft.relation;
     const auto& keyspaces = catalog_.keyspaces;
     relation.distribution = Distribution::sharded;
@@ -364,10 +368,14 @@ class Loader {
         std::ranges::find(keyspaces, keyspace_name, &placement::Keyspace::name) -
         keyspaces.begin());
     for (const Json& number : key) relation.key.push_back(draft.position_of(number));
-    const std::size_t first = relation.key.at(0);
-    relation.key_type = {.family = keyspaces.at(relation.keyspace).family,
-                         .base_type = relation.columns.at(first).type,
-                         .max_length = std::max(-1, draft.modifiers.at(first) - kLengthWord)};
+    for (const std::size_t column : relation.key) {
+      types::KeyType& type = relation.key_types.emplace_back(
+          types::key_type_of(relation.columns.at(column).type, draft.modifiers.at(column)));
+      if (traits.is_null()) continue;
+      const Json& own = traits.at(relation.key_types.size() - 1);
+      type.sorts_as_locator = own.at(0);
+      type.is_nullable = own.at(1);
+    }
   }
 
   std::vector<Reach> reached_from(const Draft& start) {

@@ -14,7 +14,7 @@ void load_route(const nlohmann::json& route, const Catalog& catalog, Routine& ro
                  .columns = {{.name = routine.parameters.at(route[0]).name, .type = route[2]}},
                  .keyspace = static_cast<std::size_t>(keyspace - catalog.keyspaces.begin()),
                  .key = {0}};
-  table.key_type = {.family = catalog.keyspaces.at(table.keyspace).family, .base_type = route[2]};
+  table.key_types = {types::key_type_of(route[2])};
   routine.key_table = std::make_shared<Relation>(std::move(table));
 }
 

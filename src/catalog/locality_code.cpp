@@ -81,7 +81,7 @@ void Prover::run(const Step& step) {
 
   if (step.targets.size() != 1) {
     for (std::size_t i = 0; i < step.targets.size(); ++i)
-      assign(step.targets[i], i < rows.values.size() ? rows.values[i] : Marks{});
+      assign(step.targets[i], i < rows.values.size() ? once_stored(rows.values[i]) : Marks{});
     return;
   }
   // A variable of a row type takes columns by position, whatever their names.
@@ -89,7 +89,7 @@ void Prover::run(const Step& step) {
                          (step.query && step.query->outputs.size() == 1 &&
                           step.query->outputs[0].value.kind == sql::ExprKind::star);
   Marks marks = has_names ? rows.whole() : Marks{};
-  if (rows.values.size() == 1 && !rows.partial) marks.add(rows.first());
+  if (rows.values.size() == 1 && !rows.partial) marks.add(once_stored(rows.first()));
   assign(step.targets[0], marks);
 }
 
@@ -156,7 +156,7 @@ Marks Prover::call(const Routine& routine, const std::vector<Marks>& arguments) 
 Verdict Prover::judge_function(const Routine& routine) {
   work_ = 0;
   std::vector<Marks> arguments(routine.parameters.size());
-  arguments[routine.key_parameter].marks.emplace("", keyspace_family(routine.key_table->keyspace));
+  arguments[routine.key_parameter] = key_of(*routine.key_table);
   return apart([&] { call(routine, arguments); });
 }
 
@@ -200,7 +200,10 @@ bool Prover::triggers_change_key(const Relation& table) {
             run(*routine, {.variables = {{"new", row}, {"old", row}, {std::string(kReturned), row}},
                            .trigger = &trigger});
       });
-      return !result.field(table.columns[table.key[0]].name).shares_family(key_of(table));
+      return std::ranges::any_of(table.key, [&](std::size_t column) {
+        return !result.field(table.columns[column].name)
+                    .shares_family(key_of(table, *table.key_place(column)));
+      });
     });
   };
   known->second = std::ranges::any_of(table.code.triggers, changes_key);

@@ -5,6 +5,8 @@
 namespace shoal::catalog::locality {
 namespace {
 
+constexpr std::string_view kRoundable = "~";
+
 std::string column_family(Oid table, std::size_t column) {
   return std::to_string(table) + "." + std::to_string(column);
 }
@@ -15,8 +17,18 @@ bool is_local(const ForeignKey& key) {
 
 }  // namespace
 
-std::string keyspace_family(std::size_t keyspace) {
-  return std::to_string(keyspace);
+Marks key_of(const Relation& table, std::size_t place) {
+  const types::KeyFamily family = table.key_types[place].family;
+  const bool may_round = types::is_moment(family) && family != types::KeyFamily::date;
+  return {{{"", std::string(may_round ? kRoundable : "") + std::to_string(table.keyspace) + "#" +
+                    std::to_string(place)}}};
+}
+
+Marks once_stored(Marks value) {
+  std::erase_if(value.marks, [](const auto& mark) {
+    return mark.first.empty() && mark.second.starts_with(kRoundable);
+  });
+  return value;
 }
 
 Marks Marks::field(const std::string& name) const {
@@ -110,7 +122,8 @@ const Columns& Prover::families(const Relation& table) {
   for (const Column& column : table.columns) row.add(column.name, {});
   row.partial = table.columns.empty();
   if (table.distribution != Distribution::sharded) return row;
-  row.values[table.key[0]].marks.emplace("", keyspace_family(table.keyspace));
+  for (std::size_t place = 0; place < table.key.size(); ++place)
+    row.values[table.key[place]] = key_of(table, place);
   const auto join = [&row](std::size_t column, Oid parent, std::size_t parent_column) {
     row.values[column].marks.emplace("", column_family(parent, parent_column));
   };

@@ -178,11 +178,10 @@ class Prover {
   int depth_ = 0;
 };
 
-std::string keyspace_family(std::size_t keyspace);
-// The mark of a shard key that leads here.
-inline Marks key_of(const Relation& table) {
-  return {{{"", keyspace_family(table.keyspace)}}};
-}
+// The mark of a shard key that leads here. That of one of several columns only shows it unchanged.
+Marks key_of(const Relation& table, std::size_t place = 0);
+// Without the marks of timestamps, which a variable's type may round.
+Marks once_stored(Marks value);
 inline bool looks_at_shards(const Effects& effects) {
   return effects.uses_sharded || effects.dynamic_sql;
 }

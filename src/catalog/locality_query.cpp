@@ -182,9 +182,11 @@ bool Prover::change_rows(const From& target, const std::vector<sql::Target>& ass
   bool moves = false;
   for (const Relation* table : candidates(target.table)) {
     if (table->distribution != Distribution::sharded) continue;
-    const auto key = given.find(table->columns[table->key[0]].name);
-    const bool keeps_key =
-        key == given.end() ? !given.contains("") : key->second.shares_family(key_of(*table));
+    const bool keeps_key = std::ranges::all_of(table->key, [&](std::size_t column) {
+      const auto key = given.find(table->columns[column].name);
+      if (key == given.end()) return !given.contains("");
+      return table->key.size() == 1 && key->second.shares_family(key_of(*table));
+    });
     if (keeps_key && !triggers_change_key(*table)) continue;
     add_with_reached(*table, kUpdate, verdict_.moved);
     moves = true;
@@ -209,6 +211,7 @@ Columns Prover::insert(const sql::Query& query, const Scope& outer) {
     if (table->distribution != Distribution::sharded) continue;
     rename(given, query.columns.empty() ? row.names : query.columns);
     verdict_.guarded |=
+        table->key.size() > 1 ||
         !given.whole().field(row.names[table->key[0]]).shares_family(key_of(*table));
   }
   const Columns row = stored.value_or(Columns{.partial = true});
@@ -395,14 +398,15 @@ Columns Prover::read_relation(const Relation& table, const Item& item, const Pin
 
 Columns Prover::read_sharded(const Relation& table, const Item& item, const Pins& pins) {
   const Columns& row = families(table);
-  const auto confines = [&row](const auto& pin) {
+  const auto confines = [&](const auto& pin) {
+    if (table.key.size() > 1 && table.key_place(pin.first)) return false;
     return pin.first < row.values.size() && pin.second.shares_family(row.values[pin.first]);
   };
   if (item.from != driver_ && std::ranges::none_of(pins, confines)) {
     stray("It finds rows of " + named(table) + " that may be on other shards.");
   }
   const auto key = pins.find(table.key[0]);
-  if (key == pins.end() || !key->second.shares_family(key_of(table)))
+  if (table.key.size() > 1 || key == pins.end() || !key->second.shares_family(key_of(table)))
     add_with_reached(table, kInsert, verdict_.found_by_id);  // With its partitions.
   return row;
 }

@@ -28,7 +28,9 @@ Frame verdict(std::size_t size) {
 
 class BinaryFramer : public Framer {
  public:
-  explicit BinaryFramer(const Layout& layout) : key_field_(layout.key_field) {}
+  explicit BinaryFramer(const Layout& layout) {
+    for (const KeyField& key : layout.key) last_key_field_ = std::max(last_key_field_, key.field);
+  }
 
   std::optional<Frame> next(std::string_view bytes, bool last) override {
     if (header_due_) return read_header(bytes, last);
@@ -46,8 +48,6 @@ class BinaryFramer : public Framer {
   struct Progress {
     std::size_t scanned = kCountBytes;
     std::size_t fields = 0;
-    std::size_t key_start = 0;
-    std::int32_t key_length = 0;
   };
 
   std::optional<Frame> read_header(std::string_view bytes, bool last) {
@@ -69,7 +69,7 @@ class BinaryFramer : public Framer {
     }
     // All rows have as many fields as the statement has columns.
     if (!field_count_) field_count_ = count;
-    if (count != field_count_ || std::cmp_less_equal(count, key_field_))
+    if (count != field_count_ || std::cmp_less_equal(count, last_key_field_))
       return verdict(kCountBytes);
 
     for (; std::cmp_less(row_.fields, count); ++row_.fields) {
@@ -77,21 +77,13 @@ class BinaryFramer : public Framer {
       const auto length = load_big<std::int32_t>(&bytes[row_.scanned]);
       row_.scanned += kLengthBytes;
       if (length < -1) return verdict(row_.scanned);
-      if (row_.fields == key_field_) {
-        row_.key_start = row_.scanned;
-        row_.key_length = length;
-      }
       row_.scanned += static_cast<std::size_t>(std::max(length, 0));
     }
     if (bytes.size() < row_.scanned) return std::nullopt;
-    Frame row{.size = row_.scanned};
-    if (row_.key_length >= 0) {
-      row.content = bytes.substr(row_.key_start, static_cast<std::size_t>(row_.key_length));
-    }
-    return row;
+    return Frame{.size = row_.scanned, .content = bytes.substr(0, row_.scanned)};
   }
 
-  std::size_t key_field_;
+  std::size_t last_key_field_ = 0;
   bool header_due_ = true;
   std::size_t extension_left_ = 0;
   std::optional<std::int16_t> field_count_;

@@ -22,8 +22,7 @@ struct Frame {
   bool ends_rows = false;  // A server reads no rows after it.
   // A stray newline, which must not join the carriage return that ended a shard's only line.
   bool needs_padding = false;
-  // A row's line without its end. In binary, its key; absent for NULL.
-  std::optional<std::string_view> content;
+  std::string_view content;          // A row's line without its end. In binary, all of the row.
   std::uint64_t lines = 1;           // As the server counts them...
   std::uint64_t lines_if_first = 1;  // ...and as it would before it knew how lines end.
 };

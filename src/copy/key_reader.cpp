@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 namespace shoal::copy {
@@ -24,30 +25,76 @@ char take_escape(std::string_view& rest) {
   return control == std::string_view::npos ? c : "\b\f\n\r\t\v"[control];
 }
 
+std::optional<std::string_view> binary_field(std::string_view row, std::size_t field) {
+  constexpr std::size_t kCountSize = 2;
+  constexpr std::size_t kLengthSize = 4;
+  for (row.remove_prefix(kCountSize);; --field) {
+    const auto length = load_big<std::int32_t>(&row[0]);
+    const std::string_view value =
+        row.substr(kLengthSize, static_cast<std::size_t>(std::max(length, 0)));
+    if (field == 0) return length < 0 ? std::nullopt : std::optional(value);
+    row.remove_prefix(kLengthSize + value.size());
+  }
+}
+
 }  // namespace
 
-KeyReader::KeyReader(Layout layout)
+KeyReader::KeyReader(Layout layout, const placement::Keyspace& keyspace)
     : layout_(std::move(layout)),
-      stored_{layout_.encodings.server, layout_.encodings.server},
+      keyspace_(keyspace),
+      doubts_(layout_.key.size()),
+      stored_{layout_.encodings.server, layout_.encodings.server, layout_.encodings.widest_offset},
       steps_(layout_.encodings) {
   if (stored_.server == "SQL_ASCII") layout_.encodings = stored_;
   converted_null_ = types::to_server_encoding(layout_.null, layout_.encodings);
 }
 
-std::optional<std::uint64_t> KeyReader::hash(std::optional<std::string_view> content) {
-  if (layout_.format != Format::binary) {
-    const auto field = find_field(*content);
-    return field ? hash_field(*field) : std::nullopt;
+std::optional<std::uint64_t> KeyReader::point(std::string_view content) {
+  if (keyspace_.is_range()) {
+    const auto point = point_in_ranges(content, false);
+    return point ? point : point_in_ranges(content, true);
   }
-  const auto hash =
-      types::hash_key({content, true}, layout_.key, types::KeyUse::store, layout_.encodings);
-  if (!hash) require_conversion(*content);
-  return hash;
+  const auto value = read(content, layout_.key[0]);
+  return value ? types::hash_key(*value, layout_.key[0].type, types::KeyUse::store, stored_)
+               : std::nullopt;
 }
 
-std::optional<std::string_view> KeyReader::find_field(std::string_view line) const {
+std::optional<std::uint64_t> KeyReader::point_in_ranges(std::string_view content, bool asks) {
+  types::Estimate whole;
+  bool is_read = true;
+  for (std::size_t place = 0; place < layout_.key.size(); ++place) {
+    const types::KeyType& type = layout_.key[place].type;
+    std::optional<Value> value = read(content, layout_.key[place]);
+    if (!value) return std::nullopt;
+    if (asks && types::is_moment(type.family) && value->bytes && !value->binary &&
+        types::is_plain_ascii(*value->bytes))
+      value = {doubts_[place][std::string(*value->bytes)], true};
+    const auto own = types::locate_key(*value, type, types::KeyUse::store, stored_);
+    if (own) whole.append(*own);
+    is_read &= own.has_value();
+  }
+  return is_read ? keyspace_.point_of(whole) : std::nullopt;
+}
+
+std::optional<Value> KeyReader::read(std::string_view content, const KeyField& key) {
+  const bool is_binary = layout_.format == Format::binary;
+  const auto raw = is_binary ? binary_field(content, key.field) : find_field(content, key.field);
+  if (is_binary && (!raw || key.type.family != types::KeyFamily::text)) return Value{raw, true};
+  if (!raw) return std::nullopt;
+  // The server converts first, so an escape such as \351 gives a byte in its own encoding.
+  const auto field = types::to_server_encoding(*raw, layout_.encodings, converted_);
+  if (!field) {
+    require_conversion(*raw, key);
+    return std::nullopt;
+  }
+  if (is_binary) return Value{field, true};
+  return Value{layout_.format == Format::csv ? decode_csv(*field, key) : decode_text(*field)};
+}
+
+std::optional<std::string_view> KeyReader::find_field(std::string_view line,
+                                                      std::size_t field) const {
   std::size_t start = 0;
-  for (std::size_t field = 0; field < layout_.key_field; ++field) {
+  for (; field > 0; --field) {
     start = field_end(line, start) + 1;
     if (start > line.size()) return std::nullopt;
   }
@@ -74,17 +121,6 @@ std::size_t KeyReader::field_end(std::string_view line, std::size_t at) const {
   return std::min(at, line.size());
 }
 
-std::optional<std::uint64_t> KeyReader::hash_field(std::string_view raw) {
-  // The server converts first, so an escape such as \351 gives a byte in its own encoding.
-  const auto field = types::to_server_encoding(raw, layout_.encodings, converted_);
-  if (!field) {
-    require_conversion(raw);
-    return std::nullopt;
-  }
-  const auto value = layout_.format == Format::csv ? decode_csv(*field) : decode_text(*field);
-  return types::hash_key({value}, layout_.key, types::KeyUse::store, stored_);
-}
-
 std::optional<std::string_view> KeyReader::decode_text(std::string_view field) {
   if (is_null(field)) return std::nullopt;
   if (field.find('\\') == std::string_view::npos) return field;
@@ -97,9 +133,9 @@ std::optional<std::string_view> KeyReader::decode_text(std::string_view field) {
   return decoded_;
 }
 
-std::optional<std::string_view> KeyReader::decode_csv(std::string_view field) {
+std::optional<std::string_view> KeyReader::decode_csv(std::string_view field, const KeyField& key) {
   if (field.find(layout_.quote) == std::string_view::npos) {
-    if (is_null(field) && !layout_.key_force_not_null) return std::nullopt;
+    if (is_null(field) && !key.force_not_null) return std::nullopt;
     return field;
   }
   decoded_.clear();
@@ -113,7 +149,7 @@ std::optional<std::string_view> KeyReader::decode_csv(std::string_view field) {
       decoded_ += field[at];
     }
   }
-  if (layout_.key_force_null && is_null(decoded_)) return std::nullopt;
+  if (key.force_null && is_null(decoded_)) return std::nullopt;
   return decoded_;
 }
 
@@ -121,9 +157,9 @@ bool KeyReader::is_null(std::string_view text) const {
   return text == layout_.null || text == converted_null_;
 }
 
-// Other keys that cannot be hashed are bad, and a server will say so.
-void KeyReader::require_conversion(std::string_view key) const {
-  if (layout_.key.family != types::KeyFamily::text || types::is_plain_ascii(key) ||
+// Other keys that cannot be read are bad, and a server will say so.
+void KeyReader::require_conversion(std::string_view text, const KeyField& key) const {
+  if (key.type.family != types::KeyFamily::text || types::is_plain_ascii(text) ||
       types::can_convert(layout_.encodings)) {
     return;
   }

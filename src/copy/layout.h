@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "types/key.h"
 
@@ -21,12 +22,17 @@ struct Syntax {
   bool header = false;       // HEADER true or MATCH.
 };
 
+// A column of the shard key.
+struct KeyField {
+  types::KeyType type;
+  std::size_t field = 0;
+  bool force_null = false;      // FORCE_NULL names it.
+  bool force_not_null = false;  // FORCE_NOT_NULL names it.
+};
+
 // What decides where a COPY stream's rows end and what their keys are.
 struct Layout : Syntax {
-  bool key_force_null = false;      // FORCE_NULL names the key.
-  bool key_force_not_null = false;  // FORCE_NOT_NULL names the key.
-  std::size_t key_field = 0;
-  types::KeyType key;
+  std::vector<KeyField> key;
   // `client` is the ENCODING option, if there is one. The binary format ignores that option.
   types::Encodings encodings;
   std::size_t max_row_bytes = std::size_t{1} << 30;

@@ -28,6 +28,11 @@ class Splitter {
   void feed(std::string_view bytes);
   void finish();
 
+  // From a row whose key only a server can read, rows wait until its doubts have been answered.
+  std::size_t waiting_bytes() const { return waiting_bytes_.size(); }
+  std::vector<Doubts>& doubts() { return keys_.doubts(); }
+  void release();
+
   // Bytes ready for `shard`, one of the keyspace's. The caller sends them and clears the string.
   std::string& output(ShardId shard);
 
@@ -42,7 +47,8 @@ class Splitter {
 
   // Returns how much of `bytes` it has passed on.
   std::size_t split(std::string_view bytes, bool last);
-  void pass_on(const Frame& frame, std::string_view bytes);
+  void take(const Frame& frame, std::string_view bytes);
+  void pass_on(const Frame& frame, std::string_view bytes, ShardId shard);
   ShardId owner(const Frame& frame);
   void write(ShardId shard, const Frame& frame, std::string_view bytes);
 
@@ -52,9 +58,12 @@ class Splitter {
   KeyReader keys_;
   std::vector<Stream> streams_;  // By shard.
   std::string unfinished_;       // The start of a frame.
+  std::vector<Frame> waiting_;
+  std::string waiting_bytes_;  // Theirs, and whatever follows the end of the rows.
+  bool has_ended_ = false;
   std::uint64_t lines_ = 0;
-  ShardId witness_;              // Has the stream's first line, so knows how lines must end.
-  std::optional<ShardId> heir_;  // Gets all the rest, after the end marker or bad framing.
+  ShardId witness_;   // Has the stream's first line, so knows how lines must end.
+  ShardId heir_ = 0;  // Gets all the rest, after the end marker or bad framing.
 };
 
 }  // namespace shoal::copy

@@ -28,7 +28,7 @@ std::string field(const Layout& layout, const std::optional<std::string>& value)
 
 Widener::Widener(const Layout& layout, const std::vector<std::string>& names, const Fields& values)
     : layout_(layout), binary_(layout.format == Format::binary), count_(names.size()) {
-  layout_.key_field = 0;  // The key's place may count the added fields.
+  layout_.key.clear();  // The key's place may count the added fields.
   framer_ = binary_ ? make_binary_framer(layout_) : make_line_framer(layout_);
   for (const auto& value : values) row_prefix_ += field(layout, value);
   if (binary_) return;

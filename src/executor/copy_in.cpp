@@ -6,6 +6,7 @@
 
 #include "copy/splitter.h"
 #include "executor/actions.h"
+#include "executor/copy_doubts.h"
 #include "executor/copy_numberer.h"
 #include "executor/enlist.h"
 
@@ -18,6 +19,7 @@ using transaction::Group;
 using transaction::Participant;
 
 constexpr std::size_t kBatchBytes = 32 * 1024;
+constexpr std::size_t kDoubtfulBytes = 256 * 1024;
 constexpr std::size_t kMostWaitingBytes = 1 << 30;
 
 // Waits for the message that starts the copy, and passes it on if `first`.
@@ -38,7 +40,11 @@ Task<> await_start(Client& client, backend::Connection& connection, bool first,
 class CopyReceiver {
  public:
   CopyReceiver(Context& context, const Portal& portal, const planner::CopyIn& plan, Group group)
-      : context_(context), client_(context.client), portal_(portal), group_(std::move(group)) {
+      : context_(context),
+        client_(context.client),
+        portal_(portal),
+        layout_(plan.layout),
+        group_(std::move(group)) {
     if (plan.keyspace != nullptr && (group_.size() > 1 || plan.ids))
       splitter_.emplace(plan.layout, *plan.keyspace);
     if (plan.ids) numberer_.emplace(context, portal, plan);
@@ -95,7 +101,12 @@ class CopyReceiver {
           co_await number(is_done ? "" : message->body(), is_done);
           if (!is_done) continue;
         }
+        if (splitter_ && is_done) splitter_->finish();
+        if (splitter_ && is_done && splitter_->waiting_bytes() > 0)
+          co_await settle_doubts(context_, layout_, *splitter_);
         if (!take(*message)) co_return;
+        if (splitter_ && splitter_->waiting_bytes() >= kDoubtfulBytes)
+          co_await settle_doubts(context_, layout_, *splitter_);
         continue;
       }
       pass_on_notices();
@@ -111,6 +122,7 @@ class CopyReceiver {
   Task<> number(std::string_view data, bool last) {
     if (!numberer_->take(data, last)) co_return;
     splitter_->feed(co_await numberer_->number());
+    if (splitter_->waiting_bytes() > 0) co_await settle_doubts(context_, layout_, *splitter_);
     send_rows(kBatchBytes);
     if (late_home_ == nullptr) co_return;
     if (splitter_->output(kHomeShard).size() > kMostWaitingBytes) {
@@ -136,10 +148,7 @@ class CopyReceiver {
         }
         return true;
       case from_client::kCopyDone:
-        if (splitter_) {
-          splitter_->finish();
-          send_rows(1);
-        }
+        if (splitter_) send_rows(1);
         for (const Participant* member : group_) send(*member, message.type(), {});
         return false;
       case from_client::kCopyFail:
@@ -229,6 +238,7 @@ class CopyReceiver {
   Context& context_;
   Client& client_;
   const Portal& portal_;
+  const copy::Layout& layout_;
   Group group_;                       // The shards that have begun the COPY.
   Participant* late_home_ = nullptr;  // Draws the ids, and takes its own rows afterwards.
   std::unique_ptr<backend::Editor> late_editor_;

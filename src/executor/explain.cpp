@@ -175,9 +175,15 @@ class Explainer {
     supervise(context_);
     auto surveyed = co_await survey(context_, inner_, true);
     if (const auto merger = Merger::make(surveyed, inner_)) {
-      set_route(2, "merged by the router");
+      const std::vector<ShardId> order = merger->shards(inner_);
+      set_route(
+          2, merger->takes_turns() ? "read in the order of their ranges" : "merged by the router");
       co_await add_plan("Sorted input", shards_of(surveyed->plan.inputs.front()),
                         surveyed->plan.merge->sql);
+      std::ranges::sort(report_.steps.back().visits, {}, [&](const Visit& visit) {
+        return std::ranges::find_if(
+            order, [&](ShardId id) { return inner_.catalog().shards[id].name == visit.shard; });
+      });
       if (const auto rows = total(report_.steps.back(), &Figures::estimated_rows))
         report_.figures.estimated_rows = merger->rows_on_page(*rows);
       if (explain_.runs) co_await run_recorded();

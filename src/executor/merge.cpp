@@ -33,46 +33,108 @@ double Merger::rows_on_page(double rows) const {
   return std::clamp(rows - static_cast<double>(to_skip_), 0.0, static_cast<double>(left_));
 }
 
+std::vector<ShardId> Merger::shards(const Portal& portal) {
+  const ShardSet all = survey_->plan.inputs.front().route->shards(portal.bind.values);
+  turns_ = merge_.scan ? merge_.scan->turns(all, portal.bind.values) : std::nullopt;
+  return turns_ ? turns_->shards : std::vector(all.begin(), all.end());
+}
+
+void Merger::add_feeds(Context& context, const ShardSet& shards) {
+  feeds_.clear();
+  headless_.clear();
+  feeds_.reserve(shards.size());
+  for (const ShardId shard : shards) {
+    headless_.push_back(feeds_.size());
+    feeds_.push_back({Relay(context.client, *catalog_, shard), shard});
+  }
+}
+
+// Whether enough of the rows that have arrived come before all those of the remaining shards.
+bool Merger::holds_page(std::size_t next_turn) const {
+  std::int64_t early = 0;
+  for (const Feed& feed : feeds_) {
+    for (std::string_view rest = feed.arrived; turns_ && !rest.empty();) {
+      wire::Reader row(wire::pop(rest).body());
+      row.int16();
+      for (std::size_t i = 0; i < width_ + turns_->sort_key; ++i) row.value();
+      if (!turns_->is_due(next_turn, row.value())) ++early;
+    }
+  }
+  return early - to_skip_ >= left_;
+}
+
+// Each attempt reads afresh, and so is one cut of the shards that it asks.
+Task<bool> Merger::read_shared(Context& context, Portal& portal, const Request& request,
+                               const std::vector<ShardId>& order) {
+  for (std::size_t count = turns_ && !merge_.with_ties ? 1 : order.size();; count *= 2) {
+    ShardSet shards;
+    for (std::size_t turn = 0; turn < std::min(count, order.size()); ++turn)
+      add_shard(shards, order[turn]);
+    const auto answers = co_await read_shared_on(context, portal, shards, request);
+    if (!answers) co_return false;
+    send_description(context, portal);
+    add_feeds(context, shards);
+    for (std::size_t i = 0; i < feeds_.size(); ++i) {
+      for (std::string_view rest = (*answers)[i]; !rest.empty();) feeds_[i].take(wire::pop(rest));
+    }
+    if (count >= order.size() || holds_page(count)) co_return true;
+  }
+}
+
+bool Merger::start_due_feed() {
+  if (!turns_ || next_turn_ == turns_->shards.size() ||
+      (!heap_.empty() &&
+       !turns_->is_due(next_turn_, feeds_[heap_.front()].keys[turns_->sort_key]))) {
+    return false;
+  }
+  const auto feed = std::ranges::find(feeds_, turns_->shards[next_turn_++], &Feed::shard);
+  headless_.push_back(static_cast<std::size_t>(feed - feeds_.begin()));
+  return true;
+}
+
 Task<> Merger::open(Context& context, Portal& portal, bool suspends) {
   const auto description = portal.statement->description;
-  suspends_ = suspends;
   catalog_ = &portal.catalog();
   width_ = wire::Reader(description->rows).int16();
   for (std::size_t i = 0; i < width_; ++i)
     formats_.push_back(wire::is_binary(portal.bind.result_formats, i) ? 1 : 0);
   formats_.resize(width_ + merge_.keys.size(), 1);
 
-  const ShardSet shards = survey_->plan.inputs.front().route->shards(portal.bind.values);
+  const std::vector<ShardId> order = shards(portal);
   Request request{
       {merge_.sql, description->parameters, prepared_id(*survey_, portal, survey_->merge_id)},
       portal.bind.values,
       formats_};
-  feeds_.reserve(shards.size());
-  for (const ShardId shard : shards) {
-    headless_.push_back(feeds_.size());
-    feeds_.push_back({Relay(context.client, *catalog_, shard)});
-  }
-  if (const auto answers = co_await read_shared_on(context, portal, shards, request)) {
-    send_description(context, portal);
-    for (std::size_t i = 0; i < feeds_.size(); ++i) {
-      for (std::string_view rest = (*answers)[i]; !rest.empty();) feeds_[i].take(wire::pop(rest));
-    }
+  suspends_ = suspends;
+  if (co_await read_shared(context, portal, request, order)) {
+    turns_.reset();
     co_return;
   }
 
-  group_ = co_await enlist(context, portal, shards);
-  if (suspends) request.portal = portal.name_on_shards = new_portal_name(context);
+  // Where every row is wanted, the shards may as well all begin at once.
+  if (!suspends && left_ == INT64_MAX) turns_.reset();
+  ShardSet all;
+  for (const ShardId shard : order) add_shard(all, shard);
+  add_feeds(context, all);
+  if (turns_) {
+    // Each keeps a portal, and so its snapshot, until its turn comes.
+    context.transaction.open_implicit();
+    suspends_ = true;
+    headless_.clear();
+  }
+  group_ = co_await enlist(context, portal, all);
+  if (suspends_) request.portal = portal.name_on_shards = new_portal_name(context);
   co_await bind_at_one_cut(context, portal, group_, request);
   for (const transaction::Participant* member : group_) {
     backend::Connection& connection = *member->connection;
-    if (suspends) {
+    if (suspends_) {
       portal.open_on.push_back(connection.shard());
     } else {
       send_execution(connection, *catalog_, request);
     }
     connection.sync();
   }
-  if (suspends) co_await wait_for(context, feeds_.size());
+  if (suspends_) co_await wait_for(context, feeds_.size());
 }
 
 bool Merger::use_formats(wire::Formats formats) {
@@ -208,6 +270,7 @@ Task<Outcome> Merger::send(Context& context, Portal& portal) {
       std::ranges::push_heap(heap_, follows);
     }
     headless_.clear();
+    if (start_due_feed()) continue;
     if (heap_.empty()) break;
     std::ranges::pop_heap(heap_, follows);
     Feed& first = feeds_[headless_.emplace_back(heap_.back())];

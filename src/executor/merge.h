@@ -15,6 +15,10 @@ class Merger {
   // How many rows it would send, of so many from the shards.
   double rows_on_page(double rows) const;
 
+  // Those that it may read, in the order in which it does if that is known.
+  std::vector<ShardId> shards(const Portal& portal);
+  bool takes_turns() const { return turns_.has_value(); }
+
   // If it `suspends`, the shards keep portals, and their connections are free between calls.
   Task<> open(Context& context, Portal& portal, bool suspends);
   // For a merge that suspends. False if rows have already been read in other formats.
@@ -26,6 +30,7 @@ class Merger {
   using Keys = boost::container::small_vector<std::optional<std::string_view>, 4>;
   struct Feed {
     Relay relay;
+    ShardId shard = 0;
     std::string arrived;  // Whole rows, which wait their turn to be `rows`.
     std::string rows;
     std::size_t next = 0;
@@ -38,6 +43,11 @@ class Merger {
     void take(const wire::Message& message);
   };
 
+  void add_feeds(Context& context, const ShardSet& shards);
+  Task<bool> read_shared(Context& context, Portal& portal, const Request& request,
+                         const std::vector<ShardId>& order);
+  bool holds_page(std::size_t next_turn) const;
+  bool start_due_feed();
   bool poll(std::size_t feed);
   Task<> wait_for(Context& context, std::size_t feed);
   void ask_for_batch(const Portal& portal, std::size_t feed);
@@ -58,7 +68,9 @@ class Merger {
   std::vector<Feed> feeds_;
   std::vector<std::size_t> heap_;      // Feeds that have a head.
   std::vector<std::size_t> headless_;  // Feeds that may have more rows.
-  Row last_keys_;                      // Of the page's last row, for WITH TIES.
+  std::optional<planner::Turns> turns_;
+  std::size_t next_turn_ = 0;  // Shards from this one on have not been asked for rows.
+  Row last_keys_;              // Of the page's last row, for WITH TIES.
 };
 
 }  // namespace shoal::executor

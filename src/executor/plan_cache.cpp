@@ -161,6 +161,7 @@ planner::Context planning_context(catalog::Snapshot catalog, const backend::Prof
       .client_encoding = std::string(profile.get("client_encoding")),
       .standard_conforming_strings = profile.get("standard_conforming_strings") == "on",
       .row_security = profile.get("row_security") != "off",
+      .time_zone = std::string(profile.get("timezone")),
   };
 }
 

@@ -58,8 +58,9 @@ Task<> number_rows(Context& context, const Portal& portal, const gather::Numberi
   if (numbering.fresh_column)
     fill(*numbering.fresh_column,
          [](catalog::Id id) { return id.fresh ? std::to_string(id.value) : ""; });
-  if (numbering.is_key)
-    fill(rows.size() - 1, [&](catalog::Id id) { return binary(planner::hash_id(id.value)); });
+  if (numbering.keyspace != nullptr)
+    fill(rows.size() - 1,
+         [&](catalog::Id id) { return planner::locate_id(id.value, *numbering.keyspace); });
 }
 
 }  // namespace
@@ -108,13 +109,11 @@ Task<Fetched> Steps::run(std::size_t input) {
 
 std::vector<ShardId> Steps::owners_of(std::size_t input) const {
   const gather::Step& step = *survey_.plan.inputs[input].step;
-  const Array& hashes = rows[*step.split].back();
+  const Array& locators = rows[*step.split].back();
   std::vector<ShardId> owners;
-  owners.reserve(hashes.size());
-  hashes.for_each([&](std::string_view value) {
-    owners.push_back(value.size() == 4
-                         ? kEveryShard
-                         : step.keyspace->shard_of(load_big<std::uint64_t>(&value[4])));
+  owners.reserve(locators.size());
+  locators.for_each([&](std::string_view value) {
+    owners.push_back(value.size() == 4 ? kEveryShard : step.keyspace->shard_at(value.substr(4)));
   });
   return owners;
 }

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "base/text.h"
-#include "planner/insert_text.h"
+#include "planner/key_sql.h"
 
 namespace shoal::gather {
 namespace {
@@ -143,8 +143,10 @@ Identity identity_of(const sql::From& table, const Statement& statement) {
     for (const std::size_t position : primary->columns)
       identity.columns.push_back(column(position));
   }
-  if (relation.distribution == catalog::Distribution::sharded)
-    identity.hash = hash_of(column(relation.key[0]), relation);
+  if (relation.distribution != catalog::Distribution::sharded) return identity;
+  std::vector<std::string> key;
+  std::ranges::transform(relation.key, std::back_inserter(key), column);
+  identity.locator = locator_of(key, relation, statement);
   return identity;
 }
 
@@ -159,12 +161,9 @@ Template Identity::is_among(std::size_t input, std::size_t first) const {
       .add(fmt::format(") AS shoal_rows ({}))", column_list(first + columns.size())));
 }
 
-std::string key_casts(const catalog::Relation& table) {
-  return std::string(planner::key_cast(table.key_type)) + planner::storing_cast(table.key_type);
-}
-
-std::string hash_of(std::string_view key, const catalog::Relation& table) {
-  return fmt::format("shoal.key_hash(({}){})", key, key_casts(table));
+std::string locator_of(std::span<const std::string> key, const catalog::Relation& table,
+                       const Statement& statement) {
+  return planner::locator_sql(table, statement.names().catalog().keyspaces[table.keyspace], key);
 }
 
 }  // namespace shoal::gather

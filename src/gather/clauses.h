@@ -43,15 +43,14 @@ std::string with_clause(const Select& select, const Statement& statement);
 struct Identity {
   std::vector<std::string> columns;
   bool by_place = false;  // It has no primary key, and an update changes a row's identity.
-  std::string hash;       // Of the shard key, if it has one.
+  std::string locator;    // Of the shard key, if it has one.
 
   // A condition: the row is one of those that the input has in its columns from `first` on.
   Template is_among(std::size_t input, std::size_t first) const;
 };
 Identity identity_of(const sql::From& table, const Statement& statement);
-// What gives an expression the value that the table's shard key would store.
-std::string key_casts(const catalog::Relation& table);
-// The hash of an expression, once it is stored as the table's shard key.
-std::string hash_of(std::string_view key, const catalog::Relation& table);
+// SQL for the locator of these values, once they are stored as the table's shard key.
+std::string locator_of(std::span<const std::string> key, const catalog::Relation& table,
+                       const Statement& statement);
 
 }  // namespace shoal::gather

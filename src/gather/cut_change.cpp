@@ -86,7 +86,7 @@ Step Cutter::cut_change(const Write& write) {
   return step;
 }
 
-// Its columns are the identity, then `joined`, then any hash.
+// Its columns are the identity, then `joined`, then any locator.
 std::size_t Cutter::pick_rows(const Write& write, Table& target, const Identity& identity,
                               const std::vector<std::string>& joined) {
   const sql::WriteOutline& outline = write.outline;
@@ -116,7 +116,7 @@ std::size_t Cutter::pick_rows(const Write& write, Table& target, const Identity&
   }
   picked.insert(picked.end(), joined.begin(), joined.end());
   if (write.sharded != nullptr)
-    fetched.push_back(identity.hash + " AS " + picked.emplace_back("shoal_hash"));
+    fetched.push_back(identity.locator + " AS " + picked.emplace_back("shoal_hash"));
   const std::size_t candidates = fetch_table(target, fetched);
   if (identity.by_place) lock_input(candidates, *statement_.item(*target.from).resolved.relation);
 

@@ -35,7 +35,7 @@ bool Cutter::cut_claim(Core& core, const Select& select) {
 
   const Identity identity = identity_of(*table, statement_);
   std::vector<std::string> columns = identity.columns;
-  columns.push_back(identity.hash);
+  columns.push_back(identity.locator);
   const std::size_t width = columns.size();
   for (std::size_t i = 0; i < width; ++i) core.add(fmt::format("identity {}", i), columns[i], "");
   std::string shard_order, order;

@@ -1,5 +1,5 @@
-// The home shard computes an INSERT's rows, with their ids and the hashes of their keys. Each shard
-// then inserts its own.
+// The home shard computes an INSERT's rows, with their ids and the locators of their keys. Each
+// shard then inserts its own.
 
 #include <fmt/format.h>
 
@@ -79,8 +79,8 @@ class Cutter::InsertSource {
   }
 
   Template rows(const Template& source) const {
-    Template sql(fmt::format("SELECT *, {}{} FROM (SELECT {}", probe(), hash_of(key_, table_),
-                             fmt::join(values_, ", ")));
+    Template sql(fmt::format("SELECT *, {}{} FROM (SELECT {}", probe(),
+                             locator_of(key_, table_, statement_), fmt::join(values_, ", ")));
     if (!write_.query.inputs.empty()) {
       sql.add(" FROM (").append(source).add(") AS source");
       if (!given_.empty()) sql.add(" (" + column_list(given_.size()) + ")");
@@ -162,10 +162,12 @@ class Cutter::InsertSource {
         add(column, listed.empty() ? statement_.quoted(column.name) : statement_[listed[i]], value);
     }
     // The shards need at least one.
-    const catalog::Column& key = table_.columns[table_.key[0]];
-    if (std::ranges::count(given_, &key) == 0 &&
-        !planner::evaluates_default(table_, key, statement_.names())) {
-      add(key, statement_.quoted(key.name), default_of(key));
+    for (const std::size_t position : table_.key) {
+      const catalog::Column& key = table_.columns[position];
+      if (std::ranges::count(given_, &key) == 0 &&
+          !planner::evaluates_default(table_, key, statement_.names())) {
+        add(key, statement_.quoted(key.name), default_of(key));
+      }
     }
   }
 
@@ -183,7 +185,9 @@ class Cutter::InsertSource {
         });
         numberings_.push_back({.source = *source,
                                .column = values_.size(),
-                               .is_key = &column == &table_.columns[table_.key[0]]});
+                               .keyspace = table_.key_place(column.name)
+                                               ? &names.catalog().keyspaces[table_.keyspace]
+                                               : nullptr});
       } else {
         router_draws &= !column.uses_sequence;
       }
@@ -211,7 +215,8 @@ class Cutter::InsertSource {
   }
 
   void add(const catalog::Column& column, std::string name, std::string value) {
-    if (&column == &table_.columns[table_.key[0]]) key_ = fmt::format("c{}", values_.size());
+    if (const auto place = table_.key_place(column.name))
+      key_[*place] = fmt::format("c{}", values_.size());
     stored_.push_back(&column);
     names_.push_back(std::move(name));
     values_.push_back(std::move(value));
@@ -226,7 +231,7 @@ class Cutter::InsertSource {
   std::vector<const catalog::Column*> stored_;
   std::vector<std::string> names_;
   std::vector<std::string> values_;
-  std::string key_;
+  std::vector<std::string> key_{table_.key.size()};
   std::vector<Numbering> numberings_;
 };
 

@@ -132,7 +132,7 @@ std::vector<Cutter::Table> Cutter::fetch_for_locking(const Select& select) {
   return locked;
 }
 
-// The primary key, the other columns that the query uses, and any hash.
+// The primary key, the other columns that the query uses, and any locator.
 std::vector<std::string> Cutter::locked_columns(const Table& table) const {
   const Identity identity = identity_of(*table.from, statement_);
   std::vector<std::string> columns = identity.columns;
@@ -141,7 +141,7 @@ std::vector<std::string> Cutter::locked_columns(const Table& table) const {
                          statement_.quoted(statement_.item(*table.from).fields.list[position].name);
     if (std::ranges::count(identity.columns, column) == 0) columns.push_back(std::move(column));
   }
-  if (!identity.hash.empty()) columns.push_back(identity.hash);
+  if (!identity.locator.empty()) columns.push_back(identity.locator);
   return columns;
 }
 
@@ -155,7 +155,7 @@ std::size_t Cutter::add_lock_step(const Select& select, const Table& table, std:
   // Two such queries then take their locks in one order.
   lock.sql.add(fmt::format(" ORDER BY {} {}", fmt::join(identity.columns, ", "),
                            statement_[select.outline.locking]));
-  if (!identity.hash.empty()) {
+  if (!identity.locator.empty()) {
     const catalog::Relation& relation = *statement_.item(*table.from).resolved.relation;
     lock.split = rows;
     lock.keyspace = &statement_.names().catalog().keyspaces[relation.keyspace];

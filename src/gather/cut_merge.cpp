@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "gather/cutter.h"
-#include "planner/insert_text.h"
+#include "planner/key_sql.h"
 
 namespace shoal::gather {
 namespace {
@@ -15,10 +15,9 @@ namespace {
 using sql::ExprKind;
 using sql::Verb;
 
-// Which of an INSERT branch's values is the shard key.
+// Which of an INSERT branch's values is this column of the shard key.
 std::optional<std::size_t> key_position(const sql::Branch& insert, const catalog::Relation& table,
-                                        const planner::Names& names) {
-  const std::size_t key = table.key[0];
+                                        std::size_t key, const planner::Names& names) {
   for (std::size_t i = 0; i < insert.assignments.size(); ++i) {
     const sql::Target& value = insert.assignments[i];
     const bool is_key =
@@ -48,9 +47,9 @@ const sql::Expr* joined_key(const sql::Expr& on, const sql::Query& merge, std::s
 }
 
 bool inserts_key(const sql::Branch& branch, const sql::Expr& key, const catalog::Relation& table,
-                 const planner::Names& names) {
+                 std::size_t column, const planner::Names& names) {
   if (branch.verb != Verb::insert) return true;
-  const auto position = key_position(branch, table, names);
+  const auto position = key_position(branch, table, column, names);
   const sql::Expr* value = position ? &branch.assignments[*position].value : nullptr;
   return value != nullptr && value->kind == ExprKind::column && value->text == key.text;
 }
@@ -84,15 +83,19 @@ Step Cutter::cut_merge(const Write& write) {
   const catalog::Relation& table = *write.sharded;
   const planner::Names& names = statement_.names();
   const std::string alias = quote_name(alias_of(source));
-  const sql::Expr* key = joined_key(*query.where, query, table.key[0], statement_);
-  const bool stays_with_key =
-      key != nullptr && std::ranges::all_of(query.branches, [&](const auto& branch) {
-        return inserts_key(branch, *key, table, names);
-      });
+  std::vector<std::string> source_key;
+  for (const std::size_t column : table.key) {
+    const sql::Expr* key = joined_key(*query.where, query, column, statement_);
+    if (key != nullptr && std::ranges::all_of(query.branches, [&](const auto& branch) {
+          return inserts_key(branch, *key, table, column, names);
+        })) {
+      source_key.push_back(alias + "." + quote_name(key->text));
+    }
+  }
 
   Template rows = staged_with(outline.whole).add("SELECT " + alias + ".*, ");
-  if (stays_with_key) {
-    rows.add(hash_of(alias + "." + quote_name(key->text), table));
+  if (source_key.size() == table.key.size()) {
+    rows.add(locator_of(source_key, table, statement_));
   } else {
     // A row that matches anywhere goes everywhere, and is inserted nowhere.
     Table target{&*query.target};
@@ -106,20 +109,22 @@ Step Cutter::cut_merge(const Write& write) {
     for (const sql::Branch& branch : query.branches) {
       if (branch.matched) continue;
       const sql::UnmatchedOutline& own = *unmatched++;
-      const auto position = key_position(branch, table, names);
-      if (branch.verb == Verb::insert && !position) throw cannot_merge("a default shard key");
-      const sql::Range value = position ? own.values[*position] : sql::Range{};
-      if (statement_.is_volatile(
-              fmt::format("SELECT ({}), ({})", value.empty() ? "1" : statement_[value],
-                          own.condition.empty() ? "1" : statement_[own.condition]))) {
-        throw cannot_merge("by a volatile key or condition");
-      }
       rows.add(" WHEN ")
           .append(own.condition.empty() ? Template("true") : edited(own.condition))
           .add(" THEN ");
-      rows.add("shoal.key_hash((")
-          .append(position ? edited(value) : Template("NULL"))
-          .add(")" + key_casts(table) + ")");
+      for (std::size_t place = 0; place < table.key.size(); ++place) {
+        const auto position = key_position(branch, table, table.key[place], names);
+        if (branch.verb == Verb::insert && !position) throw cannot_merge("a default shard key");
+        const sql::Range value = position ? own.values[*position] : sql::Range{};
+        if (statement_.is_volatile(
+                fmt::format("SELECT ({}), ({})", value.empty() ? "1" : statement_[value],
+                            own.condition.empty() ? "1" : statement_[own.condition]))) {
+          throw cannot_merge("by a volatile key or condition");
+        }
+        const auto [before, after] =
+            planner::locator_wrapping(table, names.catalog().keyspaces[table.keyspace], place);
+        rows.add(before).append(position ? edited(value) : Template("NULL")).add(after);
+      }
     }
     rows.add(" END");
   }

@@ -42,6 +42,21 @@ void add_item(std::string& list, std::string_view opening, std::string_view item
   list.append(list.empty() ? opening : ", ").append(item);
 }
 
+std::shared_ptr<const planner::ScanOrder> scan_of(const Select& select,
+                                                  const Statement& statement) {
+  std::vector<planner::SortedColumn> sorted;
+  for (std::size_t i = 0; i < select.query.order_by.size(); ++i) {
+    const sql::Expr& key = select.query.order_by[i];
+    const auto output = sorted_output(key, select, statement);
+    const planner::Field* field =
+        output ? &select.facts.outputs.list[*output] : field_of(key, statement);
+    if (field == nullptr || field->nullable) break;
+    const sql::SortItem& item = select.outline.order_by[i];
+    sorted.push_back({field->var, item.descending, item.nulls_first});
+  }
+  return planner::ScanOrder::make(sorted, statement.analysis(), statement.names());
+}
+
 std::optional<Merge> merge_of(const Select& select, std::vector<SortKey> keys,
                               const std::string& input, std::size_t width) {
   const sql::Outline& outline = select.outline;
@@ -114,6 +129,7 @@ bool Cutter::cut_sorted(const Select& select) {
 
   if (&query == &statement_.query() && !placed->shares_duplicates && !placed->writes) {
     plan_.merge = merge_of(select, std::move(sort_keys), placed->input.sql, keys.width());
+    if (plan_.merge) plan_.merge->scan = scan_of(select, statement_);
   }
   const bool repeats_distinct = placed->shares_duplicates && distinct.empty();
   const std::size_t input = add_input(std::move(placed->input), select);

@@ -8,6 +8,7 @@
 #include "gather/template.h"
 #include "planner/constant.h"
 #include "planner/planner.h"
+#include "planner/scan_order.h"
 
 // Plans for queries that no shard can answer alone. Shards answer the inputs, and the home shard
 // finishes the query over their rows. All SQL here keeps the client's parameter numbers.
@@ -18,7 +19,8 @@ struct Numbering {
   catalog::IdSource source;
   std::size_t column = 0;
   std::optional<std::size_t> fresh_column;  // Gets each id as text if it is fresh.
-  bool is_key = false;                      // Its hash goes in the last column.
+  const placement::Keyspace* keyspace =
+      nullptr;  // Set for a key, whose locator goes in the last column.
 };
 
 // A statement over the rows of earlier inputs.
@@ -26,8 +28,8 @@ struct Step {
   Template sql;
   // For a write with RETURNING, a SELECT that has the same columns.
   std::optional<Template> shape;
-  // Each row of this input goes only to the shard that owns the hash in its last column, or to all
-  // if that is NULL. Shards that get none do not run the step.
+  // Each row of this input goes only to the shard that owns the locator in its last column, or to
+  // all if that is NULL. Shards that get none do not run the step.
   std::optional<std::size_t> split;
   const placement::Keyspace* keyspace = nullptr;
   bool writes = false;
@@ -106,6 +108,7 @@ struct Merge {
   planner::Constant count;  // NULL for all rows.
   planner::Constant offset;
   bool with_ties = false;
+  std::shared_ptr<const planner::ScanOrder> scan;  // Null unless it sorts by a range key.
 };
 
 struct Plan {

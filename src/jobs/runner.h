@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "jobs/range_watch.h"
 #include "metastore/metastore.h"
 #include "metastore/worker.h"
 
@@ -24,6 +25,7 @@ class Runner {
   metastore::Membership& membership_;
   std::map<std::string, int> setbacks_;  // By job.
   metastore::Worker worker_;
+  RangeWatch range_watch_{membership_};
 };
 
 }  // namespace shoal::jobs

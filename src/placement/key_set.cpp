@@ -1,9 +1,9 @@
 #include "placement/key_set.h"
 
 #include <algorithm>
-#include <boost/algorithm/hex.hpp>
 
 #include "base/bytes.h"
+#include "base/text.h"
 
 namespace shoal::placement {
 
@@ -15,9 +15,9 @@ Locator locator_of_hash(std::uint64_t hash) {
 
 KeySet KeySet::parse(std::string_view text) {
   const auto take = [&text](char separator) {
-    const std::string hex(text.substr(0, text.find(separator)));
+    const std::string_view hex = text.substr(0, text.find(separator));
     text.remove_prefix(std::min(text.size(), hex.size() + 1));
-    return boost::algorithm::unhex(hex);
+    return from_hex(hex);
   };
   KeySet set;
   while (!text.empty()) {

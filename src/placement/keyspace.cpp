@@ -15,10 +15,42 @@ std::uint64_t hash_at(Locator bound) {
 
 }  // namespace
 
+void Keyspace::cut_at(const KeySet& keys) {
+  for (const KeyRange& range : keys.ranges) {
+    bounds.push_back(range.lower);
+    if (range.upper) bounds.push_back(*range.upper);
+  }
+  std::ranges::sort(bounds);
+  bounds.erase(std::ranges::unique(bounds).begin(), bounds.end());
+}
+
+std::uint64_t Keyspace::point_at(std::string_view locator) const {
+  if (!is_range()) return hash_at(Locator(locator));
+  return static_cast<std::uint64_t>(std::ranges::upper_bound(bounds, locator, std::less<>()) -
+                                    bounds.begin()) -
+         1;
+}
+
+std::optional<std::uint64_t> Keyspace::point_of(const types::Estimate& estimate) const {
+  const std::uint64_t point = point_at(estimate.low);
+  if (point + 1 < bounds.size() && estimate.high >= bounds[point + 1]) return std::nullopt;
+  return point;
+}
+
+std::pair<std::uint64_t, std::uint64_t> Keyspace::points_within(std::string_view low,
+                                                                std::string_view high) const {
+  return {point_at(low), std::ranges::lower_bound(bounds, high, std::less<>()) - bounds.begin()};
+}
+
 void Keyspace::give(const KeySet& keys, ShardId shard) {
-  owners.resize(kSlots);
+  owners.resize(is_range() ? bounds.size() : kSlots);
   add_shard(shards, shard);
   for (const KeyRange& range : keys.ranges) {
+    if (is_range()) {
+      const std::uint64_t end = range.upper ? point_at(*range.upper) : bounds.size();
+      for (std::uint64_t point = point_at(range.lower); point < end; ++point) owners[point] = shard;
+      continue;
+    }
     const std::uint64_t first = hash_at(range.lower);
     const std::uint64_t last = (range.upper ? hash_at(*range.upper) : 0) - 1;
     std::fill_n(&owners[slot_of(first)], slot_of(last) - slot_of(first) + 1, shard);

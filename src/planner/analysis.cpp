@@ -106,10 +106,32 @@ std::shared_ptr<const Route> destination_of(const Analysis& analysis, const Name
   KeyRoute::Parts parts{names.context().catalog, names.encodings()};
   for (const Analysis::Assignment& assignment : analysis.key_assignments) {
     parts.tables.push_back(
-        {assignment.table, types::KeyUse::store, static_cast<TermId>(parts.terms.size())});
+        {assignment.table, types::KeyUse::store, {static_cast<TermId>(parts.terms.size())}});
     parts.terms.push_back({.values = {assignment.value}});
+    analysis.mark_if_repeated(parts.terms.back().values[0]);
   }
   return std::make_shared<KeyRoute>(std::move(parts));
+}
+
+void Analysis::mark_if_repeated(Constant& constant) const {
+  const auto uses = parameter_uses.find(constant.parameter);
+  constant.is_repeated = uses != parameter_uses.end() && uses->second > 1;
+}
+
+std::vector<Term> Analysis::take_terms_of(Facts& resolved) const {
+  std::vector<Term> terms = resolved.take_terms();
+  for (Term& term : terms) {
+    for (Constant& value : term.values) mark_if_repeated(value);
+  }
+  return terms;
+}
+
+KeyedTable keys_of(const TableUse& table, Facts& facts) {
+  KeyedTable keyed{table.relation, table.inserted ? types::KeyUse::store : types::KeyUse::compare};
+  for (std::size_t place = 0; place < table.relation->key.size(); ++place)
+    keyed.keys.push_back(facts.resolve(table.key(place)));
+  keyed.is_listed = keyed.keys[0] && facts.is_listed(*keyed.keys[0]);
+  return keyed;
 }
 
 KeyRoute::Parts route_parts(Analysis& analysis, const Names& names) {
@@ -119,11 +141,9 @@ KeyRoute::Parts route_parts(Analysis& analysis, const Names& names) {
   for (const TableUse& table : analysis.tables) {
     if (!Resolved{table.relation}.is(catalog::Distribution::sharded)) continue;
     if (analysis.split_target != nullptr && &table == &*own_rows) continue;
-    parts.tables.push_back({table.relation,
-                            table.inserted ? types::KeyUse::store : types::KeyUse::compare,
-                            analysis.facts.resolve(table.key())});
+    parts.tables.push_back(keys_of(table, analysis.facts));
   }
-  parts.terms = analysis.facts.take_terms();
+  parts.terms = analysis.take_terms_of(analysis.facts);
   parts.includes_home = analysis.footprint.home_only.has_value();
   return parts;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,9 @@ struct TableUse {
   bool inserted = false;
   bool locked = false;  // Or changed.
 
-  Var key() const { return first_column + static_cast<Var>(relation->key[0]); }
+  Var key(std::size_t place = 0) const {
+    return first_column + static_cast<Var>(relation->key[place]);
+  }
 };
 
 // What the home shard would have to do for one item of INSERT ... VALUES.
@@ -53,6 +56,11 @@ struct Analysis {
   std::vector<ItemTraits> items;  // Those of VALUES, row by row.
 
   Bindings bindings;
+  std::map<std::size_t, std::size_t> parameter_uses;
+
+  void mark_if_repeated(Constant& constant) const;
+  // `resolved` are its facts, or a copy. The terms come with their parameters marked.
+  std::vector<Term> take_terms_of(Facts& resolved) const;
 };
 
 struct AnalysisOptions {
@@ -76,6 +84,8 @@ bool reaches_by_index(const Analysis& analysis);
 
 // Null if the statement assigns no constant to a shard key.
 std::shared_ptr<const Route> destination_of(const Analysis& analysis, const Names& names);
+
+KeyedTable keys_of(const TableUse& table, Facts& facts);
 
 // Consumes the facts. The rows of a split INSERT ... VALUES are left out.
 KeyRoute::Parts route_parts(Analysis& analysis, const Names& names);

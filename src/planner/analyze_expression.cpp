@@ -34,6 +34,7 @@ void Analyzer::walk(const Expr& expr, const Scope& scope) {
       return footprint().add_string(expr.text);
     case ExprKind::parameter:
       footprint().has_parameters = true;
+      ++result_.parameter_uses[static_cast<std::size_t>(expr.number)];
       return;
     case ExprKind::current_of:
       result_.cursor = expr.text;
@@ -189,6 +190,7 @@ Pins Analyzer::comparison(const Expr& expr, const Scope& scope) {
   if (expr.kind == ExprKind::operation && is_equality(expr) && expr.args.size() == 2) {
     equate(expr.args[0], expr.args[1], scope, pins);
   }
+  pin_bounds(expr, scope, pins);
   const Field* field = column(expr.args[0], scope);
   if (field == nullptr) return pins;
 
@@ -261,14 +263,15 @@ Pins Analyzer::in_subquery(const Expr& expr, const Scope& scope) {
   const std::span<const Expr> columns = tested.kind == ExprKind::row ? tested.args : expr.args;
   const bool aligned =
       !rows.fields.partial && !has_star(tested.args) && columns.size() == rows.fields.list.size();
-  Pins pins;
+  Pins pins, inner_pins;
   for (std::size_t i = 0; aligned && i < columns.size(); ++i) {
     const Field* outer = column(columns[i], scope);
     if (outer == nullptr) continue;
     const Var inner = rows.fields.list[i].var;
-    filter({{inner, facts_.column(outer->var)}}, begin, end);
+    inner_pins.push_back({inner, facts_.column(outer->var)});
     pins.push_back({outer->var, facts_.column(inner)});
   }
+  filter(inner_pins, begin, end);
   if (!free_groups(rows.groups, begin, end).empty()) {
     obstruct("a subquery that is not joined on the shard key");
   }

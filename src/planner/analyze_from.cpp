@@ -22,10 +22,15 @@ std::optional<types::KeyFamily> column_family(const catalog::Column& column, boo
   return is_key || family != types::KeyFamily::text ? family : std::nullopt;
 }
 
+// Whether the column that USING makes of two compares as they do.
+bool merge_alike(const Variable& a, const Variable& b) {
+  if (a.constant || b.constant) return !types::is_moment(a.family) && !types::is_moment(b.family);
+  return a.family == b.family && a.sorts_as_key == b.sorts_as_key;
+}
+
 // unnest() of an array of rows yields several columns.
 bool is_array_of_scalars(const sql::Expr& expr) {
-  constexpr std::string_view kOthers[] = {"bool", "bytea", "date",      "float4",     "float8",
-                                          "json", "jsonb", "timestamp", "timestamptz"};
+  constexpr std::string_view kOthers[] = {"bool", "bytea", "float4", "float8", "json", "jsonb"};
   return expr.kind == sql::ExprKind::cast &&
          (cast_type(expr) != 0 || std::ranges::find(kOthers, expr.text) != std::end(kOthers));
 }
@@ -41,6 +46,7 @@ void Analyzer::filter(const Pins& pins, Mark begin, Mark end) {
     facts_.attach(pin.var, term.var, begin.group, end.group);
     facts_.follow_foreign_key(pin.var, term.var);
   }
+  join_whole_keys(pins, begin, end);
 }
 
 // A group that was merged into one from outside is wholly present wherever the outer row is.
@@ -130,10 +136,13 @@ Rowset Analyzer::stored_table(const Resolved& resolved, bool inserted) {
   const bool sharded = resolved.is(Distribution::sharded);
   if (sharded) rows.groups = {facts_.add_group(table->keyspace)};
   for (std::size_t i = 0; i < table->columns.size(); ++i) {
-    const bool is_key = sharded && table->key[0] == i;
-    Variable variable{.family = column_family(table->columns[i], is_key),
+    const std::optional<std::size_t> place = table->key_place(i);
+    Variable variable{.family = column_family(table->columns[i], place.has_value()),
                       .table = result_.tables.size() - 1};
-    if (is_key) variable.group = rows.groups[0];
+    variable.sorts_as_key =
+        place ? table->key_types[*place].sorts_as_locator : variable.family.has_value();
+    variable.is_key_part = place && table->key.size() > 1;
+    if (place && !variable.is_key_part) variable.group = rows.groups[0];
     if (sharded && !inserted)
       variable.lineage = {{table, i}, result_.tables.back().key(), rows.groups[0]};
     rows.fields.list.push_back(
@@ -280,8 +289,7 @@ Fields Analyzer::merge_columns(const From& from, Source& left, Source& right, Pi
     if (a != nullptr && b != nullptr) {
       pins.push_back({a->var, facts_.column(b->var)});
       pins.push_back({b->var, facts_.column(a->var)});
-      const bool alike = facts_[a->var].family == facts_[b->var].family ||
-                         facts_[a->var].constant || facts_[b->var].constant;
+      const bool alike = merge_alike(facts_[a->var], facts_[b->var]);
       const bool takes_right =
           from.join == JoinKind::right || (from.join == JoinKind::inner && facts_[a->var].constant);
       if (alike && from.join != JoinKind::full) field = takes_right ? *b : *a;

@@ -63,6 +63,7 @@ bool join_single_rows(std::size_t first, const std::vector<IndexedColumn>& colum
                       Analysis& analysis) {
   Facts& facts = analysis.facts;
   const Var key = analysis.tables[first].key();
+  if (!facts.group_of(key)) return false;
   bool joined = false;
   for (std::vector single{first};;) {
     const auto next = std::ranges::find_if(columns, [&](const IndexedColumn& column) {
@@ -72,6 +73,7 @@ bool join_single_rows(std::size_t first, const std::vector<IndexedColumn>& colum
     if (next == columns.end()) return joined;
     single.push_back(next->table);
     const Var other_key = analysis.tables[next->table].key();
+    if (!facts.group_of(other_key)) continue;
     joined |= facts.group_of(other_key) != facts.group_of(key);
     facts.attach(other_key, key, 0, facts.next_group());
   }
@@ -87,7 +89,7 @@ void Analyzer::find_lookup(const sql::Query& query, const Source& source) {
     const catalog::Relation* table = result_.tables[column.table].relation;
     const Oid type = table->columns[*column.index->column].type;
     const auto family = family_of(type);
-    if (value == nullptr || !family) continue;
+    if (value == nullptr || !family || types::is_moment(family)) continue;
     result_.lookup = {.table = table,
                       .index = *column.index,
                       .value = *value,

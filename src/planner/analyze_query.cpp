@@ -51,6 +51,8 @@ Var Analyzer::derive(Var source) {
   const Variable& from = facts_[source];
   Variable variable{from.family, from.constant, from.group};
   variable.terms = {facts_.column(source)};
+  variable.sorts_as_key = from.sorts_as_key;
+  variable.is_key_part = from.is_key_part;
   return facts_.add_variable(std::move(variable));
 }
 
@@ -322,6 +324,7 @@ Field Analyzer::combine_arms(const std::vector<Rowset>& arms, std::size_t column
   Field result{arms[0].fields.list[column].name};
   Variable variable{.constant = true, .group = group};
   std::vector<TermId> parts;
+  bool has_constants = false;
   for (const Rowset& arm : arms) {
     const Field& field = arm.fields.list[column];
     result.nullable |= field.nullable;
@@ -331,10 +334,17 @@ Field Analyzer::combine_arms(const std::vector<Rowset>& arms, std::size_t column
       variable.group.reset();
     }
     const Variable& input = facts_[field.var];
-    if (input.constant) continue;
+    if (input.constant) {
+      has_constants = true;
+      facts_.loosen(field.var);
+      continue;
+    }
     if (std::exchange(variable.constant, false)) variable.family = input.family;
     if (variable.family != input.family) variable.family.reset();
   }
+  // A constant may be of a wider type than the dates beside it.
+  if (has_constants && types::is_moment(variable.family)) variable.family.reset();
+  variable.sorts_as_key = variable.family && variable.family != types::KeyFamily::text;
   variable.terms = {facts_.combine(Term::Kind::any_of, std::move(parts))};
   result.var = facts_.add_variable(std::move(variable));
   return result;

@@ -41,8 +41,7 @@ bool is_watched(const sql::Query& query, const catalog::Relation& table, const N
                                          : change.verb == Verb::remove && watch.deletes;
     return std::ranges::any_of(change.assignments, [&](const sql::Target& assignment) {
       const std::string name = names.spelling(assignment.name);
-      return std::ranges::count(watch.columns, name) > 0 &&
-             (table.key.empty() || name != table.columns[table.key[0]].name);
+      return std::ranges::count(watch.columns, name) > 0 && !table.key_place(name);
     });
   };
   return is_seen(query) || std::ranges::any_of(query.branches, is_seen);
@@ -132,9 +131,9 @@ bool Analyzer::assign(const std::vector<sql::Target>& assignments, const Target&
       use_default(*target.sharded, *stored, !target.is_view && stored->identity != 'a');
     }
     const std::optional<Group> group = facts_.group_of(assigned->var);
-    if (!group) continue;
+    if (!group && !facts_[assigned->var].is_key_part) continue;
     const Field* value = column(assignment.value, scope);
-    if (value != nullptr && holds_key(*value, *group)) continue;
+    if (value != nullptr && group && holds_key(*value, *group)) continue;
     if (value != nullptr && std::ranges::count(facts_.sources(assigned->var), value->var) > 0) {
       continue;
     }
@@ -147,7 +146,7 @@ bool Analyzer::assign(const std::vector<sql::Target>& assignments, const Target&
 // A constant is mostly the key that the row has, so it opens no block unless the row must leave its
 // shard. Other errands then make the statement start over, which it cannot once it has sent rows.
 void Analyzer::assign_key(const catalog::Relation& table, const sql::Expr& value) {
-  std::optional<Constant> fixed = constant(value);
+  std::optional<Constant> fixed = table.key.size() == 1 ? constant(value) : std::nullopt;
   const bool is_key_watched =
       std::ranges::count(table.watch.columns, table.columns[table.key[0]].name) > 0;
   footprint().effects.sends_errands |= !fixed || (is_key_watched && !top_->outputs.empty());
@@ -159,7 +158,8 @@ void Analyzer::forget_key(const Target& target, Source& rows) {
   const auto forget = [&](Fields& fields) {
     for (Field& field : fields.list) {
       const bool is_own = std::ranges::count(target.source.fields.list, field.var, &Field::var) > 0;
-      if (is_own && facts_.group_of(field.var)) field.var = unknown_variable();
+      if (is_own && (facts_.group_of(field.var) || facts_[field.var].is_key_part))
+        field.var = unknown_variable();
     }
   };
   forget(rows.fields);
@@ -196,16 +196,18 @@ Rowset Analyzer::store(const catalog::Relation& table, const Fields& given, cons
   }
 
   Rowset stored = stored_table({&table}, true);
-  const Var key = result_.tables.back().key();
-  const Field* value = value_of(table.columns[table.key[0]]);
-  if (value != nullptr) {
+  for (std::size_t place = 0; place < table.key.size(); ++place) {
+    const Var key = result_.tables.back().key(place);
+    const Field* value = value_of(table.columns[table.key[place]]);
+    if (value == nullptr) continue;
     const TermId term = facts_.column(value->var);
     facts_[key].terms.push_back(term);
+    if (defaults != Defaults::router && !rows.groups.empty() && holds_key(*value, rows.groups[0]) &&
+        table.key_types[place].precision < 0) {
+      facts_.attach(key, value->var, stored.groups[0], facts_.next_group());
+    }
   }
   if (defaults == Defaults::router) return stored;
-  if (value != nullptr && !rows.groups.empty() && holds_key(*value, rows.groups[0])) {
-    facts_.attach(key, value->var, stored.groups[0], facts_.next_group());
-  }
   if (facts_.root(stored.groups[0]) == stored.groups[0]) {
     obstruct("an INSERT whose rows may belong on other shards");
   }

@@ -101,6 +101,12 @@ class Analyzer {
   std::optional<std::vector<Constant>> elements(const sql::Expr& array) const;
   Var computed(const sql::Expr& expr);
 
+  // analyze_range.cpp
+  void pin_bounds(const sql::Expr& comparison, const Scope& scope, Pins& pins);
+  void pin_bound(const sql::Expr& subject, const sql::Expr& value, Bound bound, const Scope& scope,
+                 Pins& pins);
+  void join_whole_keys(const Pins& pins, Mark begin, Mark end);
+
   // routed_call.cpp
   void place_call(const sql::Expr& call, const catalog::Function& function, const Scope& scope);
 

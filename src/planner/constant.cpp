@@ -22,17 +22,19 @@ struct KnownType {
   std::string_view name;
   Oid type;
   Oid array;
-  std::optional<KeyFamily> family;
 };
 
-constexpr std::array<KnownType, 7> kKnownTypes{{
-    {"int2", oid::kInt2, oid::kInt2Array, KeyFamily::integer},
-    {"int4", oid::kInt4, oid::kInt4Array, KeyFamily::integer},
-    {"int8", oid::kInt8, oid::kInt8Array, KeyFamily::integer},
-    {"numeric", oid::kNumeric, oid::kNumericArray, std::nullopt},
-    {"text", oid::kText, oid::kTextArray, KeyFamily::text},
-    {"varchar", oid::kVarchar, oid::kVarcharArray, KeyFamily::text},
-    {"uuid", oid::kUuid, oid::kUuidArray, KeyFamily::uuid},
+constexpr std::array<KnownType, 10> kKnownTypes{{
+    {"int2", oid::kInt2, oid::kInt2Array},
+    {"int4", oid::kInt4, oid::kInt4Array},
+    {"int8", oid::kInt8, oid::kInt8Array},
+    {"numeric", oid::kNumeric, oid::kNumericArray},
+    {"text", oid::kText, oid::kTextArray},
+    {"varchar", oid::kVarchar, oid::kVarcharArray},
+    {"uuid", oid::kUuid, oid::kUuidArray},
+    {"date", oid::kDate, oid::kDateArray},
+    {"timestamp", oid::kTimestamp, oid::kTimestampArray},
+    {"timestamptz", oid::kTimestamptz, oid::kTimestamptzArray},
 }};
 
 const KnownType* known_type(Oid type) {
@@ -44,7 +46,7 @@ const KnownType* known_type(Oid type) {
 
 bool same_family(Oid a, Oid b) {
   return known_type(a) != nullptr && known_type(b) != nullptr &&
-         known_type(a)->family == known_type(b)->family;
+         family_of(known_type(a)->type) == family_of(known_type(b)->type);
 }
 
 // Whether the cast yields an equal value, or an error.
@@ -128,11 +130,6 @@ Oid cast_type(const sql::Expr& cast) {
   return known == kKnownTypes.end() || !cast.may_be_builtin() ? 0 : known->type;
 }
 
-std::optional<KeyFamily> family_of(Oid type) {
-  const KnownType* known = known_type(type);
-  return known != nullptr && known->type == type ? known->family : std::nullopt;
-}
-
 void apply_cast(const sql::Expr& cast, bool as_array, Constant& constant) {
   if (constant.source == Constant::Source::null) return;
   const Oid element = cast_type(cast);
@@ -204,6 +201,32 @@ bool Hasher::append(const Constant& constant, Hashes& to) const {
   const auto hashes = types::hash_key_array(array.value(), key, encodings);
   if (hashes) to.insert(to.end(), hashes->begin(), hashes->end());
   return hashes.has_value();
+}
+
+bool Hasher::locate(std::span<const Constant> list, Estimates& to) const {
+  // The members of a list are given one type.
+  std::optional<Oid> shared_type;
+  bool is_mixed = false;
+  for (std::size_t i = 0; types::is_moment(key.family) && list.size() > 1 && i < list.size(); ++i) {
+    Evaluated member;
+    if (!member.evaluate(list[i], parameters)) return false;
+    const Oid type = list[i].cast != 0 ? list[i].cast : member.value().type;
+    is_mixed |= std::exchange(shared_type, type).value_or(type) != type;
+  }
+  return std::ranges::all_of(list, [&](const Constant& constant) {
+    Evaluated evaluated;
+    if (!evaluated.evaluate(constant, parameters)) return false;
+    const bool has_own_type =
+        constant.source != Constant::Source::parameter || parameters[constant.parameter].type != 0;
+    const bool is_loose = is_mixed || constant.is_loose || (constant.is_repeated && !has_own_type);
+    const auto add = [&](const Value& value, const types::Encodings& its_encodings) {
+      auto estimate = types::locate_key(value, key, use, its_encodings, is_loose);
+      if (estimate) to.push_back(std::move(*estimate));
+      return estimate.has_value();
+    };
+    return constant.is_array ? types::visit_key_array(evaluated.value(), key, encodings, add)
+                             : add(evaluated.value(), encodings);
+  });
 }
 
 bool Hasher::append_range(const Constant& low, const Constant& high, Hashes& to) const {

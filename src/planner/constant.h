@@ -3,10 +3,11 @@
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "sql/query.h"
-#include "types/key.h"
+#include "types/locator.h"
 
 namespace shoal::planner {
 
@@ -19,10 +20,12 @@ struct Constant {
     opaque,  // A constant whose value only a server can tell.
   } source = Source::null;
   bool negated = false;
-  bool is_array = false;  // Stands for each of its elements.
-  Oid type = 0;           // A literal's; 0 if it is quoted.
-  Oid cast = 0;           // For an array, the array type.
-  int cast_length = -1;   // Of a cast to varchar(n).
+  bool is_array = false;     // Stands for each of its elements.
+  bool is_loose = false;     // A set operation may give it another type.
+  bool is_repeated = false;  // A parameter that may take its type from another of its uses.
+  Oid type = 0;              // A literal's; 0 if it is quoted.
+  Oid cast = 0;              // For an array, the array type.
+  int cast_length = -1;      // Of a cast to varchar(n).
   std::size_t parameter = 0;
   std::string text;
 };
@@ -40,11 +43,12 @@ std::optional<std::int64_t> to_count(const Constant& constant, Values parameters
 Oid number_type(std::string_view number);
 // The built-in type that `cast` names if a key can have it or be compared with it, else 0.
 Oid cast_type(const sql::Expr& cast);
-std::optional<types::KeyFamily> family_of(Oid type);
+using types::family_of;
 
 using Hashes = boost::container::small_vector<std::uint64_t, 8>;
+using Estimates = boost::container::small_vector<types::Estimate, 2>;
 
-// Works out the hashes of constants for one key and one set of parameters.
+// Works out the hashes or the locators of constants, for one key column and one set of parameters.
 struct Hasher {
   const types::KeyType& key;
   types::KeyUse use;
@@ -55,6 +59,7 @@ struct Hasher {
   // These return false where only a server can tell.
   bool append(const Constant& constant, Hashes& to) const;
   bool append_range(const Constant& low, const Constant& high, Hashes& to) const;
+  bool locate(std::span<const Constant> list, Estimates& to) const;
 };
 
 }  // namespace shoal::planner

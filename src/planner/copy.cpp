@@ -42,19 +42,23 @@ copy::Syntax syntax_of(const sql::Copy& copy) {
   return syntax;
 }
 
-copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table, const Names& names) {
-  const auto names_key = [&](std::string_view name) {
-    const sql::Option* option = find_option(copy.options, name);
-    if (option == nullptr) return false;
-    return option->value == "*" ||
-           std::ranges::any_of(option->list, [&](const std::string& column) {
-             return names.spelling(column) == table.columns[table.key[0]].name;
-           });
-  };
+copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table,
+                       const std::vector<std::string>& fields, const Names& names) {
   copy::Layout layout = framing_of(copy, names);
-  layout.key_force_null = names_key("force_null");
-  layout.key_force_not_null = names_key("force_not_null");
-  layout.key = table.key_type;
+  for (std::size_t place = 0; place < table.key.size(); ++place) {
+    const std::string& key = table.columns[table.key[place]].name;
+    const auto names_key = [&](std::string_view name) {
+      const sql::Option* option = find_option(copy.options, name);
+      if (option == nullptr) return false;
+      return option->value == "*" ||
+             std::ranges::any_of(option->list, [&](const std::string& column) {
+               return names.spelling(column) == key;
+             });
+    };
+    layout.key.push_back({table.key_types[place],
+                          static_cast<std::size_t>(std::ranges::find(fields, key) - fields.begin()),
+                          names_key("force_null"), names_key("force_not_null")});
+  }
   if (find_option(copy.options, "default") != nullptr) {
     throw unsupported("cannot use COPY's DEFAULT option on a sharded table", "Give every value.");
   }
@@ -73,7 +77,6 @@ CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
   for (const catalog::Column& column : table.columns) {
     if (copy.columns.empty() && !column.generated) fields.push_back(column.name);
   }
-  const catalog::Column& key = table.columns[table.key[0]];
   std::vector<CopyIds::Column> ids;
   for (const catalog::Column& column : table.columns) {
     if (std::ranges::count(fields, column.name) > 0) continue;
@@ -82,15 +85,13 @@ CopyIn copy_into_sharded(const sql::Copy& copy, const catalog::Relation& table,
         column.type != oid::kNumeric) {
       fields.insert(fields.begin() + std::ssize(ids), column.name);
       ids.push_back({*source, names.client_text(column.name), column.type});
-    } else if (&column == &key || default_needs_home(column, names.catalog())) {
+    } else if (table.key_place(column.name) || default_needs_home(column, names.catalog())) {
       throw unsupported("cannot copy into sharded table " + quoted(table.name) +
                             " without column " + quoted(column.name),
                         "Include the column in the data, or use INSERT ... VALUES.");
     }
   }
-  CopyIn result{&names.catalog().keyspaces[table.keyspace], layout_of(copy, table, names)};
-  result.layout.key_field =
-      static_cast<std::size_t>(std::ranges::find(fields, key.name) - fields.begin());
+  CopyIn result{&names.catalog().keyspaces[table.keyspace], layout_of(copy, table, fields, names)};
   if (!ids.empty()) result.ids = std::make_shared<CopyIds>(copy, request, std::move(ids));
   return result;
 }

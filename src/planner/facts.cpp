@@ -33,6 +33,25 @@ TermId Facts::values(std::vector<Constant> values, Term::Kind kind) {
   return add({kind, std::move(values)});
 }
 
+TermId Facts::bound(Constant value, Bound bound) {
+  return add({.kind = Term::Kind::bound, .values = {std::move(value)}, .bound = bound});
+}
+
+bool Facts::is_listed(TermId id) const {
+  const Term& term = terms_[id];
+  const auto listed = [this](TermId part) { return is_listed(part); };
+  if (term.kind == Term::Kind::all_of) return std::ranges::any_of(term.parts, listed);
+  return term.kind != Term::Kind::bound && std::ranges::all_of(term.parts, listed);
+}
+
+void Facts::loosen(Var var) {
+  for (const Var source : sources(var)) {
+    for (const TermId id : variables_[source].terms) {
+      for (Constant& value : terms_[id].values) value.is_loose = true;
+    }
+  }
+}
+
 TermId Facts::column(Var var) {
   return add({.kind = Term::Kind::column, .var = var, .mentions_columns = true});
 }
@@ -93,7 +112,7 @@ std::optional<TermId> Facts::resolve(Var var) {
     }
   }
   for (const Pin& pin : indirect) {
-    if (!parts.empty()) break;
+    if (std::ranges::any_of(parts, [this](TermId part) { return is_listed(part); })) break;
     if (const auto resolved = resolve_term(pin.term, pin.var)) parts.push_back(*resolved);
   }
   if (parts.empty()) return std::nullopt;

@@ -15,11 +15,18 @@ using TermId = std::uint32_t;
 // Rows of sharded tables that, once joined, are certain to come from one shard.
 using Group = std::uint32_t;
 
+// One end of a range of values.
+struct Bound {
+  bool is_upper = false;
+  bool is_strict = false;
+};
+
 // A set of values.
 struct Term {
   enum class Kind {
     values,
     range,   // The integers from values[0] to values[1].
+    bound,   // Those on one side of values[0].
     column,  // Those that `var` takes.
     any_of,
     all_of,
@@ -28,6 +35,7 @@ struct Term {
   std::vector<TermId> parts;
   Var var = 0;
   bool mentions_columns = false;
+  Bound bound;
 };
 
 // Only the rows whose `var` is in `term` affect the statement's result.
@@ -51,6 +59,8 @@ struct Variable {
   std::optional<std::size_t> table;        // Its reference, if it is a stored column.
   std::vector<TermId> terms;               // Each one pins it.
   std::optional<Lineage> lineage;
+  bool sorts_as_key = false;  // Its inequalities hold for locators too.
+  bool is_key_part = false;   // Holds one of the columns of a key that has several.
 };
 
 // What is known about a statement's columns: which values matter, and which rows lie together.
@@ -63,6 +73,7 @@ class Facts {
 
   const Term& term(TermId id) const { return terms_[id]; }
   TermId values(std::vector<Constant> values, Term::Kind kind = Term::Kind::values);
+  TermId bound(Constant value, Bound bound);
   TermId column(Var var);
   TermId combine(Term::Kind kind, std::vector<TermId> parts);
   // The pins that hold whichever of `alternatives` is true.
@@ -72,6 +83,10 @@ class Facts {
   std::vector<Var> sources(Var var) const;
   // The values of `var` that matter, in terms of constants alone. Nothing if any may.
   std::optional<TermId> resolve(Var var);
+  // Whether it names its values, rather than only bounding them.
+  bool is_listed(TermId id) const;
+  // Says that the constants which `var` holds may be converted to another type.
+  void loosen(Var var);
   std::vector<Term> take_terms() { return std::move(terms_); }
 
   Group add_group(std::size_t keyspace);
@@ -82,6 +97,7 @@ class Facts {
   std::optional<Group> group_of(Var var) const;
   // Merges the group of `var`, if it is in [first, last), into that of an equal column.
   void attach(Var var, Var equal, Group first, Group last);
+  void merge(Group own, Group other, Group first, Group last);
   // Where a foreign key makes rows with equal values have equal shard keys, pins the key of `var`.
   void follow_foreign_key(Var var, Var equal);
 
@@ -93,7 +109,6 @@ class Facts {
 
   TermId add(Term term);
   bool share_key(Var a, Var b) const;
-  void merge(Group own, Group other, Group first, Group last);
   bool flows(Var from, Var to) const;
   std::optional<TermId> resolve_term(TermId id, Var var);
 

@@ -80,10 +80,13 @@ bool note_administration(std::string_view name, Footprint& footprint) {
     throw unsupported("shoal." + std::string(name) + " is not available in this version",
                       "The cluster is managed with shoal.add_shard, distribute and replicate.");
   }
-  if (!is_one_of(name, {"distribute", "replicate", "add_shard", "route_function", "create_index",
-                        "drop_index", "scope_foreign_key", "create_keyspace", "assign", "rebalance",
-                        "drain_shard", "remove_shard", "move_key", "split", "undistribute",
-                        "revert", "cleanup", "alter_shard", "unpin_key"}))
+  if (!is_one_of(
+          name,
+          {"distribute",  "replicate",         "add_shard",       "route_function", "create_index",
+           "drop_index",  "scope_foreign_key", "create_keyspace", "assign",         "rebalance",
+           "drain_shard", "remove_shard",      "move_key",        "split",          "merge",
+           "auto_split",  "undistribute",      "revert",          "cleanup",        "alter_shard",
+           "unpin_key"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= is_one_of(name, {"add_shard", "remove_shard"});

@@ -11,20 +11,23 @@
 namespace shoal::planner {
 namespace {
 
-bool is_shard_key(const catalog::Relation& table, const std::string& column, const Names& names) {
-  return names.spelling(column) == table.columns[table.key[0]].name;
-}
-
 bool pairs_shard_keys(const sql::ForeignKey& key, const catalog::Relation& child,
                       const catalog::Relation& parent, const Names& names) {
-  std::size_t at = 0;
-  while (at < key.columns.size() && !is_shard_key(child, key.columns[at], names)) ++at;
-  if (at == key.columns.size() || child.keyspace != parent.keyspace) return false;
-  if (at < key.parent_columns.size()) return is_shard_key(parent, key.parent_columns[at], names);
-  return std::ranges::any_of(parent.indexes, [&](const catalog::Index& index) {
-    return index.primary && index.columns.size() == key.columns.size() &&
-           index.columns[at] == parent.key[0];
-  });
+  if (child.keyspace != parent.keyspace) return false;
+  const auto primary = std::ranges::find_if(parent.indexes, &catalog::Index::primary);
+  const auto parent_place = [&](std::size_t at) -> std::optional<std::size_t> {
+    if (at < key.parent_columns.size())
+      return parent.key_place(names.spelling(key.parent_columns[at]));
+    if (primary == parent.indexes.end() || primary->columns.size() != key.columns.size())
+      return std::nullopt;
+    return parent.key_place(primary->columns[at]);
+  };
+  std::size_t paired = 0;
+  for (std::size_t at = 0; at < key.columns.size(); ++at) {
+    const auto place = child.key_place(names.spelling(key.columns[at]));
+    if (place && place == parent_place(at)) ++paired;
+  }
+  return paired == child.key.size();
 }
 
 bool may_leave_shard(const sql::ForeignKey& key, const catalog::Relation& child,

@@ -40,9 +40,9 @@ Oid find_sequence(std::string_view text, const Names& names) {
 std::optional<catalog::IdSource> source_for(const catalog::Relation& table,
                                             const catalog::Column& column, Oid relation,
                                             std::string identity_column = {}) {
-  const bool is_key = &column == &table.columns[table.key[0]];
-  if (relation == 0 || (is_key && table.key_type.family != types::KeyFamily::integer))
-    return std::nullopt;
+  const bool is_whole_number =
+      table.key.size() == 1 && table.key_types[0].family == types::KeyFamily::integer;
+  if (relation == 0 || (table.key_place(column.name) && !is_whole_number)) return std::nullopt;
   catalog::IdSource source{relation, std::move(identity_column)};
   for (const catalog::GlobalIndex& index : table.global_indexes) {
     if (index.kind == catalog::GlobalIndex::Kind::id && &table.columns[*index.column] == &column)
@@ -141,12 +141,14 @@ bool mentions_sequences(std::string_view sql) {
   return false;
 }
 
-std::uint64_t hash_id(std::int64_t id) {
+placement::Locator locate_id(std::int64_t id, const placement::Keyspace& keyspace) {
   std::string bytes;
   append_big(bytes, id);
-  return types::hash_key({bytes, true, oid::kInt8}, {.base_type = oid::kInt8}, types::KeyUse::store,
-                         {})
-      .value();
+  const Value value{bytes, true, oid::kInt8};
+  const types::KeyType type = types::key_type_of(oid::kInt8);
+  if (keyspace.is_range())
+    return types::locate_key(value, type, types::KeyUse::store, {}).value().low;
+  return placement::locator_of_hash(types::hash_key(value, type, types::KeyUse::store, {}).value());
 }
 
 std::string declare_fresh(const catalog::IdSource& source, std::string_view id) {

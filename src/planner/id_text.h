@@ -26,7 +26,7 @@ inline bool is_same_sequence(const catalog::IdSource& a, const catalog::IdSource
 bool mentions_sequences(std::string_view sql);
 
 // As a shard key.
-std::uint64_t hash_id(std::int64_t id);
+placement::Locator locate_id(std::int64_t id, const placement::Keyspace& keyspace);
 
 // Tells the shard that the id in the row at hand is fresh. It takes and gives a text.
 std::string declare_fresh(const catalog::IdSource& source, std::string_view id);

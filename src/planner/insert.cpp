@@ -43,7 +43,8 @@ class InsertPlanner {
     add_omitted_columns();
     parts.slots.resize(columns_.size());
     parts.cells.resize(rows_.size() * columns_.size());
-    parts.keys.assign(rows_.size(), Constant{});
+    parts.key_slots.resize(table_.key.size());
+    parts.keys.assign(rows_.size() * table_.key.size(), Constant{});
     for (std::size_t slot = 0; slot < columns_.size(); ++slot) fill_slot(slot, parts);
     const bool evaluates = std::ranges::any_of(parts.slots, &SplitInsert::Slot::evaluated);
     choose_draws(parts);
@@ -54,8 +55,10 @@ class InsertPlanner {
   }
 
  private:
-  bool is_key(const catalog::Column& column) const {
-    return &column == &table_.columns[table_.key[0]];
+  std::optional<Constant> constant(const sql::Expr& item) const {
+    std::optional<Constant> value = to_constant(item, analysis_.exact_strings);
+    if (value) analysis_.mark_if_repeated(*value);
+    return value;
   }
 
   bool is_valid(const std::vector<sql::Expr>& row) const {
@@ -91,24 +94,26 @@ class InsertPlanner {
     const bool ignored = column.identity != 0 && query_.overriding == Overriding::user_value;
     SplitInsert::Slot& place = parts.slots[slot];
     place.column = &column;
-    if (is_key(column)) parts.key_slot = slot;
+    place.key_place = table_.key_place(column.name);
+    if (place.key_place) parts.key_slots[*place.key_place] = slot;
     if (slot >= parts.width && !query_.columns.empty()) {
       place.name_sql = names_.client_text(quote_name(column.name));
     }
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       Cell& cell = parts.cells[row * columns_.size() + slot];
+      std::optional<Constant>* const key =
+          place.key_place ? &parts.keys[row * table_.key.size() + *place.key_place] : nullptr;
       if (slot >= parts.width || ignored || rows_[row][slot].kind == ExprKind::default_value) {
         cell = has_default ? Cell::defaulted : Cell::copied;
       } else {
         const ItemTraits& traits = analysis_.items[row * parts.width + slot];
-        if (is_key(column))
-          parts.keys[row] = to_constant(rows_[row][slot], analysis_.exact_strings);
-        const bool computed = traits.needs_home || (is_key(column) && !parts.keys[row]);
+        if (key != nullptr) *key = constant(rows_[row][slot]);
+        const bool computed = traits.needs_home || (key != nullptr && !*key);
         cell = computed ? Cell::computed : Cell::copied;
       }
       if (cell == Cell::copied) continue;
       place.evaluated = true;
-      if (is_key(column)) parts.keys[row].reset();
+      if (key != nullptr) key->reset();
       if (cell != Cell::defaulted || !place.default_sql.empty()) continue;
       place.default_sql = default_sql(table_, column, names_);
       parts.overrides_identity |= column.identity == 'a' || ignored;

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "planner/id_text.h"
+#include "planner/key_sql.h"
 
 namespace shoal::planner {
 namespace {
@@ -23,7 +24,9 @@ std::string literal(const std::optional<std::string>& value) {
   return fmt::format("{0}${1}{0}$", tag, *value);
 }
 
-std::uint64_t parse_hash(const std::optional<std::string>& text) {
+std::uint64_t parse_point(const std::optional<std::string>& text,
+                          const placement::Keyspace& keyspace) {
+  if (keyspace.is_range()) return keyspace.point_at(from_hex(text.value_or("")));
   std::int64_t hash = 0;
   if (text) std::from_chars(text->data(), text->data() + text->size(), hash);
   return static_cast<std::uint64_t>(hash);
@@ -34,7 +37,8 @@ std::uint64_t parse_hash(const std::optional<std::string>& text) {
 SplitInsert::SplitInsert(Parts parts) : parts_(std::move(parts)) {
   for (std::size_t slot = 0; slot < parts_.slots.size(); ++slot) {
     evaluates_ |= parts_.slots[slot].evaluated;
-    if (parts_.slots[slot].evaluated || slot == parts_.key_slot) evaluated_slots_.push_back(slot);
+    if (parts_.slots[slot].evaluated || parts_.slots[slot].key_place)
+      evaluated_slots_.push_back(slot);
   }
   // PostgreSQL computes a lone row in the table's order, which currval can tell.
   if (rows() == 1) {
@@ -69,27 +73,37 @@ bool SplitInsert::checks(const Drawn& drawn) const {
 std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters,
                                                 const Drawn& drawn) const {
   if (!draws_key(row)) return known_shard(row, parameters);
-  const std::size_t slot = *parts_.key_slot;
-  return parts_.keyspace->shard_of(
-      hash_id(drawn[parts_.slots[slot].draw][id_number(row, slot)].value));
+  const std::size_t slot = *parts_.key_slots[0];
+  const catalog::Id id = drawn[parts_.slots[slot].draw][id_number(row, slot)];
+  return parts_.keyspace->shard_at(locate_id(id.value, *parts_.keyspace));
 }
 
-std::optional<std::uint64_t> SplitInsert::known_hash(std::size_t row, Values parameters) const {
-  if (!parts_.keys[row]) return std::nullopt;
-  const Hasher hasher{parts_.table->key_type, types::KeyUse::store, parts_.encodings, parameters};
-  return hasher.hash(*parts_.keys[row]);
+std::optional<std::uint64_t> SplitInsert::known_point(std::size_t row, Values parameters) const {
+  const placement::Keyspace& keyspace = *parts_.keyspace;
+  types::Estimate whole;
+  for (std::size_t place = 0; place < parts_.key_slots.size(); ++place) {
+    const std::optional<Constant>& key = parts_.keys[row * parts_.key_slots.size() + place];
+    if (!key) return std::nullopt;
+    const Hasher hasher{parts_.table->key_types[place], types::KeyUse::store, parts_.encodings,
+                        parameters};
+    if (!keyspace.is_range()) return hasher.hash(*key);
+    Estimates own;
+    if (key->is_array || !hasher.locate({&*key, 1}, own)) return std::nullopt;
+    whole.append(own[0]);
+  }
+  return keyspace.point_of(whole);
 }
 
 std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters) const {
-  const std::optional<std::uint64_t> hash = known_hash(row, parameters);
-  return hash ? std::optional(parts_.keyspace->shard_of(*hash)) : std::nullopt;
+  const std::optional<std::uint64_t> point = known_point(row, parameters);
+  return point ? std::optional(parts_.keyspace->shard_of(*point)) : std::nullopt;
 }
 
 bool SplitInsert::list_waves(Values parameters, placement::WaveList& to) const {
   for (std::size_t row = 0; parts_.keyspace->waves && row < rows(); ++row) {
-    const auto hash = draws_key(row) ? std::nullopt : known_hash(row, parameters);
-    if (!hash) return false;
-    if (const placement::Wave* wave = parts_.keyspace->wave_of(*hash)) to.push_back(wave);
+    const auto point = draws_key(row) ? std::nullopt : known_point(row, parameters);
+    if (!point) return false;
+    if (const placement::Wave* wave = parts_.keyspace->wave_of(*point)) to.push_back(wave);
   }
   return true;
 }
@@ -116,13 +130,8 @@ std::optional<Piece> SplitInsert::evaluation(Values parameters) const {
 
   PieceBuilder query(parts_.source);
   query.add("SELECT ");
-  std::string key = "NULL::pg_catalog.int8";
-  for (std::size_t i = 0; i < evaluated_slots_.size(); ++i) {
-    query.add(fmt::format("column{}::pg_catalog.text, ", i + 1));
-    if (evaluated_slots_[i] == parts_.key_slot) key = fmt::format("column{}", i + 1);
-  }
-  if (parts_.key_slot) key += storing_cast(parts_.table->key_type);
-  query.add("shoal.key_hash(").add(key).add(") FROM (VALUES ");
+  for (std::size_t i = 0; i < evaluated_slots_.size(); ++i) query.add(evaluated_sql(i)).add(", ");
+  query.add(evaluated_locator_sql()).add(" FROM (VALUES ");
   for (std::size_t row = 0; row < rows(); ++row) {
     query.add(row == 0 ? "(" : ", (");
     add_evaluated_row(row, parameters, query);
@@ -131,19 +140,39 @@ std::optional<Piece> SplitInsert::evaluation(Values parameters) const {
   return query.add(") AS evaluated").finish();
 }
 
+// In other styles than ISO, a zone's abbreviation may be read back as another zone.
+std::string SplitInsert::evaluated_sql(std::size_t column) const {
+  const Slot& slot = parts_.slots[evaluated_slots_[column]];
+  if (slot.key_place && types::is_moment(parts_.table->key_types[*slot.key_place].family))
+    return fmt::format("shoal.iso_text(column{})", column + 1);
+  return fmt::format("column{}::pg_catalog.text", column + 1);
+}
+
+std::string SplitInsert::evaluated_locator_sql() const {
+  std::vector<std::string> values(parts_.key_slots.size(), "NULL");
+  for (std::size_t i = 0; i < evaluated_slots_.size(); ++i) {
+    if (const auto& place = parts_.slots[evaluated_slots_[i]].key_place)
+      values[*place] = fmt::format("column{}", i + 1);
+  }
+  const std::string sql = locator_sql(*parts_.table, *parts_.keyspace, values);
+  return parts_.keyspace->is_range() ? "pg_catalog.encode(" + sql + ", 'hex')" : sql;
+}
+
 void SplitInsert::add_evaluated_row(std::size_t row, Values parameters, PieceBuilder& query) const {
   for (const std::size_t slot : evaluated_slots_) {
-    const bool is_key = slot == parts_.key_slot;
+    const std::optional<std::size_t>& place = parts_.slots[slot].key_place;
     query.add(slot == evaluated_slots_[0] ? "(" : ", (");
     if (cell(row, slot) == Cell::defaulted) {
       query.add(parts_.slots[slot].default_sql);
     } else if (cell(row, slot) == Cell::computed ||
-               (is_key && !draws_key(row) && !known_shard(row, parameters))) {
+               (place && slot < parts_.width && !draws_key(row) && !known_shard(row, parameters) &&
+                parts_.keys[row * parts_.key_slots.size() + *place].value_or(Constant{}).source !=
+                    Constant::Source::null)) {
       query.copy(item(row, slot));
     } else {
       query.add("NULL");
     }
-    query.add(")").add(is_key ? key_cast(parts_.table->key_type) : "::pg_catalog.text");
+    query.add(")").add(place ? key_cast(parts_.table->key_types[*place]) : "::pg_catalog.text");
   }
 }
 
@@ -153,7 +182,9 @@ InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated,
   ShardSet shards;
   for (std::size_t row = 0; row < rows(); ++row) {
     const std::optional<ShardId> known = known_shard(row, parameters, drawn);
-    owners[row] = known ? *known : parts_.keyspace->shard_of(parse_hash(evaluated.at(row).back()));
+    owners[row] =
+        known ? *known
+              : parts_.keyspace->shard_of(parse_point(evaluated.at(row).back(), *parts_.keyspace));
     add_shard(shards, owners[row]);
   }
 

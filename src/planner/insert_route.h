@@ -27,6 +27,7 @@ class SplitInsert final : public InsertRoute {
     bool evaluated = false;   // In some row.
     std::size_t draw = 0;     // Only where a cell is drawn.
     const catalog::Column* column = nullptr;
+    std::optional<std::size_t> key_place;
   };
 
   struct Parts {
@@ -36,9 +37,11 @@ class SplitInsert final : public InsertRoute {
     types::Encodings encodings;
     std::size_t width = 0;  // The client's items in a row.
     std::vector<Slot> slots;
-    std::vector<Cell> cells;                    // Row by row, one for each slot.
-    std::optional<std::size_t> key_slot;        // Absent if the key is always NULL.
-    std::vector<std::optional<Constant>> keys;  // By row; absent where its cell is not copied.
+    std::vector<Cell> cells;  // Row by row, one for each slot.
+    // By column of the key; absent for one that is always NULL.
+    std::vector<std::optional<std::size_t>> key_slots;
+    // Row by row, one for each of those; absent where its cell is not copied.
+    std::vector<std::optional<Constant>> keys;
     std::vector<Draw> draws;
     bool checks_ids = false;  // Only ids that are not fresh can leave errands.
     bool overrides_identity = false;
@@ -51,7 +54,7 @@ class SplitInsert final : public InsertRoute {
 
   explicit SplitInsert(Parts parts);
 
-  std::size_t rows() const override { return parts_.keys.size(); }
+  std::size_t rows() const override { return parts_.keys.size() / parts_.key_slots.size(); }
   std::optional<ShardId> whole(Values parameters) const override;
   std::optional<Piece> evaluation(Values parameters) const override;
   bool list_waves(Values parameters, placement::WaveList& to) const override;
@@ -68,16 +71,18 @@ class SplitInsert final : public InsertRoute {
   sql::Span item(std::size_t row, std::size_t slot) const {
     return parts_.source.items[row * parts_.width + slot];
   }
-  std::optional<std::uint64_t> known_hash(std::size_t row, Values parameters) const;
+  std::optional<std::uint64_t> known_point(std::size_t row, Values parameters) const;
   std::optional<ShardId> known_shard(std::size_t row, Values parameters) const;
   std::optional<ShardId> known_shard(std::size_t row, Values parameters, const Drawn& drawn) const;
   bool draws_key(std::size_t row) const {
-    return parts_.key_slot && cell(row, *parts_.key_slot) == Cell::drawn;
+    return parts_.key_slots[0] && cell(row, *parts_.key_slots[0]) == Cell::drawn;
   }
   std::size_t id_number(std::size_t row, std::size_t slot) const {
     return id_numbers_[row * parts_.slots.size() + slot];
   }
   std::string id_sql(std::size_t row, std::size_t slot, const Drawn* drawn) const;
+  std::string evaluated_sql(std::size_t column) const;
+  std::string evaluated_locator_sql() const;
   void add_evaluated_row(std::size_t row, Values parameters, PieceBuilder& query) const;
   // Without `drawn`, ids are parameters.
   Piece piece(const std::vector<std::size_t>& members, const Rows& evaluated,
@@ -86,7 +91,7 @@ class SplitInsert final : public InsertRoute {
                PieceBuilder& builder) const;
 
   Parts parts_;
-  std::vector<std::size_t> evaluated_slots_;  // The evaluation's columns; the hash follows them.
+  std::vector<std::size_t> evaluated_slots_;  // The evaluation's columns; the locator follows them.
   std::vector<std::size_t> id_numbers_;       // By cell, its place in its draw.
   std::optional<Piece> numbered_;
   bool evaluates_ = false;

@@ -73,7 +73,7 @@ InsertText locate_insert(const sql::Query& insert, const Request& request) {
 
 bool evaluates_default(const catalog::Relation& table, const catalog::Column& column,
                        const Names& names) {
-  const bool is_key = &column == &table.columns[table.key[0]];
+  const bool is_key = table.key_place(column.name).has_value();
   return (is_key && !column.default_sql.empty()) || default_needs_home(column, names.catalog());
 }
 
@@ -83,22 +83,6 @@ std::string default_sql(const catalog::Relation& table, const catalog::Column& c
   const std::string name = quote_name(table.schema) + "." + quote_name(table.name);
   return names.client_text("shoal.next_identity(" + quote_literal(name) + ", " +
                            quote_literal(column.name) + ")");
-}
-
-std::string_view key_cast(const types::KeyType& key) {
-  switch (key.family) {
-    case types::KeyFamily::integer:
-      return "::pg_catalog.int8";
-    case types::KeyFamily::uuid:
-      return "::pg_catalog.uuid";
-    default:
-      return "::pg_catalog.text";
-  }
-}
-
-std::string storing_cast(const types::KeyType& key) {
-  if (key.max_length < 0) return "";
-  return "::pg_catalog.varchar(" + std::to_string(key.max_length) + ")::pg_catalog.text";
 }
 
 PieceBuilder& PieceBuilder::copy(sql::Span span) {

@@ -29,11 +29,6 @@ bool evaluates_default(const catalog::Relation& table, const catalog::Column& co
 std::string default_sql(const catalog::Relation& table, const catalog::Column& column,
                         const Names& names);
 
-// Wider than the column, so that the INSERT itself reports a value that does not fit.
-std::string_view key_cast(const types::KeyType& key);
-// What follows that cast, to give the key as it will be stored.
-std::string storing_cast(const types::KeyType& key);
-
 // Builds a Piece, and notes the parameters in what it copies.
 class PieceBuilder {
  public:

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "types/moment.h"
 
 namespace shoal::planner {
 namespace {
@@ -58,7 +59,8 @@ bool may_use(const catalog::Catalog& catalog, std::string_view schema, const std
 
 Names::Names(const Context& context)
     : context_(&context),
-      encodings_{context.client_encoding, context.catalog->encoding},
+      encodings_{context.client_encoding, context.catalog->encoding,
+                 types::widest_offset(context.time_zone)},
       standard_strings_(context.standard_conforming_strings) {
   const auto stored = [this](const std::string& name) {
     return truncated(

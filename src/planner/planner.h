@@ -22,6 +22,7 @@ struct Context {
   bool standard_conforming_strings = true;
   std::vector<std::string> temporary_relations;
   bool row_security = true;
+  std::string time_zone;  // Empty if it is not known.
 };
 
 // The statements of a query string, as views of it. Empty ones are left out.

@@ -96,7 +96,7 @@ Reach reach_of(Analysis& analysis, const Request& request) {
   }
   KeyRoute::Parts parts = route_parts(analysis, request.names);
   const bool keyless =
-      std::ranges::any_of(parts.tables, [](const KeyedTable& table) { return !table.keys; });
+      std::ranges::any_of(parts.tables, [](const KeyedTable& table) { return !table.is_listed; });
   auto route = std::make_shared<KeyRoute>(std::move(parts));
   std::vector<Oid> locked;
   for (const TableUse& use : analysis.tables) {

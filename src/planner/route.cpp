@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "planner/key_spans.h"
+
 namespace shoal::planner {
 namespace {
 
@@ -50,6 +52,7 @@ bool KeyRoute::collect(TermId id, const Hasher& hasher, Hashes& to) const {
     case Term::Kind::any_of:
       return std::ranges::all_of(term.parts,
                                  [&](TermId part) { return collect(part, hasher, to); });
+    case Term::Kind::bound:
     case Term::Kind::column:
       return false;
     case Term::Kind::all_of:
@@ -67,8 +70,18 @@ bool KeyRoute::collect(TermId id, const Hasher& hasher, Hashes& to) const {
 }
 
 bool KeyRoute::collect(const KeyedTable& table, Values parameters, Hashes& to) const {
-  const Hasher hasher{table.relation->key_type, table.use, parts_.encodings, parameters};
-  return table.keys && collect(*table.keys, hasher, to);
+  if (!table.keys[0]) return false;
+  const placement::Keyspace& keyspace = parts_.catalog->keyspaces[table.relation->keyspace];
+  if (!keyspace.is_range()) {
+    const Hasher hasher{table.relation->key_types[0], table.use, parts_.encodings, parameters};
+    return collect(*table.keys[0], hasher, to);
+  }
+  for (const KeySpan& span : spans_of(table, parts_.terms, parts_.encodings, parameters).list) {
+    for (auto [point, end] = keyspace.points_within(span.low, span.high); point < end; ++point) {
+      if (to.empty() || to.back() != point) to.push_back(point);
+    }
+  }
+  return true;
 }
 
 bool KeyRoute::list_waves(Values parameters, placement::WaveList& to) const {

@@ -15,7 +15,8 @@ namespace shoal::planner {
 struct KeyedTable {
   const catalog::Relation* relation = nullptr;
   types::KeyUse use = types::KeyUse::compare;
-  std::optional<TermId> keys;  // Absent for all of them.
+  std::vector<std::optional<TermId>> keys;  // By column of the key; absent for any value.
+  bool is_listed = false;                   // The first column is more than bounded.
 };
 
 // Sends a statement to the shards that own the keys it needs.
@@ -36,6 +37,7 @@ class KeyRoute final : public Route {
 
  private:
   bool collect(TermId id, const Hasher& hasher, Hashes& to) const;
+  // Appends the points of the table's keys. Returns false if it may need any key.
   bool collect(const KeyedTable& table, Values parameters, Hashes& to) const;
 
   Parts parts_;

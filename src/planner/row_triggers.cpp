@@ -35,10 +35,13 @@ bool triggers_contain(const std::vector<std::string>& phrases, const catalog::Re
 }  // namespace
 
 bool triggers_assign_key(const catalog::Relation& table, const catalog::Catalog& catalog) {
-  const std::string key = "new." + squeezed(table.columns[table.key[0]].name);
-  std::vector<std::string> phrases{key + ":=", "new:=", "into" + key};
-  for (const char* before : {";", "begin", "then", "else", "loop"})
-    phrases.push_back(before + key + "=");
+  std::vector<std::string> phrases{"new:="};
+  for (const std::size_t column : table.key) {
+    const std::string key = "new." + squeezed(table.columns[column].name);
+    phrases.insert(phrases.end(), {key + ":=", "into" + key});
+    for (const char* before : {";", "begin", "then", "else", "loop"})
+      phrases.push_back(before + key + "=");
+  }
   return triggers_contain(phrases, table, catalog);
 }
 

@@ -10,6 +10,7 @@ namespace shoal::types {
 struct Encodings {
   std::string client = "UTF8";
   std::string server = "UTF8";
+  int widest_offset = 170;  // The most hours by which the client's time zone can differ from UTC.
 };
 
 // `text` as the server would hold it, or nothing where only a server can tell.

@@ -1,10 +1,9 @@
 #include "types/key.h"
 
-#include <array>
-#include <charconv>
 #include <limits>
 
 #include "base/oids.h"
+#include "types/key_bytes.h"
 #include "types/number.h"
 
 extern "C" {
@@ -17,8 +16,6 @@ namespace shoal::types {
 namespace {
 
 using Hash = std::optional<std::uint64_t>;
-
-constexpr std::size_t kUuidBytes = 16;
 
 Hash hash_of_bytes(std::string_view bytes) {
   if (bytes.size() > std::numeric_limits<int>::max()) return std::nullopt;
@@ -36,62 +33,47 @@ Hash hash_integer(std::string_view bytes, bool binary, Oid type, const KeyType& 
       static_cast<std::uint32_t>(*number) ^ (*number < 0 ? ~high : high), 0);
 }
 
-// What varchar(`limit`) keeps of `text`, or nothing if it is too long.
-std::optional<std::string_view> fit_length(std::string_view text, std::size_t limit,
-                                           std::string_view encoding) {
-  if (text.size() <= limit) return text;
-  const std::size_t length = count_characters(text, encoding);
-  if (length <= limit) return text;
-  const std::size_t kept = text.size() - (length - limit);
-  if (text.find_first_not_of(' ', kept) != std::string_view::npos) return std::nullopt;
-  return text.substr(0, kept);
-}
-
-Hash hash_text(std::string_view bytes, Oid type, const KeyType& key, KeyUse use,
-               const Encodings& encodings) {
-  if (type != oid::kText && type != oid::kVarchar && type != oid::kName) return std::nullopt;
-  std::string buffer;
-  auto text = to_server_encoding(bytes, encodings, buffer);
-  if (!text || (type == oid::kName && text->size() >= NAMEDATALEN)) return std::nullopt;
-  if (use == KeyUse::store && key.max_length >= 0) {
-    text = fit_length(*text, static_cast<std::size_t>(key.max_length), encodings.server);
-  }
-  return text ? hash_of_bytes(*text) : std::nullopt;
-}
-
-// Braces are optional, and so is a hyphen between any two groups of four digits.
-Hash hash_uuid_text(std::string_view text) {
-  if (text.starts_with('{') && text.ends_with('}')) text = text.substr(1, text.size() - 2);
-  std::array<char, kUuidBytes> uuid{};
-  for (std::size_t i = 0; i < uuid.size(); ++i) {
-    if (i > 0 && i % 2 == 0 && text.starts_with('-')) text.remove_prefix(1);
-    if (text.size() < 2) return std::nullopt;
-    const char* pair = text.data();
-    unsigned char byte = 0;
-    if (std::from_chars(pair, pair + 2, byte, 16).ptr != pair + 2) return std::nullopt;
-    uuid[i] = static_cast<char>(byte);
-    text.remove_prefix(2);
-  }
-  return text.empty() ? hash_of_bytes({uuid.data(), uuid.size()}) : std::nullopt;
-}
-
 }  // namespace
+
+std::optional<KeyFamily> family_of(Oid type) {
+  switch (type) {
+    case oid::kInt2:
+    case oid::kInt4:
+    case oid::kInt8:
+      return KeyFamily::integer;
+    case oid::kText:
+    case oid::kVarchar:
+      return KeyFamily::text;
+    case oid::kUuid:
+      return KeyFamily::uuid;
+    case oid::kDate:
+      return KeyFamily::date;
+    case oid::kTimestamp:
+      return KeyFamily::timestamp;
+    case oid::kTimestamptz:
+      return KeyFamily::timestamptz;
+    default:
+      return std::nullopt;
+  }
+}
+
+KeyType key_type_of(Oid type, int modifier) {
+  constexpr int kLengthWord = 4;  // A varchar's modifier counts it.
+  KeyType key{family_of(type).value_or(KeyFamily::integer), type};
+  if (type == oid::kVarchar && modifier >= 0) key.max_length = modifier - kLengthWord;
+  if (is_moment(key.family)) key.precision = modifier;
+  return key;
+}
 
 Hash hash_key(const Value& value, const KeyType& key, KeyUse use, const Encodings& encodings) {
   if (!value.bytes) return 0;
-  const std::string_view bytes = *value.bytes;
-  const Oid type = value.type == 0 || value.type == oid::kUnknown ? key.base_type : value.type;
-  switch (key.family) {
-    case KeyFamily::integer:
-      return hash_integer(bytes, value.binary, type, key, use);
-    case KeyFamily::text:
-      return hash_text(bytes, type, key, use, encodings);
-    case KeyFamily::uuid:
-      if (type != oid::kUuid) return std::nullopt;
-      if (!value.binary) return hash_uuid_text(bytes);
-      return bytes.size() == kUuidBytes ? hash_of_bytes(bytes) : std::nullopt;
-  }
-  return std::nullopt;
+  const Oid type = type_as_key(value, key);
+  if (key.family == KeyFamily::integer)
+    return hash_integer(*value.bytes, value.binary, type, key, use);
+  if (is_moment(key.family)) return std::nullopt;
+  KeyBytes reader;
+  const auto bytes = reader.read({value.bytes, value.binary, type}, key, use, encodings);
+  return bytes ? hash_of_bytes(*bytes) : std::nullopt;
 }
 
 }  // namespace shoal::types

@@ -24,29 +24,28 @@ std::optional<Oid> element_type(Oid array) {
                                                {kTextArray, kText},
                                                {kVarcharArray, kVarchar},
                                                {kNameArray, kName},
-                                               {kUuidArray, kUuid}};
+                                               {kUuidArray, kUuid},
+                                               {kDateArray, kDate},
+                                               {kTimestampArray, kTimestamp},
+                                               {kTimestamptzArray, kTimestamptz}};
   for (const auto& [known, element] : kElements) {
     if (known == array) return element;
   }
   return std::nullopt;
 }
 
-// Hashes elements as it reads them. Every step returns false where a server must decide.
+// Visits elements as it reads them. Every step returns false where a server must decide.
 class ArrayReader {
  public:
-  ArrayReader(std::string_view bytes, Oid element, const KeyType& key, const Encodings& encodings)
-      : rest_(bytes), element_(element), key_(key), encodings_(encodings) {}
+  ArrayReader(std::string_view bytes, Oid element, const KeyType& key, const Encodings& encodings,
+              const ElementVisitor& visit)
+      : rest_(bytes), element_(element), key_(key), encodings_(encodings), visit_(visit) {}
 
-  std::optional<std::vector<std::uint64_t>> read(bool binary) && {
-    if (!(binary ? read_binary() : read_text()) || !rest_.empty()) return std::nullopt;
-    return std::move(hashes_);
-  }
+  bool read(bool binary) && { return (binary ? read_binary() : read_text()) && rest_.empty(); }
 
  private:
   bool add(std::string_view bytes, bool binary) {
-    const auto hash = hash_key({bytes, binary, element_}, key_, KeyUse::compare, encodings_);
-    if (hash) hashes_.push_back(*hash);
-    return hash.has_value();
+    return visit_({bytes, binary, element_}, encodings_);
   }
 
   bool take_word(std::int32_t& word) {
@@ -153,25 +152,37 @@ class ArrayReader {
   Oid element_;
   const KeyType& key_;
   const Encodings& encodings_;
+  const ElementVisitor& visit_;
   int dimensions_ = 0;
   std::array<std::size_t, kMaxDimensions> lengths_{};
   std::string text_;
-  std::vector<std::uint64_t> hashes_;
 };
 
 }  // namespace
 
-std::optional<std::vector<std::uint64_t>> hash_key_array(const Value& array, const KeyType& key,
-                                                         const Encodings& encodings) {
-  if (!array.bytes) return std::vector<std::uint64_t>();
+bool visit_key_array(const Value& array, const KeyType& key, const Encodings& encodings,
+                     const ElementVisitor& visit) {
+  if (!array.bytes) return true;
   const auto element = element_type(array.type);
-  if (!element) return std::nullopt;
-  if (array.binary) return ArrayReader(*array.bytes, *element, key, encodings).read(true);
+  if (!element) return false;
+  if (array.binary) return ArrayReader(*array.bytes, *element, key, encodings, visit).read(true);
   // The server converts the whole text before it looks for quotes and commas.
   std::string buffer;
   const auto text = to_server_encoding(*array.bytes, encodings, buffer);
-  if (!text) return std::nullopt;
-  return ArrayReader(*text, *element, key, {encodings.server, encodings.server}).read(false);
+  const Encodings converted{encodings.server, encodings.server, encodings.widest_offset};
+  return text && ArrayReader(*text, *element, key, converted, visit).read(false);
+}
+
+std::optional<std::vector<std::uint64_t>> hash_key_array(const Value& array, const KeyType& key,
+                                                         const Encodings& encodings) {
+  std::vector<std::uint64_t> hashes;
+  const auto add = [&](const Value& element, const Encodings& its_encodings) {
+    const auto hash = hash_key(element, key, KeyUse::compare, its_encodings);
+    if (hash) hashes.push_back(*hash);
+    return hash.has_value();
+  };
+  if (!visit_key_array(array, key, encodings, add)) return std::nullopt;
+  return hashes;
 }
 
 }  // namespace shoal::types

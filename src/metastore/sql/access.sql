@@ -6,11 +6,13 @@ DECLARE
                                  next_identity, snowflake, uuidv7,
                                  create_index, drop_index, scope_foreign_key, route_function}';
   for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
-                                 move_key, split, undistribute, pause, resume, revert, cleanup,
+                                 move_key, split, merge, auto_split,
+                                 undistribute, pause, resume, revert, cleanup,
                                  enter, oldest_epoch, has_ended, rebalance_plan, alter_shard, unpin_key}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
-                                   page_end, require_unchanged, any_value,
+                                   page_end, require_unchanged, any_value, key_locator, iso_text,
+                                   universal_text, read_moments,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
                                    has_written_tables, note_arrivals, passages, usher,
                                    spare_hashes, spare_keys, require_no_spares}';

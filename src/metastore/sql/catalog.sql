@@ -38,6 +38,7 @@ BEGIN
       'spares', (SELECT json_agg(json_build_array(keyspace, shard)) FROM shoal.spare),
       'waves', (SELECT json_agg(json_build_array(keyspace, id, source, target, shoal.spell_keys(keys)))
                 FROM shoal.move WHERE is_gated),
+      'has_range_limits', EXISTS (TABLE shoal.range_limit),
       'database', current_database(),
       'encoding', getdatabaseencoding(),
       'has_deferrable_triggers', EXISTS (
@@ -51,8 +52,7 @@ BEGIN
       'oids', (SELECT json_agg(json_build_array(shard, is_type, home_oid::int8, shard_oid::int8))
                FROM shoal.oid_map),
       'keyspaces', (
-        SELECT json_agg(json_build_array(name, family, shoal.describe_owners(name), strategy)
-                        ORDER BY name)
+        SELECT json_agg(json_build_array(name, shoal.describe_owners(name), strategy) ORDER BY name)
         FROM shoal.keyspace),
       'schemas', (
         SELECT json_agg(json_build_array(s.oid::int8, nspname,
@@ -88,8 +88,9 @@ BEGIN
         FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am am ON am.oid = c.relam
         WHERE indisvalid AND indpred IS NULL AND amname IN ('btree', 'hash')
           AND c.relnamespace IN (SELECT oid FROM shoal.user_schema)),
-      'placed', (SELECT json_agg(json_build_array(relation::oid::int8, keyspace, key))
-                 FROM shoal.placed_table),
+      'placed', (SELECT json_agg(json_build_array(relation::oid::int8, keyspace, key,
+                   CASE strategy WHEN 'range' THEN shoal.describe_key(relation, key) END))
+                 FROM shoal.placed_table LEFT JOIN shoal.keyspace ON name = keyspace),
       -- Triggers that send errands: whether on INSERT and on DELETE, and their conditions' columns.
       'watches', (
         SELECT json_agg(json_build_array(tgrelid::int8, tgtype & 4 <> 0, tgtype & 8 <> 0,

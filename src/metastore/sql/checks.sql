@@ -3,17 +3,16 @@
 CREATE VIEW shoal.table_problem (relation, message, hint) AS
 SELECT t.relation,
        format('cannot use column %I of %s as a shard key: %s', a.attname, t.relation, reason),
-       'A shard key is a stored column of type smallint, integer, bigint, text, varchar or uuid, '
-       'with a deterministic collation.'
+       'A shard key is a stored column of one of its keyspace''s types, with a deterministic collation.'
 FROM shoal.sharded_table t
-JOIN pg_attribute a ON a.attrelid = t.relation AND a.attnum = t.key_number AND NOT a.attisdropped
+JOIN pg_attribute a ON a.attrelid = t.relation AND a.attnum = ANY (t.key) AND NOT a.attisdropped
 LEFT JOIN pg_collation c ON c.oid = a.attcollation,
 LATERAL (SELECT CASE
   WHEN a.attgenerated <> '' THEN 'it is generated'
   WHEN NOT c.collisdeterministic THEN 'its collation is nondeterministic'
-  WHEN coalesce(shoal.family_of(a.atttypid),
-                shoal.family_of((shoal.base_type(t.relation, a.attnum)).type))
-       IS DISTINCT FROM t.family
+  WHEN coalesce(shoal.range_family_of(a.atttypid),
+                shoal.range_family_of((shoal.base_type(t.relation, a.attnum)).type))
+       IS DISTINCT FROM (shoal.column_families(t.family))[array_position(t.key, a.attnum)]
   THEN format('keyspace %I holds %s keys', t.keyspace, t.family) END) AS why (reason)
 WHERE reason IS NOT NULL
 UNION ALL
@@ -32,12 +31,13 @@ JOIN pg_class c ON c.oid = i.inhrelid
 LEFT JOIN shoal.sharded_table child ON child.relation = i.inhrelid
 LEFT JOIN shoal.sharded_table parent ON parent.relation = i.inhparent
 WHERE (c.relispartition AND c.relkind <> 'f' AND child.keyspace = parent.keyspace
-       AND child.key_name = parent.key_name) IS NOT TRUE;
+       AND shoal.column_names(child.relation, child.key)
+           = shoal.column_names(parent.relation, parent.key)) IS NOT TRUE;
 
 CREATE VIEW shoal.unique_problem (relation, message, hint) AS
 SELECT relation, format('cannot enforce %s across the shards of %s: %s', index, relation, obstacle),
-       format('Include the shard key %I in it, compared by equality, or replicate the table.',
-              key_name)
+       format('Include the shard key %s in it, compared by equality, or replicate the table.',
+              shoal.key_names(relation, key))
 FROM shoal.keyless_index WHERE obstacle IS NOT NULL;
 
 CREATE VIEW shoal.materialized_view_problem (message, hint) AS

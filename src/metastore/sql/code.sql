@@ -53,7 +53,8 @@ BEGIN
   WHILE EXISTS (SELECT FROM pg_type WHERE oid = chosen.type AND typtype = 'd') LOOP
     chosen.type := (SELECT typbasetype FROM pg_type WHERE oid = chosen.type);
   END LOOP;
-  key_family := shoal.family_of(chosen.type);
+  key_family := CASE shoal.strategy_of(keyspace) WHEN 'range' THEN shoal.range_family_of(chosen.type)
+                ELSE shoal.family_of(chosen.type) END;
   IF key_family IS NULL THEN
     PERFORM shoal.fail('0A000',
       format('cannot route by an argument of type %s', chosen.type::regtype),

@@ -77,17 +77,19 @@ END $$;
 CREATE FUNCTION shoal.holders_of(holder regclass, place int, items text[])
 RETURNS TABLE (holding int, share text[]) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-  placed shoal.sharded_table;
+  placed record;
 BEGIN
-  SELECT * INTO placed FROM shoal.sharded_table WHERE relation = holder;
+  SELECT relation, keyspace, family, shoal.strategy_of(keyspace) = 'range' AS is_range INTO placed
+  FROM shoal.sharded_table WHERE relation = holder;
   IF NOT FOUND OR place IS NULL THEN
     RETURN QUERY SELECT CASE WHEN placed.relation IS NULL THEN 0 END, items;
     RETURN;
   END IF;
   RETURN QUERY
   SELECT owner, array_agg(item ORDER BY turn)
-  FROM (SELECT item, turn, coalesce(shoal.owner_at(
-                 placed.keyspace, shoal.hashed_locator(placed.family, (item::text[])[place])), 0)
+  FROM (SELECT item, turn, coalesce(shoal.owner_at(placed.keyspace, CASE
+                 WHEN placed.is_range THEN shoal.locate_text(placed.family, (item::text[])[place])
+                 ELSE shoal.hashed_locator(placed.family, (item::text[])[place]) END), 0)
         FROM unnest(items) WITH ORDINALITY AS listed (item, turn)) AS located (item, turn, owner)
   GROUP BY owner ORDER BY min(turn);
 END $$;

@@ -48,7 +48,7 @@ BEGIN
     SELECT ROW(cardinality(key.child_columns) + 1, c.key_name, p.key_name, type, type,
                equal, equal)::shoal.column_pair
     FROM shoal.sharded_table c, shoal.sharded_table p,
-    LATERAL (VALUES ('pg_catalog.' || replace(c.family, 'integer', 'int8'),
+    LATERAL (VALUES (shoal.type_of_family(c.family),
                      '%s IS NOT DISTINCT FROM %s')) AS shard_key (type, equal)
     WHERE key.scope = 'tenant' AND c.relation = key.child AND p.relation = key.parent);
 END $$;
@@ -173,7 +173,8 @@ BEGIN
   RETURN queries;
 END $$;
 
--- Where in an item the shard key of `holder` is, if the other side's values hash alike.
+-- Where in an item the shard key of `holder` is, if it is one column, and the other side's values
+-- are located alike.
 CREATE FUNCTION shoal.shard_key_place(holder regclass, columns smallint[], other regclass,
                                       other_columns smallint[]) RETURNS int LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -181,7 +182,7 @@ BEGIN ATOMIC
   JOIN pg_attribute a ON a.attrelid = other AND a.attnum = other_columns[place]
   LEFT JOIN pg_collation c ON c.oid = a.attcollation
   WHERE t.relation = holder AND c.collisdeterministic IS NOT FALSE
-    AND t.family = shoal.family_of((shoal.base_type(other, a.attnum)).type);
+    AND t.family = shoal.range_family_of((shoal.base_type(other, a.attnum)).type);
 END;
 
 -- The keys that Shoal has a part in, as reconcile_foreign_keys last found them.

@@ -14,7 +14,7 @@ CREATE VIEW shoal.key_anchor AS
 SELECT c.oid, p.relation, c.confrelid AS anchor,
        c.confkey[array_position(c.conkey, p.key[1])] AS anchor_column
 FROM shoal.placed_table p JOIN pg_constraint c ON c.conrelid = p.relation
-WHERE c.contype = 'f' AND p.key[1] = ANY (c.conkey);
+WHERE c.contype = 'f' AND p.key[1] = ANY (c.conkey) AND cardinality(p.key) = 1;
 
 -- The scopes:
 --   native     Related rows are always on one shard, so PostgreSQL needs no help.
@@ -29,7 +29,9 @@ SELECT c.oid, c.conname AS name, c.conrelid::regclass AS child, c.confrelid::reg
          WHEN parent.relation IS NULL AND child.relation IS NULL THEN 'native'
          WHEN child.relation IS NOT NULL AND child.keyspace IS NULL THEN 'refused'
          WHEN (child.keyspace = parent.keyspace) IS NOT TRUE THEN 'cluster'
-         WHEN c.conkey[array_position(c.confkey, parent.key[1])] = child.key[1] THEN 'native'
+         WHEN child.key = ARRAY(SELECT c.conkey[array_position(c.confkey, number)]
+                                FROM unnest(parent.key) AS number) THEN 'native'
+         WHEN cardinality(child.key) > 1 THEN 'cluster'
          WHEN declared.scope IS NOT NULL THEN declared.scope
          WHEN parent.key[1] <> ALL (c.confkey) AND EXISTS (
            SELECT FROM shoal.key_anchor a JOIN shoal.key_anchor b USING (anchor, anchor_column)
@@ -94,10 +96,10 @@ BEGIN
                        'Use ''tenant'' or ''cluster''.');
   ELSIF scope = 'tenant' AND NOT EXISTS (
     SELECT FROM shoal.sharded_table a JOIN shoal.sharded_table b USING (keyspace)
-    WHERE a.relation = "table" AND b.relation = parent)
+    WHERE a.relation = "table" AND b.relation = parent AND cardinality(a.key) = 1)
   THEN
     PERFORM shoal.fail('0A000', format('cannot keep a foreign key of %s to one shard key', "table"),
-                       format('Distribute %s and %s in one keyspace first.', "table", parent));
+                       format('Distribute %s and %s in one keyspace first, by one column.', "table", parent));
   END IF;
   INSERT INTO shoal.declared_scope VALUES ("table", numbers, parent, scope)
   ON CONFLICT ON CONSTRAINT declared_scope_pkey DO UPDATE SET scope = excluded.scope;

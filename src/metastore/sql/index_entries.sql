@@ -150,22 +150,20 @@ CREATE FUNCTION shoal.evaluate(g shoal.global_index, expression text, items text
 LANGUAGE plpgsql AS $$
 DECLARE
   target regclass := g.relation;
-  key_name name;
+  key_text text;
   own_types oid[];
   statement text;
   answer text[];
 BEGIN
-  SELECT attname, ARRAY(SELECT atttypid FROM pg_attribute
-                        WHERE attrelid = target AND atttypid >= 16384)
-  INTO key_name, own_types
-  FROM shoal.placed_table JOIN pg_attribute ON attrelid = target AND attnum = key[1]
-  WHERE relation = target;
+  SELECT shoal.key_text_sql(t, ''),
+         ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = target AND atttypid >= 16384)
+  INTO key_text, own_types FROM shoal.sharded_table t WHERE relation = target;
   FOR n IN 1..cardinality(items) LOOP
     items[n] := substr(items[n], 2);
   END LOOP;
   -- A literal, as the owner could define a cast from a parameter.
-  statement := format('SELECT array_agg(ARRAY[(%s)::text, %I::text]) FROM unnest(%L::%s[]) AS %I',
-                      expression, key_name, items, target, (parse_ident(target::text))[2]);
+  statement := format('SELECT array_agg(ARRAY[(%s)::text, %s]) FROM unnest(%L::%s[]) AS %I',
+                      expression, key_text, items, target, (parse_ident(target::text))[2]);
   IF shoal.runs_own_code(g, own_types) THEN
     RETURN shoal.as_owner(target, statement, NULL);
   END IF;

@@ -56,8 +56,8 @@ BEGIN
                  WHERE c.index = has_hashable_column.index AND (c.is_hashable OR c.is_enum));
 END $$;
 
--- Whether rows that conflict in the index must have one shard key.
-CREATE FUNCTION shoal.compares_key(i pg_index, key smallint, family text) RETURNS boolean
+-- Whether rows that conflict in the index must agree in this column of the shard key.
+CREATE FUNCTION shoal.compares_column(i pg_index, key smallint, family text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   FOR n IN 0 .. i.indnkeyatts - 1 LOOP
@@ -67,9 +67,9 @@ BEGIN
     IF i.indisexclusion THEN
       PERFORM FROM pg_constraint c JOIN pg_operator o ON o.oid = c.conexclop[n + 1]
       WHERE c.conrelid = i.indrelid AND c.conindid = i.indexrelid
-        AND o.oprname = '=' AND shoal.family_of(o.oprleft) = family;
+        AND o.oprname = '=' AND shoal.range_family_of(o.oprleft) = family;
     ELSE
-      PERFORM FROM pg_opclass WHERE oid = i.indclass[n] AND shoal.family_of(opcintype) = family;
+      PERFORM FROM pg_opclass WHERE oid = i.indclass[n] AND shoal.range_family_of(opcintype) = family;
     END IF;
     IF FOUND THEN
       RETURN true;
@@ -78,9 +78,20 @@ BEGIN
   RETURN false;
 END $$;
 
+CREATE FUNCTION shoal.compares_key(i pg_index, key smallint[], family text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  FOR place IN 1..cardinality(key) LOOP
+    IF NOT shoal.compares_column(i, key[place], (shoal.column_families(family))[place]) THEN
+      RETURN false;
+    END IF;
+  END LOOP;
+  RETURN true;
+END $$;
+
 -- Unique and exclusion indexes whose conflicting rows may lie on different shards.
 CREATE VIEW shoal.keyless_index AS
-SELECT t.relation, t.key_name, i.indexrelid::regclass AS index, i.indisvalid AS is_valid,
+SELECT t.relation, t.key, i.indexrelid::regclass AS index, i.indisvalid AS is_valid,
        shoal.signature_of(i) AS signature, i.indnullsnotdistinct AS has_equal_nulls,
        CASE WHEN i.indisexclusion THEN 'it is an exclusion constraint'
             WHEN NOT i.indimmediate THEN 'it is deferrable'
@@ -88,7 +99,7 @@ SELECT t.relation, t.key_name, i.indexrelid::regclass AS index, i.indisvalid AS 
             THEN 'none of its columns can be hashed' END AS obstacle
 FROM shoal.sharded_table t
 JOIN pg_index i ON i.indrelid = t.relation
-WHERE (i.indisunique OR i.indisexclusion) AND NOT shoal.compares_key(i, t.key_number, t.family);
+WHERE (i.indisunique OR i.indisexclusion) AND NOT shoal.compares_key(i, t.key, t.family);
 
 -- One of the indexes that it stands behind.
 CREATE FUNCTION shoal.local_index(g shoal.global_index) RETURNS regclass

@@ -48,16 +48,3 @@ WHERE c.relkind = 'r'
 UNION ALL
 SELECT 'shoal_index', oid::regclass FROM pg_class
 WHERE relnamespace = 'shoal'::regnamespace AND relname IN ('unique_entry', 'lookup_entry');
-
--- In these three, `prefix` is empty, or names the row and ends with a dot.
-CREATE FUNCTION shoal.row_hash_sql(relation regclass, prefix text) RETURNS text LANGUAGE sql STABLE
-RETURN coalesce((SELECT format('shoal.key_hash(%s%I)', prefix, key_name) FROM shoal.sharded_table t
-                 WHERE t.relation = row_hash_sql.relation), prefix || 'hash');
-
-CREATE FUNCTION shoal.locator_sql(relation regclass, prefix text) RETURNS text LANGUAGE sql STABLE
-RETURN format('pg_catalog.int8send(%s)', shoal.row_hash_sql(relation, prefix));
-
-CREATE FUNCTION shoal.in_keys_sql(relation regclass, prefix text, keys shoal.key_set) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('(%s OPERATOR(pg_catalog.<@) %L::pg_catalog.int8multirange)',
-              shoal.row_hash_sql(relation, prefix), shoal.hashes_of(keys));

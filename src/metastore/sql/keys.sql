@@ -47,30 +47,43 @@ RETURN CASE WHEN type IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THE
             WHEN type IN ('text'::regtype, 'varchar'::regtype) THEN 'text'
             WHEN type = 'uuid'::regtype THEN 'uuid' END;
 
+-- As they store a value, varchar(n) drops the spaces past n characters, and timestamp(n) rounds.
+CREATE FUNCTION shoal.stored_text(relation regclass, number smallint, value text) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+  base record := shoal.base_type(relation, number);
+BEGIN
+  IF base.modifier < 0 THEN
+    RETURN value;
+  ELSIF base.type <> 'varchar'::regtype THEN
+    EXECUTE format('SELECT shoal.iso_text($1::%s)', format_type(base.type, base.modifier))
+    INTO value USING value;
+  ELSIF length(rtrim(value)) <= base.modifier - 4 THEN
+    value := left(value, base.modifier - 4);
+  END IF;
+  RETURN value;
+END $$;
+
 -- Both are NULL for a table that is not sharded.
 CREATE FUNCTION shoal.locate("table" regclass, key text, OUT keyspace text, OUT locator bytea)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
   placed record;
-  modifier int;
+  listed text[];
 BEGIN
-  SELECT p.keyspace, p.key[1] AS key_number,
-         (SELECT family FROM shoal.keyspace WHERE name = p.keyspace)
-  INTO placed FROM shoal.placed_table p WHERE p.relation = "table";
-  keyspace := placed.keyspace;
-  IF keyspace IS NULL THEN
-    RETURN;
+  SELECT k.name, k.family, k.strategy, p.key INTO placed
+  FROM shoal.placed_table p JOIN shoal.keyspace k ON k.name = p.keyspace WHERE p.relation = "table";
+  keyspace := placed.name;
+  IF placed.strategy = 'range' THEN
+    listed := shoal.key_values(placed.family, key);
+    FOR place IN 1..cardinality(listed) LOOP
+      listed[place] := shoal.stored_text("table", placed.key[place], listed[place]);
+    END LOOP;
+    locator := shoal.locate_values(placed.family, listed);
+  ELSIF keyspace IS NOT NULL THEN
+    locator := shoal.hashed_locator(placed.family,
+      CASE WHEN key LIKE '% ' THEN shoal.stored_text("table", placed.key[1], key) ELSE key END);
   END IF;
-
-  -- varchar(n) drops the spaces past n characters as it stores a value.
-  IF placed.family = 'text' AND key LIKE '% ' THEN
-    modifier := (shoal.base_type("table", placed.key_number)).modifier;
-    IF modifier >= 0 AND length(rtrim(key)) <= modifier - 4 THEN
-      key := left(key, modifier - 4);
-    END IF;
-  END IF;
-
-  locator := shoal.hashed_locator(placed.family, key);
 END $$;
 
 -- The shard's id.

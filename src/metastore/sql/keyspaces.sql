@@ -49,6 +49,7 @@ BEGIN
   PERFORM shoal.require_family(name, family);
   INSERT INTO shoal.keyspace VALUES (name, family, strategy, placement);
   PERFORM shoal.spread(name);
+  PERFORM shoal.give(name, shoal.all_keys(), 0) WHERE strategy = 'range';
 END $$;
 
 -- The family that a keyspace with hashed keys of this type has.
@@ -76,11 +77,9 @@ BEGIN
   IF strategy <> 'hash' AND placement <> 'balanced' THEN
     PERFORM shoal.fail('22023', format('a %s keyspace has no slots to place', strategy),
                        'Leave the placement out.');
-  ELSIF strategy = 'range' THEN
-    PERFORM shoal.fail('0A000', 'range keyspaces are not available in this version',
-                       'Choose another strategy.');
   END IF;
-  family := shoal.hashed_family(key_type);
+  family := CASE strategy WHEN 'range' THEN shoal.range_family(key_type)
+                          ELSE shoal.hashed_family(key_type) END;
 
   SELECT * INTO present FROM shoal.keyspace k WHERE k.name = create_keyspace.name;
   IF NOT FOUND THEN

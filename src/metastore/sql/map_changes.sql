@@ -98,7 +98,7 @@ DECLARE
   size bigint := 16384 / parts;
 BEGIN
   IF strategy = 'range' THEN
-    RETURN QUERY SELECT shoal.key_set(r) FROM unnest(keys) AS r;
+    RETURN QUERY SELECT shoal.range_waves(keyspace, keys, parts);
   ELSIF shoal.lists_keys(strategy) THEN
     size := (SELECT count(*) / parts + 1 FROM shoal.directory_entry e
              WHERE e.keyspace = waves_of.keyspace);

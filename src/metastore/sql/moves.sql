@@ -219,8 +219,8 @@ BEGIN
   END IF;
   RETURN shoal.change_silently(target, format(
     'WITH gone AS (DELETE FROM ONLY %s t WHERE t.ctid = ANY ($1::tid[] %s) '
-    'RETURNING ARRAY[t.ctid::text, concat(t.*), t.%I::text] AS line) SELECT array_agg(line) FROM gone',
-    target, others, placed.key_name), ARRAY[tuple::text]);
+    'RETURNING ARRAY[t.ctid::text, concat(t.*), %s] AS line) SELECT array_agg(line) FROM gone',
+    target, others, shoal.key_text_sql(placed, 't.')), ARRAY[tuple::text]);
 END $$;
 
 CREATE FUNCTION shoal.is_leaving(target regclass, place tid) RETURNS boolean

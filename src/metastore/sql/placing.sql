@@ -111,24 +111,13 @@ END $$;
 CREATE FUNCTION shoal.distribute("table" regclass, "column" text, keyspace text DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  key smallint[] := shoal.column_numbers("table", ARRAY["column"::name]);
-  key_type oid;
+  key smallint[];
   family text;
 BEGIN
   PERFORM shoal.begin_administration('distribute');
   PERFORM shoal.require_user_table("table", 'distribute');
-  IF (key[1] > 0) IS NOT TRUE THEN
-    RAISE undefined_column USING MESSAGE =
-      format('column "%s" of relation %s does not exist', "column", "table");
-  END IF;
-  key_type := (shoal.base_type("table", key[1])).type;
-  family := shoal.family_of(key_type);
-  IF family IS NULL THEN
-    PERFORM shoal.fail('0A000',
-                       format('cannot use a column of type %s as a shard key', key_type::regtype),
-                       'Choose a column of type smallint, integer, bigint, text, varchar or uuid.');
-  END IF;
-
+  key := shoal.key_columns("table", "column");
+  family := shoal.usable_family("table", key, keyspace);
   keyspace := coalesce(keyspace, family);
   PERFORM shoal.ensure_keyspace(keyspace, family);
   IF shoal.place("table", keyspace, key) AND (SELECT count(*) FROM shoal.shard) > 1 THEN

@@ -113,7 +113,8 @@ BEGIN
   ELSIF shoal.owner_at(keyspace, located.locator) IS NULL THEN
     PERFORM shoal.refuse_unassigned(keyspace, key);
   END IF;
-  keys := shoal.key_set(shoal.key_of_hash(shoal.hash_at(located.locator)));
+  keys := CASE shoal.strategy_of(keyspace) WHEN 'range' THEN shoal.keys_beginning(located.locator)
+          ELSE shoal.key_set(shoal.key_of_hash(shoal.hash_at(located.locator))) END;
 END $$;
 
 CREATE FUNCTION shoal.move_key("table" regclass, key text, shard text, max_rate text DEFAULT NULL,
@@ -129,9 +130,9 @@ BEGIN
   target := shoal.shard_named(shard);
   goals := ARRAY[(moved.keyspace, moved.keys, target.id)::shoal.goal];
   PERFORM shoal.admit_goals('move_key', goals);
-  -- A rebalance leaves the keys of the other strategies alone anyway.
+  -- Nothing else moves a directory's keys.
   INSERT INTO shoal.pinned_key SELECT moved.keyspace, moved.keys, target.id, move_key.key
-  WHERE shoal.strategy_of(moved.keyspace) IN ('hash', 'geo') ON CONFLICT DO NOTHING;
+  WHERE shoal.strategy_of(moved.keyspace) <> 'directory' ON CONFLICT DO NOTHING;
   RETURN shoal.start_job('move_key', goals, max_rate, keep);
 END $$;
 

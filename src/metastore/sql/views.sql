@@ -18,11 +18,14 @@ WHERE c.relkind IN ('r', 'p');
 -- Single keys that lie apart from their slots are in shoal.pins.
 CREATE VIEW shoal.placements AS
 SELECT keyspace, s.name AS shard, lower(r) AS first_slot, upper(r) - 1 AS last_slot,
-       upper(r) - lower(r) AS slots
+       upper(r) - lower(r) AS slots, NULL AS lower_bound, NULL AS upper_bound, NULL AS bounds
 FROM (SELECT keyspace, shard, range_agg(shoal.slots_within(shoal.key_range(low, high))) AS slots
       FROM shoal.placement JOIN shoal.keyspace ON name = keyspace
       WHERE strategy = 'hash' AND stands_for IS NULL GROUP BY keyspace, shard) AS p
-JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r;
+JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r
+UNION ALL
+(SELECT keyspace, s.name, NULL, NULL, NULL, lower_bound, upper_bound, bounds
+ FROM shoal.range_placement p JOIN shoal.shard s ON s.id = p.shard ORDER BY keyspace, low);
 
 CREATE VIEW shoal.indexes AS
 SELECT relation AS "table", kind, shoal.local_index(g) AS index,

@@ -55,6 +55,7 @@ class EffectsTest : public testing::Test {
     catalog.builtins = std::make_shared<const Functions>(std::move(builtins));
     table("orders", Distribution::sharded);
     table("Items", Distribution::sharded);
+    catalog.keyspaces.resize(1);
     table("countries", Distribution::reference);
     table("audit", Distribution::home);
     table("orders", Distribution::home, "archive");
@@ -66,7 +67,8 @@ class EffectsTest : public testing::Test {
                                                       .name = name,
                                                       .distribution = distribution,
                                                       .columns = {{"id"}, {"tenant"}},
-                                                      .key = {1}};
+                                                      .key = {1},
+                                                      .key_types = {types::KeyType{}}};
   }
 
   Relation& relation(const std::string& name) { return catalog.schemas["public"].relations[name]; }

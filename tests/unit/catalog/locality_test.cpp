@@ -19,6 +19,7 @@ class LocalityTest : public testing::Test {
       builtins[name] = {.builtin = true, .aggregate = true};
     derive_builtin_effects(builtins);
     base.builtins = std::make_shared<const Functions>(std::move(builtins));
+    base.keyspaces.resize(2);
     table("tenants", {{"id"}, {"n"}}, 0);
     table("orders", {{"id"}, {"tenant"}, {"n"}}, 1);
     table("items", {{"id"}, {"tenant"}, {"order_id"}, {"n"}}, 1).foreign_keys = {
@@ -41,7 +42,8 @@ class LocalityTest : public testing::Test {
                .columns = std::move(columns),
                .indexes = {{.columns = {0}, .unique = true, .primary = true}},
                .oid = ++last_oid,
-               .key = {key}};
+               .key = {key},
+               .key_types = {types::KeyType{}}};
   }
 
   void view(const std::string& name, std::vector<Column> columns, const std::string& query) {

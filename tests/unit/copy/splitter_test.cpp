@@ -24,7 +24,7 @@ Layout with_syntax(Layout layout, Syntax syntax) {
   return layout;
 }
 
-const Layout kText{.key = kIntegerKey};
+const Layout kText{.key = {{kIntegerKey}}};
 const Layout kCsv = with_syntax(kText, {.format = Format::csv, .delimiter = ',', .null = ""});
 const Layout kBinary = with_syntax(kText, {Format::binary});
 const std::string kHeader = "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\3ext"s;
@@ -65,8 +65,9 @@ Streams split(const Layout& layout, std::string_view data,
 }
 
 void expect_key(Layout layout, const std::string& row, const Key& key) {
-  layout.key = kTextKey;
-  layout.key_field = 1;
+  layout.key.resize(1);
+  layout.key[0].type = kTextKey;
+  layout.key[0].field = 1;
   EXPECT_EQ(split(layout, row, keyspace_with(slot(key, kTextKey))), (Streams{"", "", row}));
 }
 
@@ -111,7 +112,7 @@ TEST(Splitter, DecodesCsvKeys) {
 TEST(Splitter, FollowsForcedNulls) {
   Layout layout = kCsv;
   for (const bool forced : {false, true}) {
-    layout.key_force_null = layout.key_force_not_null = forced;
+    layout.key[0].force_null = layout.key[0].force_not_null = forced;
     expect_key(layout, "a,\n", forced ? Key("") : Key());
     expect_key(layout, "a,\"\"\n", forced ? Key() : Key(""));
   }
@@ -121,8 +122,8 @@ TEST(Splitter, ConvertsKeysBeforeItReadsEscapes) {
   expect_key({.encodings = {"LATIN1", "UTF8"}}, "a\t\xe9\\303\\251\n", "éé");
   expect_key({.encodings = {"SJIS", "UTF8"}}, "\x95\x5c\t\x95\x5c\n", "表");
   expect_key({.encodings = {"BIG5", "UTF8"}}, "\xa5\x5c\tplain\n", "plain");
-  EXPECT_EQ(refusal({.key = kTextKey, .encodings = {"BIG5", "UTF8"}}, "\xa4\xa4\n"), "0A000");
-  EXPECT_EQ(refusal({.key = kTextKey, .encodings = {"SHIFT_JIS_2004", "UTF8"}}, ""), "0A000");
+  EXPECT_EQ(refusal({.key = {{kTextKey}}, .encodings = {"BIG5", "UTF8"}}, "\xa4\xa4\n"), "0A000");
+  EXPECT_EQ(refusal({.key = {{kTextKey}}, .encodings = {"SHIFT_JIS_2004", "UTF8"}}, ""), "0A000");
 }
 
 TEST(Splitter, SendsDoubtfulKeysToTheFirstShard) {
@@ -132,7 +133,7 @@ TEST(Splitter, SendsDoubtfulKeysToTheFirstShard) {
             (Streams{"\xef\xbb\xbf"
                      "1\n0x1\n\n",
                      "1\n", "2"}));
-  EXPECT_EQ(split({.key_field = 1, .key = kIntegerKey}, "1\n"), (Streams{"1\n", "", ""}));
+  EXPECT_EQ(split({.key = {{kIntegerKey, 1}}}, "1\n"), (Streams{"1\n", "", ""}));
 }
 
 TEST(Splitter, SendsTheHeaderEverywhere) {
@@ -179,7 +180,7 @@ TEST(Splitter, PassesBadBinaryDataOn) {
 }
 
 TEST(Splitter, RefusesARowPastTheLimit) {
-  const Layout layout{.key = kIntegerKey, .max_row_bytes = 4};
+  const Layout layout{.key = {{kIntegerKey}}, .max_row_bytes = 4};
   EXPECT_EQ(refusal(layout, "100\n200\n"), "");
   EXPECT_EQ(refusal(layout, "1000\n"), "54000");
   EXPECT_EQ(refusal(layout, "10000"), "54000");
@@ -241,7 +242,7 @@ class SplitterProperty : public testing::TestWithParam<Format> {
 
 TEST_P(SplitterProperty, CutsChangeNothing) {
   const bool binary = GetParam() == Format::binary;
-  const Layout layout = with_syntax({.key_field = 1, .key = kTextKey}, {GetParam()});
+  const Layout layout = with_syntax({.key = {{kTextKey, 1}}}, {GetParam()});
   placement::Keyspace keyspace = kKeyspace;
   for (ShardId& owner : keyspace.owners) owner = static_cast<ShardId>(below(3));
   const auto piece_size = [this] { return 1 + below(12); };

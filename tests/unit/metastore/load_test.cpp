@@ -13,7 +13,7 @@ constexpr std::string_view kDocument = R"json({
   "database": "caf\303\251\\"", "encoding": "UTF8",
   "shards": [[0, "s0", "", false], [1, "s1", "", false]],
   "oids": [[1, true, 200, 900], [1, false, 101, 901]],
-  "keyspaces": [["text", "text",
+  "keyspaces": [["text",
                  [[0, "0028000000000000-fa00000000000000"],
                   [1, "-0028000000000000,fa00000000000000-"]], "hash"]],
   "schemas": [[2200, "public", null]],
@@ -22,7 +22,7 @@ constexpr std::string_view kDocument = R"json({
   "columns": [[101, 2, "id", 23, -1, "integer", "nextval('s')", "", false, "integer"],
               [101, 3, "k", 200, -1, "public.code", null, "", false, "character varying"]],
   "indexes": [[101, [3, 2], true, true], [101, [2, 0], true, false], [101, [0], false, false]],
-  "placed": [[101, "text", [3]]],
+  "placed": [[101, "text", [3], null]],
   "code": [[102, "write", "public.audit()", 8], [201, "domain", "(VALUE > '')", 20]],
   "reaches": [[101, 102, 8, 8]],
   "functions": [["sum", "f", false, "s", ["SELECT 1"], false, ["public", "sql", false, 0, null, null]],
@@ -30,7 +30,7 @@ constexpr std::string_view kDocument = R"json({
   "triggers": null,
   "policies": null, "unbound_roles": null, "role_members": null,
   "clock_roles": null,
-  "has_deferrable_triggers": false,
+  "has_deferrable_triggers": false, "has_range_limits": false,
   "watches": null,
   "foreign_keys": null,
   "global_indexes": null,
@@ -56,8 +56,8 @@ TEST(Load, DescribesATable) {
   const Snapshot catalog = sample();
   const Relation& table = catalog->schemas.at("public").relations.at("t");
   EXPECT_EQ(table.key, std::vector<std::size_t>{1});
-  EXPECT_EQ(table.key_type.base_type, 1043U);
-  EXPECT_EQ(table.key_type.max_length, 5);
+  EXPECT_EQ(table.key_types[0].base_type, 1043U);
+  EXPECT_EQ(table.key_types[0].max_length, 5);
   EXPECT_TRUE(table.columns[0].uses_sequence);
   ASSERT_EQ(table.indexes.size(), 2U);
   EXPECT_TRUE(table.indexes[0].unique);
@@ -79,7 +79,7 @@ TEST(Load, AUsersOverloadKeepsTheTraitsOfTheBuiltin) {
 
 TEST(Load, RefusesAnotherFormatAndDamagedText) {
   std::string newer(kDocument);
-  newer.replace(newer.find('1'), 1, "2");
+  newer.replace(newer.find('2'), 1, "3");
   EXPECT_THROW(load(newer, nullptr), Error);
   EXPECT_THROW(load(kDocument.substr(0, 99), nullptr), Error);
 }

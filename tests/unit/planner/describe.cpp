@@ -32,10 +32,11 @@ struct Describer {
     if (copy.keyspace == nullptr) return "copy in home";
     const copy::Layout& layout = copy.layout;
     return fmt::format("copy in format {} field {} {:?} {:?} {:?} null {:?} {}{}{}{}",
-                       static_cast<int>(layout.format), layout.key_field, layout.delimiter,
+                       static_cast<int>(layout.format), layout.key[0].field, layout.delimiter,
                        layout.quote, layout.escape, layout.null, layout.encodings.client,
-                       layout.header ? " header" : "", layout.key_force_null ? " force_null" : "",
-                       layout.key_force_not_null ? " force_not_null" : "");
+                       layout.header ? " header" : "",
+                       layout.key[0].force_null ? " force_null" : "",
+                       layout.key[0].force_not_null ? " force_not_null" : "");
   }
   std::string operator()(const CopyOut& copy) const {
     return "copy out " + reach(copy) +

@@ -16,10 +16,9 @@ class Builder {
     catalog.database = "shop";
     catalog.encoding = "UTF8";
     for (ShardId id = 0; id < shards; ++id) catalog.shards.push_back({id});
-    for (const KeyFamily family : {KeyFamily::integer, KeyFamily::text, KeyFamily::uuid}) {
-      catalog.keyspaces.push_back(
-          {"", family, std::vector<ShardId>(placement::kSlots), catalog.all_shards()});
-    }
+    // One for each family that can be hashed.
+    catalog.keyspaces.assign(3,
+                             {"", std::vector<ShardId>(placement::kSlots), catalog.all_shards()});
     for (int key = -100; key <= 100; ++key) place(std::to_string(key), oid::kInt8, (key + 100) % 4);
     for (int i = 0; i < 4; ++i) place(std::string(1, static_cast<char>('a' + i)), oid::kText, i);
     place("é", oid::kText, 1);
@@ -42,8 +41,8 @@ class Builder {
     Relation& result = table(name, std::move(columns), schema);
     result.distribution = Distribution::sharded;
     result.key = {0};
-    result.key_type = key_type(result.columns[0].type);
-    result.keyspace = static_cast<std::size_t>(result.key_type.family);
+    result.key_types = {key_type(result.columns[0].type)};
+    result.keyspace = static_cast<std::size_t>(result.key_types[0].family);
     return result;
   }
 

@@ -148,3 +148,19 @@ CREATE TABLE shoal.removed_shard (
 CREATE TYPE shoal.planned_move AS (keyspace text, source int, target int, keys shoal.key_set);
 
 CREATE TYPE shoal.plan_line AS (keyspace text, source text, target text, percent numeric, bytes bigint);
+
+CREATE TABLE shoal.range_bound (
+  keyspace text,
+  locator bytea,
+  is_automatic boolean NOT NULL DEFAULT false,
+  PRIMARY KEY (keyspace, locator)
+);
+
+CREATE TABLE shoal.range_limit (
+  keyspace text PRIMARY KEY,
+  max_size bigint NOT NULL,
+  max_rate text,
+  keep interval NOT NULL
+);
+
+CREATE TYPE shoal.range_measure AS (shard int, number int, bytes float8, cuts bytea[]);
