@@ -166,6 +166,7 @@ class Graph {
     }
     if (by_name_.empty()) {
       for (const auto& [schema_name, schema] : catalog_.schemas) {
+        if (schema_name == "shoal") continue;  // Users have their own "jobs" and "tables".
         for (const auto& [key, relation] : schema.relations) by_name_[key].push_back(&relation);
       }
     }

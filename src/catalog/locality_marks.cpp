@@ -109,7 +109,8 @@ std::vector<const Relation*> Prover::candidates(const sql::Name& name) const {
   const bool any_schema = name.schema.empty() || name.schema.find(kAnyName) != std::string::npos;
   std::vector<const Relation*> found;
   for (auto [at, end] = by_name_.equal_range(name.name); at != end; ++at) {
-    if (any_schema || at->second->schema == name.schema) found.push_back(at->second);
+    const std::string& schema = at->second->schema;
+    if (any_schema ? schema != "shoal" : schema == name.schema) found.push_back(at->second);
   }
   return found;
 }
