@@ -1,6 +1,7 @@
 #include "executor/moving_keys.h"
 
 #include "executor/supervision.h"
+#include "sql/lexer.h"
 #include "transaction/gates.h"
 #include "transaction/job_wait.h"
 
@@ -16,6 +17,10 @@ bool may_change_rows(const Plan& plan) {
 
 bool keeps_snapshot(const Context& context, const Plan& plan) {
   return plan.takes_snapshot && !context.transaction.is_read_committed();
+}
+
+bool calls_procedure(const Portal& portal) {
+  return sql::Lexer(portal.text()).next().is("call");
 }
 
 // Lists the waves that a plan must hold. False if it must hold them all.
@@ -59,6 +64,8 @@ Task<> hold_waves(Context& context, const Portal& portal, placement::WaveList wa
       std::ranges::remove_if(waves, [](auto* wave) { return wave->has_switched.load(); }).begin(),
       waves.end());
   const bool is_in_block = transaction.block() != transaction::Transaction::Block::none;
+  if (!all && !is_in_block && !waves.empty() && calls_procedure(portal))
+    co_return co_await transaction::keep_waves(context.participants(), std::move(waves));
   if (keeps_snapshot(context, portal.plan())) all |= is_in_block || !waves.empty();
   if (!all && waves.empty()) co_return;
 

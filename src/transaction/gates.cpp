@@ -19,9 +19,20 @@ placement::WaveList unswitched_waves(const catalog::Catalog& catalog) {
   return waves;
 }
 
-void ask_source(const Participant& source, const std::set<std::int64_t>& waves) {
-  source.connection->send_call("SELECT shoal.enter($1)",
-                               {fmt::format("{{{}}}", fmt::join(waves, ","))});
+using WaveIds = std::set<std::int64_t>;
+
+std::map<ShardId, WaveIds> ids_by_source(const placement::WaveList& waves) {
+  std::map<ShardId, WaveIds> by_source;
+  for (const placement::Wave* wave : waves) by_source[wave->source].insert(wave->id);
+  return by_source;
+}
+
+std::string array_of_waves(const WaveIds& waves) {
+  return fmt::format("{{{}}}", fmt::join(waves, ","));
+}
+
+void ask_source(const Participant& source, const WaveIds& waves) {
+  source.connection->send_call("SELECT shoal.enter($1)", {array_of_waves(waves)});
 }
 
 Task<> hear_sources(const Group& sources, const placement::WaveList& waves) {
@@ -38,8 +49,7 @@ Task<> hear_sources(const Group& sources, const placement::WaveList& waves) {
 }  // namespace
 
 Task<> enter_waves(Participants& participants, placement::WaveList waves) {
-  std::map<ShardId, std::set<std::int64_t>> by_source;
-  for (const placement::Wave* wave : waves) by_source[wave->source].insert(wave->id);
+  auto by_source = ids_by_source(waves);
   participants.pins_epoch = true;
   Group sources;
   for (auto& [shard, ids] : by_source) {
@@ -50,6 +60,22 @@ Task<> enter_waves(Participants& participants, placement::WaveList waves) {
   for (const Participant* source : sources)
     ask_source(*source, by_source[source->connection->shard()]);
   co_await hear_sources(sources, waves);
+}
+
+Task<> keep_waves(Participants& participants, placement::WaveList waves) {
+  for (const auto& [shard, ids] : ids_by_source(waves)) {
+    Participant& source = *co_await participants.join(shard);
+    source.kept_waves = array_of_waves(ids);
+    co_await source.connection->query("SELECT shoal.keep_waves($1)", {source.kept_waves});
+  }
+  co_await enter_waves(participants, std::move(waves));
+}
+
+Task<> let_waves_go(Participant& source) {
+  if (source.connection->broken()) co_return;
+  const auto failure = co_await failure_of(
+      source.connection->query("SELECT shoal.let_waves_go($1)", {source.kept_waves}));
+  if (!failure) source.kept_waves.clear();
 }
 
 Task<> lock_all_waves(Participants& participants, catalog::Snapshot catalog) {

@@ -121,7 +121,9 @@ bool Participants::release() {
       for (const auto& name : defined_) connection.note_setting(name);
     }
     const bool pinned = member.pinned || member.pinned_for_good;
-    if (pinned && !connection.broken()) {
+    if (!member.kept_waves.empty()) {
+      member.connection.discard();  // It could not let them go.
+    } else if (pinned && !connection.broken()) {
       member = {std::move(member.connection), member.pinned, member.pinned_for_good};
       ++at;
       continue;

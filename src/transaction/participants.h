@@ -29,6 +29,7 @@ struct Participant {
   Wrote wrote = Wrote::no;
   net::Clock::duration longest_write{};
   std::string prepared_as;  // From the moment that it is told to prepare.
+  std::string kept_waves;   // Those that its session holds, as an array; see gates.h.
 
   void may_have_written() { wrote = std::max(wrote, Wrote::perhaps); }
 };

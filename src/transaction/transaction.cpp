@@ -269,6 +269,7 @@ Task<> Transaction::fail() {
 Task<> Transaction::release_connections() {
   for (auto& [shard, member] : participants_.held()) {
     member.connection->notify_trace = {};
+    if (!member.kept_waves.empty()) co_await let_waves_go(member);
     if (!member.pin_may_change || member.connection->broken()) continue;
     member.connection->used_temporary_tables |= member.wrote != Participant::Wrote::no;
     member.pinned = true;  // Unless it is known not to be.

@@ -16,6 +16,19 @@ BEGIN
                WHERE source = shoal.this_shard() AND is_switched;
 END $$;
 
+-- A procedure's waves must outlast its commits.
+CREATE FUNCTION shoal.keep_waves(waves int[]) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
+BEGIN
+  PERFORM pg_advisory_lock_shared(shoal.wave_lock_class(), wave) FROM unnest(waves) AS wave;
+END $$;
+
+CREATE FUNCTION shoal.let_waves_go(waves int[]) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM pg_advisory_unlock_shared(shoal.wave_lock_class(), wave) FROM unnest(waves) AS wave;
+END $$;
+
 -- For a row that no router has foreseen, as a trigger's. A transaction that has all waves must not
 -- queue behind a switch that is waiting for it.
 CREATE FUNCTION shoal.enter_key(keyspace text, locator bytea) RETURNS void LANGUAGE plpgsql AS $$
@@ -31,10 +44,11 @@ BEGIN
   END IF;
 END $$;
 
--- Locks of transactions so old that to queue behind them would only hold up others.
+-- Locks of transactions or procedures so old that to queue behind them would only hold up others.
 CREATE VIEW shoal.lasting_lock AS
 SELECT relation, classid, objid, mode FROM pg_locks JOIN pg_stat_get_activity(NULL) a USING (pid)
-WHERE xact_start < clock_timestamp() - interval '1 s' AND pid <> pg_backend_pid();
+WHERE least(xact_start, query_start) < clock_timestamp() - interval '1 s'
+  AND pid <> pg_backend_pid();
 
 CREATE FUNCTION shoal.is_held_up(wave int) RETURNS boolean LANGUAGE sql
 RETURN EXISTS (SELECT FROM shoal.lasting_lock WHERE relation = 'shoal.gate'::regclass
