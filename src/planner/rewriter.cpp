@@ -97,7 +97,8 @@ void Rewriter::replace(sql::Span span, std::string text) {
 
 void Rewriter::spell_out_table_command(const sql::From& table) {
   const std::size_t first = sql::range_of_table(table, tokens()).begin;
-  if (first > 0 && tokens().is_keyword(first - 1, "table"))
+  // No label stands before a table, so the word is a keyword even in CREATE TABLE ... AS TABLE.
+  if (first > 0 && tokens()[first - 1].is("table"))
     replace(tokens().span({first - 1, first}), "SELECT * FROM ");
 }
 

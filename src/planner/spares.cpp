@@ -137,7 +137,9 @@ class SpareRewriter final : public Rewriter {
     const Relation* relation = from.kind == sql::From::Kind::table ? relation_of(from) : nullptr;
     if (relation == nullptr || !relation->hiding) return;
     const std::optional<KeyColumns> key = key_of(*relation);
-    if (!key && may_spell_out(*relation)) return replace_view(from, query_of(*relation));
+    // Behind a security barrier, a view's functions would run for rows that its key hides later.
+    const bool acts = relation->kind == catalog::RelationKind::view && relation->on_read.writes;
+    if ((!key || acts) && may_spell_out(*relation)) return replace_view(from, query_of(*relation));
     const std::string condition = condition_for(from, *relation, key);
     spell_out_table_command(from);
     if (uses_where) return filters.add(condition);
@@ -156,12 +158,13 @@ class SpareRewriter final : public Rewriter {
     if (write.where && write.where->kind == sql::ExprKind::current_of) return;
     const std::optional<KeyColumns> key = key_of(*target);
     const bool is_view = target->kind == catalog::RelationKind::view;
+    const bool has_right = is_role_among(target->hiding->roles);
+    const bool is_unbound =
+        is_role_among(names_.catalog().unbound_roles) || (!is_view && !target->row_security);
     const bool may_read_key =
-        is_role_among(target->hiding->roles) &&
-        (is_role_among(names_.catalog().unbound_roles) || (!is_view && !target->row_security));
+        surely_reads_target(write) ? has_right || is_view : has_right && is_unbound;
     const bool has_own_triggers = is_view && !target->write_code.empty();
-    if (write.verb == sql::Verb::merge || has_own_triggers ||
-        (key && (may_read_key || surely_reads_target(write)))) {
+    if (write.verb == sql::Verb::merge || has_own_triggers || (key && may_read_key)) {
       filters.add(condition_for(*write.target, *target, key));
     }
   }

@@ -18,7 +18,13 @@ CREATE VIEW spent AS SELECT c.id, sum(total) FROM customers c LEFT JOIN orders O
 CREATE VIEW buyers AS SELECT o.customer_id, c.name FROM customers c LEFT JOIN orders o ON customer_id = c.id;
 CREATE VIEW names AS SELECT name, credit FROM customers;
 CREATE VIEW rich AS SELECT name, now() > '2000-01-01' AS is_late FROM names WHERE credit > 50;
+CREATE TABLE visits (customer_id bigint);
+CREATE FUNCTION visit(who bigint) RETURNS int LANGUAGE sql AS 'INSERT INTO visits VALUES (who) RETURNING 1';
+-- @cluster
+SELECT shoal.distribute('visits', 'customer_id'), shoal.route_function('visit(bigint)', 'who');
+CREATE VIEW visited WITH (security_barrier) AS SELECT id FROM customers WHERE visit(id) = 1;
 CREATE ROLE clerk;
+GRANT SELECT (uses), UPDATE ON many_tags TO clerk;
 GRANT SELECT, UPDATE ON paid, names TO clerk;
 GRANT SELECT ON spent TO clerk;
 GRANT UPDATE, DELETE ON tokens TO clerk;
@@ -73,7 +79,7 @@ COMMIT;
 PREPARE poor (int) AS SELECT id FROM customers WHERE credit < $1;
 EXECUTE poor (50);
 EXECUTE poor (20);
-CREATE TABLE copied AS SELECT id FROM customers;
+CREATE TABLE copied AS TABLE customers;
 TABLE copied;
 CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM orders;
 REFRESH MATERIALIZED VIEW counted;
@@ -86,6 +92,8 @@ SELECT sum(sum) FROM spent;
 SELECT 1 / (count(*) = 16)::int FROM names;
 SELECT count(*), count(customer_id) FROM buyers;
 SELECT count(*), max(public.rich.name) FROM rich WHERE is_late;
+SELECT id + 1 FROM visited;
+TABLE visits;
 UPDATE paid SET total = total + 1;
 UPDATE names SET credit = credit + 1 WHERE name < 'F';
 
@@ -117,6 +125,7 @@ UPDATE names SET credit = 1;
 TABLE names;
 -- @error 42501
 TABLE buyers;
+UPDATE many_tags SET uses = 6 WHERE uses = 5;
 UPDATE tokens SET n = 0;
 DELETE FROM tokens;
 TABLE tags;
