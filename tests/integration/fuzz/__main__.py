@@ -10,6 +10,7 @@ from fuzz import runner
 from fuzz.shrink import shrink
 from harness.cluster import Cluster
 from harness.postgres import FAST_SETTINGS, Server, temporary_workspace
+from harness.spares import Spares
 
 
 def parse_arguments():
@@ -24,22 +25,24 @@ def parse_arguments():
     add("--no-shrink", action="store_true", help="print statements as they were generated")
     add("--schema", action="store_true", help="print the statement's schema and rows, and stop")
     add("--against-plain", action="store_true", help="test the generator on a second plain server")
+    add("--spares", action="store_true", help="give each shard spare rows, as during a move")
     arguments = parser.parse_args()
     if arguments.only is not None:
         arguments.start, arguments.count = arguments.only, 1
     return arguments
 
 
-def start_sides(stack, against_plain):
+def start_sides(stack, arguments):
     workspace = stack.enter_context(temporary_workspace())
 
     def plain(name):
         return stack.enter_context(contextlib.closing(Server(workspace, name, FAST_SETTINGS)))
 
-    if against_plain:
+    if arguments.against_plain:
         return runner.oracle(plain("plain")), runner.other_plain(plain("other"))
     cluster = stack.enter_context(contextlib.closing(Cluster(workspace, FAST_SETTINGS)))
-    return runner.oracle(plain("plain")), runner.router(cluster)
+    spares = Spares(cluster) if arguments.spares else None
+    return runner.oracle(plain("plain")), runner.router(cluster, spares)
 
 
 def compare(run, arguments):
@@ -75,7 +78,7 @@ def main():
             print(f"{sql};")
         return 0
     with contextlib.ExitStack() as stack:
-        sides = start_sides(stack, arguments.against_plain)
+        sides = start_sides(stack, arguments)
         run = runner.Runner(*sides, arguments.seed, arguments.writes)
         return 0 if compare(run, arguments) else 1
 

@@ -20,12 +20,16 @@ class Side:
     def __init__(self, endpoint, catalog, settings, sharded=False, backwards=False):
         self.client = wire.Client(endpoint)
         self.catalog, self.sharded, self.backwards = catalog, sharded, backwards
+        self.spares = None
         for name, value in settings.items():
             self.client.ok(f"SET {name} = '{value}'")
 
     def load(self, schema):
         for sql in schema.statements(self.sharded, self.backwards):
             self.client.ok(sql)
+        if self.spares:
+            self.spares.refresh()
+            self.spares.scramble()
         self.types = answers.Types(self.catalog)
 
     def send(self, request):
@@ -42,8 +46,10 @@ def oracle(server):
     return Side(server, server, {"statement_timeout": "2s"})
 
 
-def router(cluster):
-    return Side(cluster.router, cluster.home, {"statement_timeout": "20s"}, sharded=True)
+def router(cluster, spares=None):
+    side = Side(cluster.router, cluster.home, {"statement_timeout": "20s"}, sharded=True)
+    side.spares = spares
+    return side
 
 
 def other_plain(server):

@@ -13,6 +13,29 @@ TABLES = """
 SELECT relation::text, shoal.owned_sql(relation, 't.'), shoal.stored_columns(relation, '')
 FROM shoal.keyspace_table WHERE keyspace <> 'shoal_index'
 """
+# Gives each column of some spare rows another row's value, wherever the constraints allow.
+SCRAMBLE = """
+DO $$
+DECLARE
+  c record;
+BEGIN
+  PERFORM setseed(0);
+  FOR c IN SELECT relation, attname, shoal.owned_sql(relation, 't.') AS owned
+           FROM shoal.keyspace_table JOIN shoal.placed_table USING (relation)
+           JOIN pg_attribute ON attrelid = relation AND attnum > 0 AND attnum <> ALL (key)
+           WHERE NOT attisdropped AND attgenerated = '' AND attidentity = '' ORDER BY 1, attnum
+  LOOP
+    BEGIN
+      EXECUTE format('UPDATE ONLY %1$s t SET %2$I = (SELECT %2$I FROM %1$s WHERE ctid <> t.ctid '
+                     'ORDER BY random() LIMIT 1) WHERE NOT %3$s AND random() < 0.3',
+                     c.relation, c.attname, c.owned);
+    EXCEPTION WHEN integrity_constraint_violation THEN
+    END;
+  END LOOP;
+END $$
+"""
+# A router that had this lock would run jobs, and clean the rows up.
+TAKE_SEAT = "SELECT pg_advisory_lock(x'53484f53'::int, 0)"
 AS_MOVER = "-c session_replication_role=replica -c shoal.mover=on -c shoal.moving=on"
 
 
@@ -23,6 +46,7 @@ class Spares:
         self.router = cluster.router
         options = f"{AS_MOVER} -c search_path=pg_catalog,public -c lock_timeout=10s"
         self.movers = [shard.connect(options=options) for shard in cluster.shards]
+        self.movers[0].execute(TAKE_SEAT)
 
     def tables(self):
         return self.movers[0].execute(TABLES).fetchall()
@@ -47,10 +71,14 @@ class Spares:
                 with mover.cursor().copy(f"COPY {name} ({columns}) FROM STDIN") as copy:
                     copy.write(b"".join(others))
 
+    def scramble(self):
+        for mover in self.movers:
+            mover.execute(SCRAMBLE)
+
     def close(self):
         self.router.close_clients()
         with contextlib.ExitStack() as stack:
             for mover in self.movers:
                 stack.callback(mover.close)
             self.delete()
-        self.router.sql(CHANGE.format("DELETE FROM shoal.spare"))
+            self.router.sql(CHANGE.format("DELETE FROM shoal.spare"))
