@@ -34,9 +34,10 @@ BEGIN
             AND keyspace = (SELECT keyspace FROM shoal.placed_table WHERE relation = target));
 END $$;
 
--- Sharded tables and their partitions, while any shard may hold spare rows of them.
+-- Sharded tables and their partitions, while any shard may hold spare rows of them. One that this
+-- transaction has dropped is still placed.
 CREATE VIEW shoal.table_with_spares AS
-SELECT relation, keyspace, key, is_here FROM shoal.placed_table
+SELECT relation, keyspace, key, is_here FROM shoal.placed_table JOIN pg_class ON oid = relation
 JOIN (SELECT keyspace, bool_or(shard = shoal.this_shard()) AS is_here FROM shoal.spare
       GROUP BY keyspace) AS listed USING (keyspace);
 

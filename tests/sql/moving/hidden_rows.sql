@@ -133,3 +133,12 @@ UPDATE tags SET uses = 7;
 UPDATE tags SET uses = 8 WHERE uses = 7;
 RESET ROLE;
 TABLE tags;
+
+-- A migration that takes tables apart
+BEGIN;
+DROP TABLE tokens;
+SELECT count(*) FROM orders;
+ALTER TABLE "Ödd $1" DROP "k%$2";
+SELECT count(*) FROM orders;
+DROP TABLE "Ödd $1";
+COMMIT;
