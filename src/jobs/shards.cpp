@@ -4,6 +4,7 @@
 
 #include "auth/scram.h"
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "metastore/recovery.h"
 
@@ -17,6 +18,36 @@ std::int64_t random_mark() {
 ShardSet without(ShardSet shards, std::optional<ShardId> unwanted) {
   shards.erase(std::ranges::remove(shards, unwanted).begin(), shards.end());
   return shards;
+}
+
+// What is prepared keeps its locks until recovery comes, and clients may be waiting for those. So a
+// commit does not heed a stop, and has a time limit instead.
+class Uninterrupted {
+ public:
+  Uninterrupted(Shards& shards, const ShardSet& members) : stop_(shards.crew().stop()) {
+    for (const ShardId shard : members) connections_.push_back(&shards[shard]);
+    for (Connection* connection : connections_) connection->set_limits(kLimit, {});
+  }
+  Uninterrupted(const Uninterrupted&) = delete;
+  ~Uninterrupted() {
+    for (Connection* connection : connections_) connection->set_limits(mirror::kNoTimeout, stop_);
+  }
+
+ private:
+  static constexpr metastore::Duration kLimit{5000};
+
+  std::stop_token stop_;
+  std::vector<Connection*> connections_;
+};
+
+// Recovery may have come first, or be at it.
+void finish_prepared(Connection& shard, const std::string& command) {
+  try {
+    shard.run(command);
+  } catch (const Error& error) {
+    if (error.sqlstate() == "55000") throw Error("55006", error.what());
+    if (error.sqlstate() != "42704") throw;
+  }
 }
 
 }  // namespace
@@ -50,7 +81,7 @@ std::string Shards::mark_sql(ShardId shard, const std::string& mark) {
                      links_.at(shard).tally_writer, fmt::join(without(begun_, shard), ","), mark);
 }
 
-// A failure ends the runner's term, and recovery settles what is prepared.
+// A failure ends the runner's term, and recovery settles what is left prepared.
 void Shards::commit(ShardId decider, std::optional<ShardId> last) {
   const ShardSet others = without(begun_, decider);
   if (others.empty()) {
@@ -62,16 +93,27 @@ void Shards::commit(ShardId decider, std::optional<ShardId> last) {
   const std::string gid =
       quote_literal(fmt::format("shoal:{}:{}{}:{}", decider,
                                 last ? metastore::last_to_commit(*last) : "", mark, random_mark()));
-  on_each(begun_, [&](Connection& connection, ShardId shard) {
-    connection.run(mark_sql(shard, mark) +
-                   (shard == decider
-                        ? fmt::format("SELECT shoal.decide(secret, {}) FROM shoal.cluster", gid)
-                        : "PREPARE TRANSACTION " + gid));
-  });
+  const Uninterrupted uninterrupted(*this, begun_);
+  try {
+    on_each(begun_, [&](Connection& connection, ShardId shard) {
+      connection.run(mark_sql(shard, mark) +
+                     (shard == decider
+                          ? fmt::format("SELECT shoal.decide(secret, {}) FROM shoal.cluster", gid)
+                          : "PREPARE TRANSACTION " + gid));
+    });
+  } catch (const Error&) {
+    on_each(others, [&](Connection& connection, ShardId) {
+      try {
+        connection.run("ROLLBACK PREPARED " + gid);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has not prepared, or is away
+      }
+    });
+    throw;
+  }
   begun_.clear();
   (*this)[decider].run("COMMIT");
   const auto finish = [&](Connection& connection, ShardId) {
-    connection.run("COMMIT PREPARED " + gid);
+    finish_prepared(connection, "COMMIT PREPARED " + gid);
   };
   on_each(without(others, last), finish);
   if (last) on_each({*last}, finish);

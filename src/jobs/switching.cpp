@@ -1,6 +1,5 @@
 #include "jobs/switching.h"
 
-#include <array>
 #include <atomic>
 #include <list>
 
@@ -18,15 +17,25 @@ struct PendingWave {
   ShardId source, target;
 };
 
-// Both ways: a row whose key changes passes through a shard that does not own it.
-bool drain_wave(Mirrors& mirrors, const PendingWave& wave, metastore::Duration limit) {
-  const std::array ways{&mirrors.get(wave.mirror, wave.source),
-                        &mirrors.get(wave.mirror, wave.target)};
-  std::atomic<bool> is_drained = true;
-  together(ways, [&](Mirror* mirror) {
-    if (!mirror->drain(limit)) is_drained = false;
+// Waits until the target has all that the source has committed, and the reverse: a row whose key
+// changes passes through a shard that does not own it. Those commits must also have ended on their
+// other shards, as readers of the target will no longer compare these with the source.
+bool catch_up(Shards& shards, Mirrors& mirrors, const PendingWave& wave,
+              metastore::Duration limit) {
+  std::vector<std::function<bool()>> waits;
+  for (const ShardId from : {wave.source, wave.target})
+    waits.emplace_back([&way = mirrors.get(wave.mirror, from), limit] { return way.drain(limit); });
+  for (const ShardId other : shards.all()) {
+    if (other == wave.source) continue;
+    waits.emplace_back([&shard = shards[other], limit] {
+      return shard.holds("SELECT shoal.outlast_prepared($1)", {std::to_string(limit.count())});
+    });
+  }
+  std::atomic<bool> is_in_time = true;
+  together(waits, [&](const auto& wait) {
+    if (!wait()) is_in_time = false;
   });
-  return is_drained;
+  return is_in_time;
 }
 
 // The keys wait from `close_gate` to the commit on their source, which releases its locks. By then
@@ -40,9 +49,9 @@ bool try_switch(Shards& shards, Mirrors& mirrors, const PendingWave& wave,
     shards.on_each(shards.all(), [&](Connection& shard, ShardId) {
       shard.query("SELECT shoal.switch_wave($1)", {wave.id});
     });
-    if (drain_wave(mirrors, wave, 500ms)) {
+    if (catch_up(shards, mirrors, wave, 500ms)) {
       shards[wave.source].query("SELECT shoal.close_gate($1, $2)", {wave.id, patience.setting()});
-      if (drain_wave(mirrors, wave, patience.limit())) {
+      if (catch_up(shards, mirrors, wave, patience.limit())) {
         shards.commit(wave.target, wave.source);
         return true;
       }

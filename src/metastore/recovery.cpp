@@ -18,13 +18,15 @@ constexpr std::string_view kAlreadyFinished = "42704";
 constexpr std::string_view kBeingFinished = "55000";
 
 void settle(Connection& participant, Connection& decider, ShardId decider_id,
-            const std::string& gid, const std::string& preparer) {
+            const std::string& gid, const std::string& preparer,
+            const std::function<bool()>& is_too_early_to_commit) {
   try {
     const std::string verdict = decider.value(
         "SELECT shoal.settle($1) WHERE shoal.this_shard() = $2", {gid, std::to_string(decider_id)});
     if (verdict.empty())
       throw Error("42P01", "the decision of " + gid + " has gone with its shard");
     const bool committed = verdict == "t";
+    if (committed && is_too_early_to_commit()) return;
     const std::string command =
         fmt::format("{} PREPARED {}", committed ? "COMMIT" : "ROLLBACK", quote_literal(gid));
     participant.query("SELECT set_config('role', $1, false)", {preparer});
@@ -68,10 +70,10 @@ void settle_in_doubt(ShardId shard, const Addresses& shards, const Addresses& re
     Connection decider((shards.contains(id) ? shards : removed).at(id), kBriefTimeout, stop);
     for (const Row& row : rows) {
       try {
-        if (row[1]->find(last_to_commit(shard)) != std::string::npos &&
-            is_prepared_elsewhere(*row[1], shard, shards, stop))
-          continue;
-        settle(participant, decider, id, *row[1], row[2].value_or("none"));
+        settle(participant, decider, id, *row[1], row[2].value_or("none"), [&] {
+          return row[1]->find(last_to_commit(shard)) != std::string::npos &&
+                 is_prepared_elsewhere(*row[1], shard, shards, stop);
+        });
       } catch (const Error& error) {
         failure = std::current_exception();
         if (error.sqlstate().starts_with("08")) break;

@@ -19,8 +19,7 @@ std::string Crew::enrolment() const {
 }
 
 Connection Crew::connect(ShardId shard) const {
-  constexpr std::chrono::years kForever(1);
-  Connection connection(address(shard), kForever, stop_);
+  Connection connection(address(shard), kNoTimeout, stop_);
   connection.never_reconnect();
   connection.run(enrolment());
   return connection;

@@ -11,6 +11,8 @@ namespace shoal::mirror {
 
 using metastore::Connection;
 
+constexpr metastore::Duration kNoTimeout = std::chrono::years(1);
+
 // One router's term as the runner of jobs. The next term ends this one's connections on every
 // shard and admits no more, so a runner that was frozen can change nothing. Any thread may use it.
 class Crew {

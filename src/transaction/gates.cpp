@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
 namespace shoal::transaction {
 namespace {
+
+constexpr std::string_view kLockGate = "LOCK shoal.gate IN ACCESS SHARE MODE";
 
 placement::WaveList unswitched_waves(const catalog::Catalog& catalog) {
   placement::WaveList waves;
@@ -54,7 +57,6 @@ Task<> enter_waves(Participants& participants, placement::WaveList waves) {
   Group sources;
   for (auto& [shard, ids] : by_source) {
     sources.push_back(co_await participants.join(shard));
-    // A switch that has a wave's lock may be waiting for this transaction to leave all waves.
     if (participants.holds_all_waves) ids.clear();
   }
   for (const Participant* source : sources)
@@ -82,9 +84,15 @@ Task<> lock_all_waves(Participants& participants, catalog::Snapshot catalog) {
   if (!catalog->has_gates || participants.holds_all_waves) co_return;
   ShardSet sources;
   for (const placement::Wave* wave : unswitched_waves(*catalog)) add_shard(sources, wave->source);
-  co_await run_on(co_await participants.join_all(std::move(sources)),
-                  "LOCK shoal.gate IN ACCESS SHARE MODE");
+  co_await run_on(co_await participants.join_all(std::move(sources)), kLockGate);
   participants.holds_all_waves = participants.pins_epoch = true;
+}
+
+Task<> lock_all_waves_before_savepoint(Participants& participants) {
+  co_await lock_all_waves(participants, participants.catalog());
+  auto& journal = participants.journal;
+  if (participants.holds_all_waves && std::ranges::find(journal, kLockGate) == journal.end())
+    journal.emplace_back(kLockGate);
 }
 
 Task<> enter_all_waves(Participants& participants, catalog::Snapshot catalog) {

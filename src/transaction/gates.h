@@ -10,6 +10,8 @@ Task<> enter_waves(Participants& participants, placement::WaveList waves);
 Task<> enter_all_waves(Participants& participants, catalog::Snapshot catalog);
 // Holds them all without taking a snapshot, and so learns nothing.
 Task<> lock_all_waves(Participants& participants, catalog::Snapshot catalog);
+// Likewise, and ahead of the savepoint also on a shard that begins later, or begins again.
+Task<> lock_all_waves_before_savepoint(Participants& participants);
 
 // For a procedure, which may commit only outside a block. The waves stay held until `let_waves_go`.
 Task<> keep_waves(Participants& participants, placement::WaveList waves);

@@ -106,9 +106,12 @@ bool Transaction::needs_cut() const {
 
 Task<> Transaction::take_cut() {
   const ShardSet shards = participants_.catalog()->all_shards();
-  for (CutAttempts attempts(account_, borrower_); !has_cut_;) {
+  CutAttempts attempts(account_, borrower_);
+  for (bool has_failed = false; !has_cut_; has_failed = true) {
     const Group all = co_await participants_.join_all(shards);
     co_await lock_all_waves(participants_, participants_.catalog());
+    // Only now, or a switch that has the gate would wait at the barrier until that falls.
+    if (has_failed) co_await attempts.next();
     std::vector<backend::Connection*> connections;
     for (Participant* member : all) {
       member->has_snapshot = true;
@@ -125,7 +128,6 @@ Task<> Transaction::take_cut() {
     co_await run_on(all, "ROLLBACK");
     for (Participant* member : all) member->begun = false;
     participants_.leave_gates();
-    co_await attempts.next();
   }
 }
 
@@ -152,7 +154,7 @@ Task<> Transaction::savepoint(const std::string& name) {
   // A snapshot outlasts a rollback to the savepoint, and so must what holds its keys still.
   if (!is_read_committed()) {
     participants_.pins_epoch = true;
-    co_await lock_all_waves(participants_, participants_.catalog());
+    co_await lock_all_waves_before_savepoint(participants_);
   }
   co_await participants_.run_everywhere("SAVEPOINT " + quote_name(name));
   savepoints_.push_back({name, participants_.journal.size(), settings_.state(), ++moment_,

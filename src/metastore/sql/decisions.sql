@@ -29,6 +29,19 @@ SELECT gid, owner, substring(gid FROM '^shoal:([0-9]{1,4}):')::int AS decider,
 FROM pg_prepared_xacts
 WHERE database = current_database() AND gid ~ '^shoal:[0-9]{1,4}:';
 
+-- Waits for the transactions that are prepared now to end. False if the time ran out.
+CREATE FUNCTION shoal.outlast_prepared(milliseconds int) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+  deadline timestamptz := clock_timestamp() + milliseconds * interval '1 ms';
+  gids text[] := ARRAY(SELECT gid FROM shoal.prepared);
+BEGIN
+  WHILE gids <> '{}' AND clock_timestamp() < deadline LOOP
+    PERFORM pg_sleep(0.001);
+    gids := ARRAY(SELECT gid FROM shoal.prepared WHERE gid = ANY (gids));
+  END LOOP;
+  RETURN gids = '{}';
+END $$;
+
 -- `unfinished` lists what was prepared on any shard after `before` was taken here. A commit that
 -- `before` saw had prepared everywhere by then, so if it is not listed it has finished everywhere.
 -- A refusal must stay for as long as its decider's transaction may be open.

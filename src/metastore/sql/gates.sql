@@ -7,11 +7,21 @@ CREATE UNLOGGED TABLE shoal.gate ();
 -- The first half of a wave's advisory lock.
 CREATE FUNCTION shoal.wave_lock_class() RETURNS int LANGUAGE sql IMMUTABLE RETURN x'53484f57'::int;
 
--- Takes the waves' locks, and lists this shard's waves that have switched.
-CREATE FUNCTION shoal.enter(waves int[]) RETURNS SETOF bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
+-- Waits only for shoal.gate. Any role can take an advisory lock, and a switch that has one may be
+-- waiting for this very transaction to leave the gate.
+CREATE FUNCTION shoal.hold_waves(waves int[]) RETURNS void LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 BEGIN
-  PERFORM pg_advisory_xact_lock_shared(shoal.wave_lock_class(), wave) FROM unnest(waves) AS wave;
+  IF EXISTS (SELECT FROM unnest(waves) AS wave
+             WHERE NOT pg_try_advisory_xact_lock_shared(shoal.wave_lock_class(), wave)) THEN
+    LOCK shoal.gate IN ACCESS SHARE MODE;
+  END IF;
+END $$;
+
+-- Holds the waves, and lists this shard's waves that have switched.
+CREATE FUNCTION shoal.enter(waves int[]) RETURNS SETOF bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.hold_waves(waves);
   RETURN QUERY SELECT id FROM shoal.move
                WHERE source = shoal.this_shard() AND is_switched;
 END $$;
@@ -29,26 +39,20 @@ BEGIN
   PERFORM pg_advisory_unlock_shared(shoal.wave_lock_class(), wave) FROM unnest(waves) AS wave;
 END $$;
 
--- For a row that no router has foreseen, as a trigger's. A transaction that has all waves must not
--- queue behind a switch that is waiting for it.
+-- For a row that no router has foreseen, as a trigger's.
 CREATE FUNCTION shoal.enter_key(keyspace text, locator bytea) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  wave int := (SELECT id FROM shoal.move m
-               WHERE m.keyspace = enter_key.keyspace AND source = shoal.this_shard()
-                 AND NOT is_switched AND keys @> locator);
 BEGIN
-  IF wave IS NULL OR pg_try_advisory_xact_lock_shared(shoal.wave_lock_class(), wave) THEN
-    RETURN;
-  ELSIF NOT EXISTS (SELECT FROM shoal.own_lock WHERE relation = 'shoal.gate'::regclass) THEN
-    PERFORM pg_advisory_xact_lock_shared(shoal.wave_lock_class(), wave);
-  END IF;
+  PERFORM shoal.hold_waves(ARRAY[id::int]) FROM shoal.move m
+  WHERE m.keyspace = enter_key.keyspace AND source = shoal.this_shard() AND NOT is_switched
+    AND keys @> locator;
 END $$;
 
 -- Locks of transactions or procedures so old that to queue behind them would only hold up others.
 CREATE VIEW shoal.lasting_lock AS
 SELECT relation, classid, objid, mode FROM pg_locks JOIN pg_stat_get_activity(NULL) a USING (pid)
 WHERE least(xact_start, query_start) < clock_timestamp() - interval '1 s'
-  AND pid <> pg_backend_pid();
+  AND pid <> pg_backend_pid()
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 
 CREATE FUNCTION shoal.is_held_up(wave int) RETURNS boolean LANGUAGE sql
 RETURN EXISTS (SELECT FROM shoal.lasting_lock WHERE relation = 'shoal.gate'::regclass
@@ -68,6 +72,8 @@ CREATE FUNCTION shoal.switch_wave(wave bigint) RETURNS void LANGUAGE plpgsql AS 
 DECLARE
   m shoal.move;
 BEGIN
+  -- The last change to the map may have committed on home, and be only prepared here.
+  PERFORM FROM shoal.state FOR SHARE;
   UPDATE shoal.move SET is_switched = true WHERE id = wave AND is_gated AND NOT is_switched
   RETURNING * INTO STRICT m;
   PERFORM shoal.give(m.keyspace, m.keys, m.target), shoal.add_spare(m.keyspace, m.source, m.keys);
