@@ -106,24 +106,28 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
                                                 Pool& pool) {
   const auto epoch = pool.epoch();
   std::unique_ptr<Connection> connection;
-  Rows version;
+  Row fence;
   try {
     const auto keys = cluster_.keys().find(role_);
     connection = std::make_unique<Connection>(
         co_await dial(borrower.signal, pool.target, role_, keys), shard.id, shard.name, borrower);
     connection->send_quietly("BEGIN READ WRITE ISOLATION LEVEL READ COMMITTED");
     auto& control = cluster_.control();
-    version = co_await connection->query("SELECT shoal.attach($1, $2), shoal.oldest_epoch()",
-                                         {control.secret(), control.router_id()});
-    co_await connection->query("COMMIT");
+    // In one exchange: a router that froze halfway would have a backend that nobody can see.
+    connection->queue_call({"SELECT shoal.attach($1, $2)"},
+                           {control.secret(), control.router_id()});
+    connection->queue_call({"COMMIT AND CHAIN"});
+    connection->queue_call({"SELECT * FROM shoal.read_fence()"});
+    connection->send_call("COMMIT");
+    fence = std::move((co_await connection->own_rows()).at(1));
   } catch (const Error& error) {
     throw connection_failure(error, shard);
   }
   connection->epoch = epoch;
   auto& oldest_valid = cluster_.epochs.oldest_valid;
-  oldest_valid = std::max<std::int64_t>(oldest_valid, std::stoll(*version.at(0).at(1)));
+  oldest_valid = std::max<std::int64_t>(oldest_valid, std::stoll(*fence.at(1)));
   // A router that was frozen has lost its connections, and learns here what it has missed.
-  if (std::stoll(version.at(0).at(0).value_or("0")) > cluster_.catalog()->version) {
+  if (std::stoll(*fence.at(0)) > cluster_.catalog()->version) {
     co_await cluster_.refresh();
   }
   co_return connection;

@@ -2,18 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <deque>
-
+#include "catalog/parcels.h"
 #include "jobs/patience.h"
 
 namespace shoal::jobs {
 namespace {
 
 using namespace std::chrono_literals;
-
-void wait_until(const Crew& crew, const std::function<bool()>& is_done) {
-  for (auto pause = 1ms; !is_done(); pause = std::min(pause + 1ms, 100ms)) crew.pause(pause);
-}
 
 void with_patience(Shards& shards, const std::function<void(const std::string&)>& attempt) {
   for (Patience patience;; patience.miss(shards.crew())) {
@@ -27,22 +22,14 @@ void with_patience(Shards& shards, const std::function<void(const std::string&)>
 }
 
 void carry_errands(Shards& shards, const ShardSet& senders) {
-  std::deque<std::pair<ShardId, std::string>> stack;
-  for (const ShardId shard : senders) stack.emplace_front(shard, "");
-  while (!stack.empty()) {
-    const auto [shard, parcel] = std::move(stack.back());
-    stack.pop_back();
+  catalog::Parcels parcels;
+  for (auto shard = senders.rbegin(); shard != senders.rend(); ++shard)
+    parcels.call_next_on(*shard);
+  while (!parcels.empty()) {
+    const auto [shard, contents] = parcels.take();
     shards.begin({shard});
-    Rows outgoing = shards[shard].query("SELECT * FROM shoal.exchange($1, $2, 'pg_catalog', 0)",
-                                        {shards.secret(), parcel});
-    for (auto row = outgoing.rbegin(); row != outgoing.rend(); ++row) {
-      const int to = std::stoi(*row->at(0));
-      if (to >= 0) {
-        stack.emplace_back(to, std::move(*row->at(1)));
-      } else {  // See shoal.afterwards.
-        stack.emplace_front(-1 - to, std::move(*row->at(1)));
-      }
-    }
+    parcels.add(shards[shard].query("SELECT * FROM shoal.exchange($1, $2, 'pg_catalog', 0)",
+                                    {shards.secret(), contents}));
   }
 }
 
@@ -82,36 +69,47 @@ void install_map(Shards& shards, const std::string& lock_timeout) {
   }
 }
 
+// Gives the routers that have not left the earlier epochs and are silent, as an array, if any.
+std::string await_live_routers(Shards& shards) {
+  for (auto pause = 1ms;; pause = std::min(pause + 1ms, 100ms)) {
+    const Row lagging =
+        shards.home()
+            .query("SELECT bool_or(is_live), array_agg(id) FROM shoal.lagging_router")
+            .at(0);
+    if (lagging[0] != "t") return lagging[1].value_or("");
+    shards.crew().pause(pause);
+  }
+}
+
+// A silent router is cut off, and learns from the fence that its statements are out of date. It
+// stays registered, and is cut off at every step, as it may be out of home's reach only.
 void await_routers(Shards& shards) {
-  Connection& home = shards.home();
-  wait_until(shards.crew(), [&] {
-    return home.holds("SELECT NOT EXISTS (SELECT FROM shoal.lagging_router WHERE is_live)");
-  });
-  // A silent router is cut off, and learns as it comes back that its statements are out of date.
-  const Rows silent = home.query("SELECT id FROM shoal.lagging_router");
-  const std::string epoch = home.value("SELECT epoch FROM shoal.move_state");
+  await_live_routers(shards);
+  const std::string epoch = shards.home().value("SELECT epoch FROM shoal.move_state");
   shards.on_each(shards.all(), [&](Connection& shard, ShardId) {
     shard.query("UPDATE shoal.fence SET oldest_epoch = $1 WHERE oldest_epoch < $1", {epoch});
   });
-  for (const Row& router : silent) shards.crew().membership().evict(*router[0]);
-}
-
-// Their routers may have gone.
-void await_prepared(const Crew& crew, Connection& shard) {
-  const std::string gids = shard.value("SELECT ARRAY(SELECT gid FROM shoal.prepared)");
-  wait_until(crew, [&] {
-    return shard.holds("SELECT NOT EXISTS (SELECT FROM shoal.prepared WHERE gid = ANY ($1))",
-                       {gids});
+  const std::string silent =
+      await_live_routers(shards);  // One may have come back before the fence.
+  if (silent.empty()) return;
+  shards.on_each(shards.all(), [&](Connection& shard, ShardId) {
+    shard.query("SELECT shoal.cut_off($1)", {silent});
   });
 }
 
-void mend_triggers(Shards& shards, ShardId id) {
-  Connection& shard = shards[id];
+// Their routers may have gone.
+void await_prepared(Shards& shards) {
+  shards.on_each(shards.all(), [](Connection& shard, ShardId) {
+    for (bool have_ended = false; !have_ended;)
+      have_ended = shard.holds("SELECT shoal.outlast_prepared(10000)");
+  });
+}
+
+// Each table is one statement, so a runner that freezes keeps no writer out.
+void mend_triggers(Shards& shards, Connection& shard) {
   for (const Row& table : shard.query("SELECT shoal.tables_to_mend()")) {
     with_patience(shards, [&](const std::string& lock_timeout) {
-      shards.begin({id});
       shard.query("SELECT shoal.mend_triggers($1, $2)", {*table[0], lock_timeout});
-      shards.commit(id);
     });
   }
 }
@@ -131,7 +129,10 @@ void change_catalog(Shards& shards, const std::function<void(Connection&)>& step
     shards.crew().membership().refresh();  // A shard may have joined.
     step(shards.home());
     changes_map = shards.home().holds("SELECT shoal.changed_placements() OR shoal.changed_moves()");
-    if (changes_map) install_map(shards, lock_timeout);
+    if (changes_map) {
+      shards.home().query("SELECT shoal.note_move_change()");  // `settle` goes by the epoch.
+      install_map(shards, lock_timeout);
+    }
     copy_reference_changes(shards);
     carry_errands(shards, changes_map ? shards.all() : ShardSet{kHomeShard});
     shards.commit();
@@ -140,16 +141,12 @@ void change_catalog(Shards& shards, const std::function<void(Connection&)>& step
 }
 
 void settle(Shards& shards) {
-  const auto await_all_prepared = [&] {
-    shards.on_each(shards.all(),
-                   [&](Connection& shard, ShardId) { await_prepared(shards.crew(), shard); });
-  };
-  await_all_prepared();  // An earlier runner's change may be among them.
+  await_prepared(shards);  // An earlier runner's change may be among them.
   shards.home().run("NOTIFY shoal_catalog");
   shards.crew().membership().refresh();
   await_routers(shards);
-  await_all_prepared();
-  for (const ShardId shard : shards.all()) mend_triggers(shards, shard);
+  await_prepared(shards);
+  for (const ShardId shard : shards.all()) mend_triggers(shards, shards[shard]);
 }
 
 }  // namespace shoal::jobs

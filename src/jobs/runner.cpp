@@ -20,13 +20,11 @@ constexpr int kMostSetbacks = 3;
 
 class Runner::Term {
  public:
-  Term(Runner& runner, metastore::Connection& seat, const std::stop_token& stop)
+  Term(Runner& runner, metastore::Connection& seat, std::string number, const std::stop_token& stop)
       : runner_(runner),
         seat_(seat),
         stop_with_runner_(stop, [this] { end_.request_stop(); }),
-        shards_(Crew(runner.membership_,
-                     seat.value("UPDATE shoal.fence SET term = term + 1 RETURNING term"),
-                     end_.get_token())) {}
+        shards_(Crew(runner.membership_, std::move(number), end_.get_token())) {}
 
   // Returns when there is nothing left to do or to keep, or to begin again after a revert.
   void run() {
@@ -46,10 +44,10 @@ class Runner::Term {
   void take_step() {
     mirrors_.tend();
     const Rows jobs = seat_.query(R"(
-        SELECT id, phase, coalesce(max_rate, 0), is_paused,
+        SELECT id, coalesce(max_rate, 0), is_paused,
                CASE WHEN is_failing THEN 'failed' WHEN is_cancelled THEN 'abandoned' ELSE outcome END
         FROM shoal.active_job)");
-    if (jobs.empty() || jobs[0][1] == "queued") clean_up(shards_, mirrors_);
+    if (clean_up(shards_, mirrors_)) return;
     if (!jobs.empty()) return run_job(jobs[0]);
     seat_.await_notification(kStandbyInterval);
     shards_.crew().pause({});
@@ -57,14 +55,23 @@ class Runner::Term {
 
   void run_job(const Row& job) {
     job_ = *job[0];
-    if (!job[4]) {
-      Meter meter(std::stoll(*job[2]));
-      meter.is_paused = job[3] == "t";
+    if (!job[3]) {
+      Meter meter(std::stoll(*job[1]), [&] {
+        if (meter.is_paused) clean_up_meanwhile();
+      });
+      meter.is_paused = job[2] == "t";
       const Reporter reporter(shards_.crew(), job_, meter, end_);
       Move(shards_, mirrors_, job_, meter).run();
     }
-    end_job(shards_, mirrors_, job_, job[4].value_or("served"));
+    end_job(shards_, mirrors_, job_, job[3].value_or("served"));
     job_.clear();
+  }
+
+  // On a thread of the job, for which this one waits. A failure is not the job's.
+  void clean_up_meanwhile() {
+    std::string paused = std::exchange(job_, {});
+    clean_up(shards_, mirrors_);
+    job_ = std::move(paused);
   }
 
   // Shows the error on the jobs that it holds up. A job's own error fails it: at once if it is
@@ -98,7 +105,7 @@ Runner::Runner(metastore::Membership& membership)
       worker_("run jobs", kPauseAfterError,
               [this](const std::stop_token& stop) { stand_by(stop); }) {}
 
-// The seat is a lock on home. Its connection is ended with the router's others if that falls
+// The seat goes with a connection to home, which is ended with the router's others if that falls
 // silent.
 void Runner::stand_by(const std::stop_token& stop) {
   metastore::Connection seat(membership_.address_of(membership_.snapshot()->shards.at(kHomeShard)),
@@ -107,9 +114,10 @@ void Runner::stand_by(const std::stop_token& stop) {
   seat.query("SELECT shoal.attach($1, $2)", {membership_.secret(), membership_.router_id()});
   seat.run("LISTEN shoal_catalog");
   for (; !stop.stop_requested(); seat.await_notification(kStandbyInterval)) {
-    if (!seat.holds("SELECT shoal.take_seat()")) continue;
-    Term(*this, seat, stop).run();
-    seat.query("SELECT pg_advisory_unlock_all()");
+    std::string term = seat.value("SELECT shoal.take_seat() WHERE shoal.has_job_work()");
+    if (term.empty()) continue;
+    Term(*this, seat, std::move(term), stop).run();
+    seat.query("SELECT shoal.leave_seat()");
   }
 }
 

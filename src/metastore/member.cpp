@@ -136,8 +136,9 @@ class Member final : public Membership {
     return shard.id == kHomeShard ? home_ : shard_address(shard.url, home_.options);
   }
 
+ private:
   // Home goes last: while its row is there, other publishers keep waiting too.
-  void evict(const std::string& router) override {
+  void evict(const std::string& router) {
     constexpr const char* kEvict = "SELECT shoal.evict($1)";
     Addresses others = addresses();
     others.erase(kHomeShard);
@@ -156,7 +157,6 @@ class Member final : public Membership {
     log::info(fmt::format("cut off router {}, which did not acknowledge a change", router));
   }
 
- private:
   Addresses addresses(bool are_removed = false) const {
     const catalog::Snapshot catalog = snapshot();
     Addresses result;

@@ -17,8 +17,6 @@ void initialize(const std::string& url, const std::string& shard_name);
 class Membership : public catalog::Control {
  public:
   virtual Address address_of(const catalog::Shard& shard) const = 0;
-  // Ends another router's connections on every shard.
-  virtual void evict(const std::string& router) = 0;
 };
 
 // Joins the cluster as a router, and upgrades an older one first. Until the result is destroyed,

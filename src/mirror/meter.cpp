@@ -5,19 +5,33 @@
 namespace shoal::mirror {
 
 void Meter::pass(std::int64_t bytes, const Crew& crew) {
-  using namespace std::chrono_literals;
-  while (is_paused) crew.pause(50ms);
-  if (max_rate_ > 0) {
-    const auto now = metastore::Clock::now();
-    std::unique_lock lock(mutex_);
-    // Time that went to the work itself counts, up to a short burst.
-    next_turn_ = std::max(next_turn_, now - 100ms) +
-                 std::chrono::microseconds(bytes * 1'000'000 / max_rate_);
-    const auto wait = std::chrono::duration_cast<metastore::Duration>(next_turn_ - now);
-    lock.unlock();
-    if (wait > 0ms) crew.pause(wait);
+  constexpr metastore::Duration kLongestNap{50};
+  for (const auto turn = take_turn(bytes);;) {
+    call_when_due();
+    const auto wait =
+        std::chrono::duration_cast<metastore::Duration>(turn - metastore::Clock::now());
+    if (!is_paused && wait.count() <= 0) break;
+    crew.pause(is_paused ? kLongestNap : std::min(wait, kLongestNap));
   }
   passed_ += bytes;
+}
+
+metastore::Clock::time_point Meter::take_turn(std::int64_t bytes) {
+  // Time that went to the work itself counts, up to a short burst.
+  constexpr metastore::Duration kBurst{100};
+  if (max_rate_ == 0) return {};
+  const std::scoped_lock lock(mutex_);
+  next_turn_ = std::max(next_turn_, metastore::Clock::now() - kBurst) +
+               std::chrono::microseconds(bytes * 1'000'000 / max_rate_);
+  return next_turn_;
+}
+
+void Meter::call_when_due() {
+  constexpr metastore::Duration kInterval{200};
+  const std::scoped_lock lock(mutex_);
+  if (!meanwhile_ || metastore::Clock::now() < next_call_) return;
+  meanwhile_();
+  next_call_ = metastore::Clock::now() + kInterval;
 }
 
 }  // namespace shoal::mirror

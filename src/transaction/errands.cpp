@@ -1,23 +1,21 @@
 #include "transaction/errands.h"
 
 #include <algorithm>
-#include <deque>
 
+#include "catalog/parcels.h"
 #include "transaction/gates.h"
 
 namespace shoal::transaction {
 namespace {
+
+using catalog::Parcel;
+using catalog::Parcels;
 
 constexpr backend::Statement kExchange{
     "SELECT * FROM shoal.exchange($1, $2, pg_catalog.current_setting('search_path'), $3)",
     {},
     backend::own_id(backend::OwnStatement::exchange)};
 constexpr backend::Statement kExchangeRows{"SELECT * FROM shoal.exchange_rows($1, $2)"};
-
-struct Parcel {
-  ShardId shard;
-  std::string contents;  // Empty to ask only for the shard's own errands.
-};
 
 // `rest` are the arguments that follow the secret and the parcel.
 template <class... Arguments>
@@ -48,13 +46,12 @@ Task<> carry_leaving_rows(Participants& participants, std::string* notices) {
 }
 
 // Has the shards that have errands called on next, in their order.
-Task<> collect_errands(Participants& participants, std::deque<Parcel>& stack,
-                       std::string* notices) {
+Task<> collect_errands(Participants& participants, Parcels& parcels, std::string* notices) {
   co_await carry_leaving_rows(participants, notices);
   Group members = participants.begun();
   std::ranges::reverse(members);
   for (const Participant* member : members) {
-    if (member->connection->has_errands) stack.push_back({member->connection->shard()});
+    if (member->connection->has_errands) parcels.call_next_on(member->connection->shard());
   }
 }
 
@@ -66,32 +63,21 @@ bool has_errands(const Participants& participants) {
   });
 }
 
-// Depth first, so that few parcels wait in the router.
 Task<> carry_errands(Participants& participants, std::string* notices) {
   const std::string round = std::to_string(participants.cluster().unique_number());
   // Errands find their shards by the shards' own maps.
   if (const auto catalog = participants.catalog(); catalog->has_gates)
     co_await lock_all_waves(participants, catalog);
-  std::deque<Parcel> stack;
-  co_await collect_errands(participants, stack, notices);
-  while (!stack.empty()) {
-    const Parcel parcel = std::move(stack.back());
-    stack.pop_back();
+  Parcels parcels;
+  co_await collect_errands(participants, parcels, notices);
+  while (!parcels.empty()) {
+    const Parcel parcel = parcels.take();
     Rows outgoing = co_await deliver(participants, kExchange, parcel, notices, round);
     backend::Connection& connection = *participants.held().at(parcel.shard).connection;
     connection.has_errands = false;
-    std::vector<Parcel> next;
-    for (Row& row : outgoing) {
-      const int shard = std::stoi(*row.at(0));
-      if (shard >= 0) {
-        next.push_back({static_cast<ShardId>(shard), std::move(*row.at(1))});
-      } else {  // See shoal.afterwards.
-        stack.push_front({static_cast<ShardId>(-1 - shard), std::move(*row.at(1))});
-      }
-    }
-    stack.insert(stack.end(), std::move_iterator(next.rbegin()), std::move_iterator(next.rend()));
+    parcels.add(std::move(outgoing));
     // An errand's cascade may have changed keys.
-    if (connection.has_leaving_rows) co_await collect_errands(participants, stack, notices);
+    if (connection.has_leaving_rows) co_await collect_errands(participants, parcels, notices);
   }
 }
 

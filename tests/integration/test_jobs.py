@@ -7,9 +7,10 @@ import psycopg
 import pytest
 
 from harness.cluster import Cluster
-from harness.jobs import await_job, clean_up, finish
+from harness.jobs import await_job, clean_up, finish, gated_job, start
 from harness.observe import stored_rows, wait_for_event
 from harness.postgres import FAST_SETTINGS
+from harness.process import wait_for
 
 pytestmark = pytest.mark.timeout(120)
 ROWS = 2000
@@ -40,14 +41,6 @@ def cluster(two_shards, request):
 
 def shard_of_key(cluster):
     return cluster.router.value("SELECT shoal.shard_for('notes', '1')")
-
-
-def gated_job(cluster, holder):
-    """Starts a move that stands at its switch until `holder`'s transaction ends."""
-    holder.execute("BEGIN; LOCK shoal.gate IN ACCESS SHARE MODE")
-    job = cluster.router.value(f"SELECT shoal.{MOVE})")
-    await_job(cluster.home, job, "phase = 'switching' AND NOT EXISTS (TABLE shoal.lagging_router)")
-    return job
 
 
 def test_waiting_in_the_statement_that_starts_the_job(cluster, db):
@@ -122,10 +115,10 @@ def test_a_write_from_before_the_job_is_moved(cluster, db):
 )
 def test_the_switch_waits_for_a_transaction(cluster, db, opening):
     holder = cluster.shards[1].connect()
-    job = gated_job(cluster, holder)
+    job = gated_job(cluster, holder, f"{MOVE})")
     db.execute(f"BEGIN; {opening}")
     holders = """SELECT count(*) FROM pg_locks WHERE granted AND pid <> %s AND mode ~ 'Share'
-                 AND (relation = 'shoal.gate'::regclass OR classid = x'53484f57'::int)"""
+                 AND (relation = 'shoal.gate'::regclass OR classid = shoal.wave_lock_class())"""
     assert cluster.shards[1].value(holders, [holder.info.backend_pid]) == 1
     holder.execute("COMMIT")
     other = cluster.router.connect()
@@ -139,12 +132,14 @@ def test_the_switch_waits_for_a_transaction(cluster, db, opening):
 
 def test_only_the_moving_key_waits_for_its_switch(cluster, db):
     holder = cluster.shards[1].connect()
-    job = gated_job(cluster, holder)
+    job = gated_job(cluster, holder, f"{MOVE})")
     wave = cluster.home.value("SELECT id::int FROM shoal.move")
-    holder.execute("SELECT pg_advisory_xact_lock(x'53484f57'::int, %s)", [wave])
+    holder.execute("SELECT pg_advisory_xact_lock(shoal.wave_lock_class(), %s)", [wave])
+    assert db.execute("SELECT count(*) FROM notes WHERE owner = 1").fetchall() == [(ROWS / 2,)]
+    holder.execute("LOCK shoal.gate")  # Any role can take the first lock, but not this one.
     with ThreadPoolExecutor() as pool:
         read = pool.submit(cluster.router.value, "SELECT count(*) FROM notes WHERE owner = 1")
-        wait_for_event([cluster.shards[1]], "advisory")
+        wait_for_event([cluster.shards[1]], "relation")
         assert db.execute("INSERT INTO notes VALUES (0, -1), (4711, -1)").rowcount == 2
         assert db.execute("SELECT count(*) FROM notes").fetchall() == [(ROWS + 2,)]
         assert not read.done()
@@ -153,17 +148,34 @@ def test_only_the_moving_key_waits_for_its_switch(cluster, db):
     db.execute("SELECT shoal.wait(%s)", [job])
 
 
-def test_a_router_that_slept_through_a_move_finds_the_key(cluster):
-    sleeper = cluster.start_router()
-    client = sleeper.connect()
-    update = "UPDATE notes SET body = body || '!' WHERE owner = 1 AND n = 1"
-    client.execute(update, prepare=True)
-    sleeper.freeze()
-    finish(cluster.router, f"{MOVE})")
-    clean_up(cluster)
-    sleeper.thaw()
-    assert client.execute(update, prepare=True).rowcount == 1
-    assert cluster.home.value("SELECT right(body, 2) FROM notes WHERE n = 1") == "!!"
+def test_a_slow_clean_up_gives_way_to_reverts(cluster, db):
+    slow = finish(cluster.router, f"{MOVE})")
+    other = finish(cluster.router, "move_key('notes', '0', 's1')")
+    cluster.home.sql("UPDATE shoal.job SET max_rate = 1 WHERE id = %s", [slow])
+    start(db, f"cleanup({slow})")
+    old_rows = "SELECT count(*) FROM notes WHERE owner = 1"
+    wait_for(lambda: cluster.shards[1].value(old_rows) == 0, "the first batch")
+    undoing = finish(cluster.router, f"revert({other})")
+    cluster.home.sql("UPDATE shoal.job SET max_rate = NULL WHERE id = %s", [slow])
+    for job, owner in (undoing, "s1"), (other, "s0"):
+        finish(cluster.router, f"revert({job})")
+        assert cluster.router.value("SELECT shoal.shard_for('notes', '0')") == owner
+
+
+def test_a_paused_job_and_a_paused_clean_up_let_each_other_pass(cluster, db):
+    earlier = finish(cluster.router, f"{MOVE})")
+    with db.transaction():
+        cleaning = start(db, f"cleanup({earlier})")
+        start(db, f"pause({earlier})")
+    later = start(db, "move_key('notes', '0', 's1', max_rate => '1')")
+    await_job(cluster.home, later, "phase = 'copying' AND total_bytes > 0")
+    await_job(cluster.home, earlier, "phase = 'cleaning' AND is_paused")
+    assert cluster.shards[1].value("SELECT count(*) FROM notes") == ROWS / 2
+
+    db.execute("SELECT shoal.pause(%s), shoal.resume(%s)", [later, earlier])
+    db.execute("SELECT shoal.wait(%s)", [cleaning])
+    assert stored_rows(cluster, "SELECT count(*) FROM notes") == [[(ROWS,)], [(0,)]]
+    finish(cluster.router, f"revert({later})")
 
 
 def test_a_revert_copies_again_after_a_later_job(cluster, db):
@@ -173,6 +185,8 @@ def test_a_revert_copies_again_after_a_later_job(cluster, db):
     db.execute("DELETE FROM notes WHERE n > 1")
     mirrored = "SELECT id FROM shoal.jobs WHERE is_mirrored"
     assert db.execute(mirrored).fetchall() == [(again,)]
+    # Any role could take such a lock before the runner does.
+    assert stored_rows(cluster, "SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == [[], []]
     finish(cluster.router, f"revert({there})")
     assert shard_of_key(cluster) == "s1"
     assert db.execute("SELECT n FROM notes").fetchall() == [(1,)]

@@ -102,8 +102,7 @@ class Faults:
         self.bank.await_rounds()
 
 
-RUNNER = """SELECT host FROM pg_locks JOIN shoal.backend USING (pid)
-            JOIN shoal.router r ON r.id = router WHERE classid = x'53484f53'::int"""
+RUNNER = "SELECT host FROM shoal.live_backend JOIN shoal.router ON id = router WHERE has_seat"
 NO_CHANGES = "LOCK shoal.cluster IN ROW SHARE MODE"
 LAST_WAVE = "SELECT shoal.enter(ARRAY[max(id)::int]) FROM shoal.move WHERE source = 1"
 FAULTS = [

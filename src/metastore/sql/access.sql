@@ -8,7 +8,7 @@ DECLARE
   for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
                                  move_key, split, merge, auto_split,
                                  undistribute, pause, resume, revert, cleanup,
-                                 enter, oldest_epoch, has_ended, rebalance_plan, alter_shard, unpin_key}';
+                                 enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value, key_locator, iso_text,

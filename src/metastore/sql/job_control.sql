@@ -5,7 +5,7 @@ SELECT id, kind,
        CASE WHEN outcome = 'failed' THEN 'failed'
             WHEN EXISTS (SELECT FROM shoal.job r WHERE r.reverts = j.id AND r.outcome = 'served')
             THEN 'reverted' ELSE phase END AS phase,
-       is_paused AND outcome IS NULL AS is_paused, total_bytes, copied_bytes, lag_bytes,
+       is_paused AND phase <> 'done' AS is_paused, total_bytes, copied_bytes, lag_bytes,
        waves.count AS waves, waves.switched AS switched_waves,
        CASE WHEN phase = 'copying' AND copied_bytes > 0 AND NOT is_paused
             THEN date_trunc('second', (clock_timestamp() - phase_at) *
@@ -85,6 +85,10 @@ CREATE FUNCTION shoal.resume(job bigint) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 RETURN shoal.set_paused(job, 'resume');
 
+CREATE FUNCTION shoal.undoing_of(job bigint) RETURNS bigint LANGUAGE sql STABLE
+RETURN (SELECT max(id) FROM shoal.job AS listed
+        WHERE reverts = job AND NOT is_cancelled AND coalesce(outcome, 'served') = 'served');
+
 CREATE FUNCTION shoal.revert(job bigint) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -98,11 +102,11 @@ BEGIN
   END IF;
   PERFORM FROM shoal.job AS listed WHERE id = job FOR UPDATE;
   j := shoal.find_job(job, 'revert');
-  undoing := (SELECT max(id) FROM shoal.job AS listed
-              WHERE reverts = job AND NOT is_cancelled AND coalesce(outcome, 'served') = 'served');
+  undoing := shoal.undoing_of(job);
   IF undoing IS NOT NULL THEN
-    RETURN undoing;
-  ELSIF j.kind = 'cleanup' OR j.keep_until <= now() OR j.phase = 'done' THEN
+    -- If that has been reverted in turn, its revert has done this job again.
+    RETURN coalesce(shoal.revert(shoal.undoing_of(undoing)), undoing);
+  ELSIF j.kind = 'cleanup' OR j.keep_until <= now() OR j.phase IN ('cleaning', 'done') THEN
     PERFORM shoal.fail('55000', format('cannot revert job %s: it has been cleaned up', job),
                        'Move the keys back with a new job.');
   END IF;
@@ -120,7 +124,7 @@ BEGIN
   RETURN undoing;
 END $$;
 
--- The runner cleans up before it turns to the next job, so that job has nothing else to do.
+-- The new job is only something to wait for; see shoal.serve_cleanups.
 CREATE FUNCTION shoal.cleanup(job bigint) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -128,6 +132,7 @@ BEGIN
   IF job IS NULL OR (shoal.find_job(job, 'cleanup')).phase = 'done' THEN
     RETURN NULL;
   END IF;
-  UPDATE shoal.job AS listed SET keep_until = least(keep_until, now()) WHERE id = job;
-  RETURN shoal.add_job('cleanup', NULL, '0');
+  UPDATE shoal.job AS listed SET keep_until = least(keep_until, now()),
+                                 is_paused = is_paused AND outcome IS NULL WHERE id = job;
+  RETURN shoal.add_job('cleanup', NULL, '0', jsonb_build_object('job', job));
 END $$;

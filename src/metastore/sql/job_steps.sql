@@ -1,9 +1,10 @@
 -- What the runner does to the catalog on home. Those that note a change to the moves run in a
 -- transaction that has the cluster lock, and that carries the map to every shard.
 
--- The job whose turn it is.
+-- The job whose turn it is. That of a call of shoal.cleanup takes none.
 CREATE VIEW shoal.active_job AS
-SELECT * FROM shoal.job WHERE outcome IS NULL OR phase = 'finishing' ORDER BY id LIMIT 1;
+SELECT * FROM shoal.job WHERE outcome IS NULL AND kind <> 'cleanup' OR phase = 'finishing'
+ORDER BY id LIMIT 1;
 
 -- What is left of a job's goals.
 CREATE VIEW shoal.job_leg AS
@@ -15,24 +16,8 @@ CREATE VIEW shoal.live_move AS
 SELECT m.* FROM shoal.move m JOIN shoal.job j ON j.id = m.job
 WHERE NOT m.is_finished OR j.is_mirrored AND j.phase IN ('finishing', 'keeping');
 
--- Spare rows that nothing keeps.
-CREATE VIEW shoal.garbage AS
-SELECT keyspace, shard, unkept AS keys FROM shoal.spare s,
-LATERAL (SELECT s.keys - coalesce(range_agg(m.keys), '{}') FROM shoal.live_move m
-         WHERE m.keyspace = s.keyspace AND s.shard IN (m.source, m.target)) AS rest (unkept)
-WHERE NOT isempty(unkept);
-
-CREATE VIEW shoal.idle_spare AS
-SELECT * FROM shoal.spare s
-WHERE isempty(keys) AND NOT EXISTS (SELECT FROM shoal.move m
-                                    WHERE m.keyspace = s.keyspace AND s.shard IN (source, target));
-
 CREATE FUNCTION shoal.has_job_work() RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM shoal.job WHERE phase <> 'done') OR EXISTS (SELECT FROM shoal.spare);
-
--- Whoever gets this lock runs the jobs.
-CREATE FUNCTION shoal.take_seat() RETURNS boolean LANGUAGE sql
-RETURN CASE WHEN shoal.has_job_work() THEN pg_try_advisory_lock(x'53484f53'::int, 0) END;
 
 CREATE FUNCTION shoal.set_phase(job bigint, phase text) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
@@ -79,8 +64,7 @@ BEGIN
   UPDATE shoal.job SET is_mirrored = false
   WHERE id IN (SELECT m.job FROM shoal.move m JOIN shoal.job_origin o USING (keyspace)
                WHERE m.job <> job_id AND o.job = job_id AND m.keys && o.keys);
-  UPDATE shoal.job SET is_mirrored = false, keep_until = now()
-  WHERE id = (SELECT reverts FROM shoal.job WHERE id = job_id);
+  UPDATE shoal.job SET is_mirrored = false WHERE id = (SELECT reverts FROM shoal.job WHERE id = job_id);
   PERFORM shoal.set_phase(job_id, 'copying'), shoal.note_move_change();
 END $$;
 
@@ -98,7 +82,7 @@ BEGIN
     UPDATE shoal.move SET is_gated = false, is_finished = true WHERE job = job_id;
     PERFORM shoal.note_move_change();
   END IF;
-  UPDATE shoal.job SET outcome = result WHERE id = job_id;
+  UPDATE shoal.job SET outcome = result, is_paused = false WHERE id = job_id;
   PERFORM shoal.set_phase(job_id, 'finishing');
 END $$;
 
@@ -111,45 +95,13 @@ BEGIN
     RETURN false;
   END IF;
   UPDATE shoal.job SET keep_until = coalesce(keep_until, now() + keep) WHERE id = job_id;
+  -- Until now, so that a revert that fails can be tried again.
+  UPDATE shoal.job SET keep_until = least(keep_until, now())
+  WHERE is_served AND id = (SELECT reverts FROM shoal.job WHERE id = job_id);
   DELETE FROM shoal.job_goal WHERE job = job_id;
   PERFORM shoal.set_phase(job_id, CASE
-    WHEN EXISTS (SELECT FROM shoal.move WHERE job = job_id)
-      OR is_served AND EXISTS (SELECT FROM shoal.job_origin WHERE job = job_id)
-    THEN 'keeping' ELSE 'done' END);
+    WHEN EXISTS (SELECT FROM shoal.move WHERE job = job_id) THEN 'keeping'
+    WHEN NOT EXISTS (SELECT FROM shoal.job_origin WHERE job = job_id) THEN 'done'
+    WHEN is_served THEN 'keeping' ELSE 'cleaning' END);
   RETURN true;
-END $$;
-
--- Moves on the jobs whose time to keep is over, and says whether there is anything to clean up.
-CREATE FUNCTION shoal.begin_cleaning() RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-  PERFORM shoal.set_phase(id, 'cleaning') FROM shoal.job j
-  WHERE phase = 'keeping' AND keep_until <= now()
-    AND NOT EXISTS (SELECT FROM shoal.job r WHERE r.reverts = j.id AND r.outcome IS NULL);
-  RETURN EXISTS (SELECT FROM shoal.job WHERE phase = 'cleaning')
-      OR (SELECT count(*) FROM shoal.move) > (SELECT count(*) FROM shoal.live_move)
-      OR EXISTS (TABLE shoal.garbage) OR EXISTS (TABLE shoal.idle_spare);
-END $$;
-
-CREATE FUNCTION shoal.forget_spare(keyspace text, shard int, cleaned shoal.key_set) RETURNS void
-LANGUAGE sql
-BEGIN ATOMIC
-  UPDATE shoal.spare s SET keys = keys - cleaned
-  WHERE s.keyspace = forget_spare.keyspace AND s.shard = forget_spare.shard;
-END;
-
-CREATE FUNCTION shoal.forget_lapsed_waves() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-  DELETE FROM shoal.move WHERE id NOT IN (SELECT id FROM shoal.live_move);
-  SELECT shoal.note_move_change();
-END;
-
--- Routers stop hiding rows, so no snapshot may be left that shows any.
-CREATE FUNCTION shoal.end_cleaning() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  DELETE FROM shoal.spare WHERE (keyspace, shard) IN (SELECT keyspace, shard FROM shoal.idle_spare);
-  IF FOUND THEN
-    PERFORM shoal.note_move_change();
-  END IF;
-  DELETE FROM shoal.job_origin WHERE job IN (SELECT id FROM shoal.job WHERE phase = 'cleaning');
-  PERFORM shoal.set_phase(id, 'done') FROM shoal.job WHERE phase = 'cleaning';
 END $$;

@@ -15,7 +15,8 @@ BEGIN
   INSERT INTO shoal.backend (pid, started_at, router)
   SELECT a.pid, a.backend_start, router_id FROM pg_stat_get_activity(pg_backend_pid()) a
   ON CONFLICT (pid) DO UPDATE
-  SET started_at = excluded.started_at, router = excluded.router, attached_at = now();
+  SET started_at = excluded.started_at, router = excluded.router, attached_at = now(),
+      term = NULL, has_seat = false;
   RETURN (SELECT version FROM shoal.state);
 END $$;
 
@@ -41,11 +42,15 @@ BEGIN ATOMIC
   DELETE FROM shoal.router WHERE id = router_id;
 END;
 
+-- After a restart or a stall of this server, every router looks silent until its next beat. So only
+-- one that has been heard all along shows that the others could have been.
+CREATE VIEW shoal.steady_router AS
+SELECT id FROM shoal.router
+WHERE steady_since < now() - interval '2 s' AND seen_at > now() - interval '1 s';
+
 CREATE FUNCTION shoal.reap(judge text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  -- After a restart or a stall of this server, every router looks silent until its next beat.
-  PERFORM FROM shoal.router
-  WHERE id = judge AND steady_since < now() - interval '2 s' AND seen_at > now() - interval '1 s';
+  PERFORM FROM shoal.steady_router WHERE id = judge;
   IF NOT FOUND THEN
     RETURN;
   END IF;

@@ -144,7 +144,9 @@ CREATE UNLOGGED TABLE shoal.backend (
   pid int PRIMARY KEY,
   started_at timestamptz NOT NULL,
   router text NOT NULL,
-  attached_at timestamptz NOT NULL DEFAULT now()
+  attached_at timestamptz NOT NULL DEFAULT now(),
+  term bigint,  -- If it works for the runner of jobs; see terms.sql.
+  has_seat boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE shoal.decision (

@@ -8,39 +8,63 @@ CREATE TABLE shoal.fence (
 );
 INSERT INTO shoal.fence DEFAULT VALUES;
 
--- The first half of an advisory lock that each connection of a term holds.
-CREATE FUNCTION shoal.term_lock_class() RETURNS int LANGUAGE sql IMMUTABLE RETURN x'53484f54'::int;
-
-CREATE FUNCTION shoal.end_terms_before(term bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- Returns once they have gone, and their transactions with them.
+CREATE FUNCTION shoal.end_backends(pids int[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  LOOP
-    PERFORM pg_terminate_backend(pid) FROM pg_locks
-    WHERE locktype = 'advisory' AND classid = shoal.term_lock_class() AND objsubid = 2
-      AND objid::bigint < term
-      AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+  WHILE pids <> '{}' LOOP
+    PERFORM pg_stat_clear_snapshot();
+    PERFORM pg_terminate_backend(pid) FROM shoal.live_backend WHERE pid = ANY (pids);
     EXIT WHEN NOT FOUND;
     PERFORM pg_sleep(0.005);
   END LOOP;
 END $$;
 
--- Admits a connection of the runner, once those of earlier terms have gone.
+CREATE FUNCTION shoal.end_terms_before(later bigint) RETURNS void LANGUAGE sql
+RETURN shoal.end_backends(ARRAY(SELECT pid FROM shoal.backend WHERE term < later));
+
+-- On home. Gives the caller a new term, or NULL while another connection has the seat.
+CREATE FUNCTION shoal.take_seat() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+  last_term bigint := (SELECT term FROM shoal.fence);
+  new_term bigint;
+BEGIN
+  IF NOT EXISTS (SELECT FROM shoal.live_backend WHERE has_seat) THEN
+    UPDATE shoal.fence SET term = term + 1 WHERE term = last_term RETURNING term INTO new_term;
+    UPDATE shoal.backend SET has_seat = true WHERE pid = pg_backend_pid() AND new_term IS NOT NULL;
+  END IF;
+  RETURN new_term;
+END $$;
+
+CREATE FUNCTION shoal.leave_seat() RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  UPDATE shoal.backend SET has_seat = false WHERE pid = pg_backend_pid();
+END;
+
+-- Admits a connection of the runner, once those of earlier terms have gone. The lock on the fence
+-- keeps a later term waiting until it can see this connection.
 CREATE FUNCTION shoal.enrol(router_id text, own_term bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  PERFORM pg_advisory_lock_shared(shoal.term_lock_class(), own_term::int);
-  PERFORM shoal.end_terms_before(own_term);  -- One of them may hold the row.
   UPDATE shoal.fence SET term = own_term WHERE term < own_term;
   IF (SELECT term FROM shoal.fence FOR SHARE) <> own_term THEN
     RAISE 'another router has taken over the jobs' USING ERRCODE = '08006';
   END IF;
-  PERFORM shoal.end_terms_before(own_term);
   PERFORM shoal.attach(secret, router_id) FROM shoal.cluster;
+  UPDATE shoal.backend SET term = own_term WHERE pid = pg_backend_pid();
+  PERFORM shoal.end_terms_before(own_term);
   PERFORM set_config('session_replication_role', 'replica', false),
           set_config('shoal.mover', 'on', false), set_config('shoal.moving', 'on', false);
 END $$;
 
-CREATE FUNCTION shoal.oldest_epoch() RETURNS bigint
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-RETURN (SELECT oldest_epoch FROM shoal.fence);
+-- What a router's new connection must heed. It asks after its `attach` has committed, so that a
+-- change either shows here or finds the connection.
+CREATE FUNCTION shoal.read_fence(OUT version bigint, OUT oldest_epoch bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  SELECT s.version, f.oldest_epoch INTO version, oldest_epoch FROM shoal.state s, shoal.fence f;
+END $$;
+
+CREATE FUNCTION shoal.cut_off(routers text[]) RETURNS void LANGUAGE sql
+RETURN shoal.end_backends(ARRAY(SELECT pid FROM shoal.backend WHERE router = ANY (routers)));
 
 -- On home. A router that is in shoal.router and not here has left no epoch.
 CREATE UNLOGGED TABLE shoal.router_epoch (
@@ -58,7 +82,10 @@ BEGIN ATOMIC
   ON CONFLICT (router) DO UPDATE SET epoch = excluded.epoch;
 END;
 
+-- A router keeps a connection for the seat, so one that has lost all and missed a beat is dead.
 CREATE VIEW shoal.lagging_router AS
-SELECT id, NOT shoal.is_silent(seen_at) AS is_live
-FROM shoal.router r LEFT JOIN shoal.router_epoch e ON e.router = r.id
+SELECT id, NOT (EXISTS (TABLE shoal.steady_router) AND (shoal.is_silent(seen_at) OR is_dead)) AS is_live
+FROM shoal.router r LEFT JOIN shoal.router_epoch e ON e.router = r.id,
+LATERAL (SELECT e.epoch IS NOT NULL AND seen_at < now() - interval '1.5 s'
+                AND id NOT IN (SELECT router FROM shoal.live_backend)) AS signs (is_dead)
 WHERE coalesce(e.epoch, 0) < (SELECT epoch FROM shoal.move_state);

@@ -28,6 +28,14 @@ def await_job(server: Endpoint, job: int, condition: str) -> None:
     wait_for(lambda: server.value(sql), f"job {job} to have {condition}", 60)
 
 
+def gated_job(cluster: Cluster, source: psycopg.Connection[Any], call: str) -> int:
+    """Starts a move that stands at its switch until a transaction on its `source` ends."""
+    source.execute("BEGIN; LOCK shoal.gate IN ACCESS SHARE MODE")
+    job: int = cluster.router.value(f"SELECT shoal.{call}")
+    await_job(cluster.home, job, "phase = 'switching' AND NOT EXISTS (TABLE shoal.lagging_router)")
+    return job
+
+
 def clean_up(cluster: Cluster, router: Endpoint | None = None) -> None:
     """Ends every job's keeping, and checks that nothing of them is left on the shards."""
     router = router or cluster.router

@@ -4,6 +4,10 @@ ALTER TABLE shoal.shard
   ADD weight numeric NOT NULL DEFAULT 1,
   ADD is_draining boolean NOT NULL DEFAULT false;
 
+ALTER TABLE shoal.backend
+  ADD term bigint,
+  ADD has_seat boolean NOT NULL DEFAULT false;
+
 ALTER TABLE shoal.keyspace
   ADD strategy text NOT NULL DEFAULT 'hash',
   ADD placement text NOT NULL DEFAULT 'balanced',
