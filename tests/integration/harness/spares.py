@@ -6,8 +6,9 @@ import contextlib
 CHANGE = "{}; SELECT shoal.note_move_change(); COMMENT ON SCHEMA public IS NULL"
 UNLISTED = "FROM shoal.keyspace WHERE name NOT IN (SELECT keyspace FROM shoal.spare)"
 LIST_SPARES = f"""
-SELECT shoal.add_spare(name, shard, shoal.all_keys() - keys)
-FROM (SELECT name {UNLISTED}) AS k, shoal.owners_within(name, shoal.all_keys())
+SELECT shoal.add_spare(k.name, id, shoal.all_keys() - coalesce(keys, '{{}}'))
+FROM (SELECT name {UNLISTED}) AS k CROSS JOIN shoal.shard
+LEFT JOIN shoal.owners_within(k.name, shoal.all_keys()) AS o ON o.shard = id
 """
 TABLES = """
 SELECT relation::text, shoal.owned_sql(relation, 't.'), shoal.stored_columns(relation, '')
