@@ -2,6 +2,8 @@
 
 import contextlib
 
+from harness.process import wait_for
+
 # The comment makes it a change to the catalog, which sends the map to every shard.
 CHANGE = "{}; SELECT shoal.note_move_change(); COMMENT ON SCHEMA public IS NULL"
 UNLISTED = "FROM shoal.keyspace WHERE name NOT IN (SELECT keyspace FROM shoal.spare)"
@@ -35,8 +37,9 @@ BEGIN
   END LOOP;
 END $$
 """
-# A router that had this lock would run jobs, and clean the rows up.
-TAKE_SEAT = "SELECT pg_advisory_lock(x'53484f53'::int, 0)"
+# A router that had the seat would run jobs, and clean the rows up.
+TAKE_SEAT = "SELECT shoal.take_seat()"
+ATTACH = "SELECT shoal.attach(secret, r.id) FROM shoal.cluster, shoal.router r WHERE host LIKE %s"
 AS_MOVER = "-c session_replication_role=replica -c shoal.mover=on -c shoal.moving=on"
 
 
@@ -47,7 +50,8 @@ class Spares:
         self.router = cluster.router
         options = f"{AS_MOVER} -c search_path=pg_catalog,public -c lock_timeout=10s"
         self.movers = [shard.connect(options=options) for shard in cluster.shards]
-        self.movers[0].execute(TAKE_SEAT)
+        self.movers[0].execute(ATTACH, [f"%(pid {self.router.process.pid})%"])
+        wait_for(lambda: self.movers[0].execute(TAKE_SEAT).fetchone()[0], "the runner's seat")
 
     def tables(self):
         return self.movers[0].execute(TABLES).fetchall()
