@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/job_ddl.h"
 
 namespace shoal::executor {
 namespace {
@@ -71,6 +72,9 @@ Task<Outcome> run_with_guards(Context& context, Portal& portal, const planner::B
 // locks than the statement did, or locks on other tables. So the statement lets go and begins
 // again, unless that did not free the wait that it was holding up. So that it cannot starve, in the
 // end it is the others that fail.
+//
+// It also begins again, without them, if spare rows may have made it fail. Deleting them first
+// would hold up every statement that they do not disturb.
 Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadcast& ddl,
                          const Group& all, bool is_first) {
   if (all.size() == 1 && !ddl.changes_catalog)
@@ -80,9 +84,12 @@ Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadc
   std::string blocked_wait;
   // A shard does not say whether a lock of an earlier statement is part of its deadlock.
   int local_retreats_left = !ddl.changes_catalog ? 0 : is_first ? kMostLocalRetreats : 1;
+  const bool meets_spares = ddl.changes_catalog && may_meet_spares(portal, ddl);
+  bool drops_spares = meets_spares && ddl.recomputes_rows;
   for (int retreats = 0;; ++retreats) {
     deadlocks.take_stance(retreats < kMostRetreats ? Stance::gives_way : Stance::insists);
     try {
+      if (drops_spares) co_await drop_spare_rows(context, ddl, all, true);
       auto outcome = co_await run_with_guards(context, portal, ddl, all);
       deadlocks.take_stance(Stance::ordinary);
       for (const Participant* member : all) member->connection->send_quietly("RELEASE shoal_ddl");
@@ -92,6 +99,8 @@ Task<Outcome> run_on_all(Context& context, Portal& portal, const planner::Broadc
       if (deadlocks.caused(error)) {
         const auto& wait = deadlocks.verdict()->blocked_wait;
         if (std::exchange(blocked_wait, wait) == wait) throw;
+      } else if (meets_spares && !drops_spares && blames_rows(error)) {
+        drops_spares = true;
       } else if (error.get('R') != "DeadLockReport" || local_retreats_left-- == 0) {
         throw;
       }
@@ -118,6 +127,7 @@ Task<Outcome> run_in_transaction(Context& context, Portal& portal, const planner
     // Deferred checks may wait for rows, so they must run before the change has its turn to commit.
     member->connection->defers_errands |= ddl.changes_catalog && !portal.alone;
   }
+  co_await begin_table_change(context, ddl);
   auto outcome = co_await run_on_all(context, portal, ddl, all, is_first);
   if (outside_block && outcome.tag == "LOCK TABLE") {
     throw Error("25P01", "LOCK TABLE can only be used in transaction blocks");
@@ -155,11 +165,23 @@ Task<> drop_partial_index(Context& context, Participant& home, Oid table, const 
   co_await commit_schema(context, "DROP INDEX IF EXISTS " + after.back().at(1).value());
 }
 
+// What cannot begin again does without spare rows from the start.
+Task<> make_way(Context& context, Portal& portal, const planner::Broadcast& ddl) {
+  context.transaction.open_implicit();
+  co_await begin_table_change(context, ddl);
+  if (may_meet_spares(portal, ddl)) {
+    co_await drop_spare_rows(
+        context, ddl, co_await enlist(context, portal, portal.catalog().all_shards()), false);
+  }
+  co_await context.transaction.commit();
+}
+
 // Every shard tries, even if one fails: a failed CREATE INDEX CONCURRENTLY then leaves its index on
 // all of them, where DROP INDEX finds it.
 Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
                                       const planner::Broadcast& ddl) {
   auto& transaction = context.transaction;
+  if (!ddl.reshaped_sql.empty()) co_await make_way(context, portal, ddl);
   Group others = co_await enlist(context, portal, portal.catalog().all_shards());
   Participant& home = *others.front();
   others.erase(others.begin());
@@ -218,7 +240,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& c
   portal.max_rows = max_rows;
   if (call.adds_shard) co_await change.admit_shards();
   // Now rather than at the next statement, so that a refusal is this call's error.
-  co_await (portal.alone ? change.before_commit() : change.refresh());
+  co_await (portal.alone ? change.before_commit() : change.refresh_between_calls());
   co_return co_await send_held_rows(context, portal);
 }
 

@@ -117,7 +117,8 @@ std::shared_ptr<Scope> Statements::scope() {
 Task<PlannedPtr> Statements::plan(std::string_view sql, std::span<const Oid> types) {
   for (;;) {
     const auto current = scope();
-    const bool stale = transaction_.catalog_change().stale() && !transaction_.failed();
+    auto& change = transaction_.catalog_change();
+    const bool stale = (change.stale() || change.owes_triggers()) && !transaction_.failed();
     auto planned = current->find(sql, types);
     std::optional<Error> failure;
     try {
@@ -125,14 +126,15 @@ Task<PlannedPtr> Statements::plan(std::string_view sql, std::span<const Oid> typ
     } catch (Error& error) {
       failure = std::move(error);
     }
-    if (planned && (!stale || ignores_catalog(*planned))) {
+    if (planned && (!stale || ignores_catalog(*planned) ||
+                    (!change.stale() && is_any<planner::Administer>(planned->plan)))) {
       check_runnable(planned->plan, transaction_);
       co_return planned;
     }
     if (failure && failure->sqlstate() == "42601") co_await explain_syntax_error(sql, *failure);
     if (transaction_.failed()) throw in_failed_transaction();
     if (!stale) throw std::move(*failure);
-    co_await transaction_.catalog_change().refresh();
+    co_await change.refresh();
   }
 }
 

@@ -53,6 +53,14 @@ void check_fills(const catalog::Relation& table, const catalog::Effects& fills) 
   }
 }
 
+// The shards resolve the names, as the catalog may lack the transaction's own tables.
+std::string relations_sql(const std::vector<sql::Name>& relations, const Names& names) {
+  std::string items;
+  for (const sql::Name& name : relations)
+    items += (items.empty() ? "" : ", ") + relation_sql(name, names);
+  return "ARRAY[" + items + "]::pg_catalog.regclass[]";
+}
+
 Broadcast plan_change(const sql::Definition& definition, const Request& request) {
   const Names& names = request.names;
   const Resolved table =
@@ -63,6 +71,9 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
                    .needs_fresh_catalog =
                        !definition.foreign_keys.empty() || !definition.replaced_columns.empty() ||
                        !definition.validated.empty() || calls_functions(definition.fills)};
+  if (definition.reshaped) action.reshaped_sql = relations_sql(*definition.reshaped, names);
+  action.recomputes_rows =
+      !definition.replaced_columns.empty() && !definition.fills.outputs.empty();
   const Plan fills = plan_of(analyze(definition.fills, request.text, names).footprint, request);
   if (fills.effects.calls_routed && names.has_several_shards()) {
     throw unsupported("cannot fill a column with a function that uses sharded tables",
@@ -151,7 +162,9 @@ void require_no_truncate_trigger(const catalog::Relation& table) {
 
 Plan plan_truncate(const sql::Definition& truncate, const Request& request) {
   Plan plan = broadcast({.changes_catalog = truncate.restarts_sequences});
+  std::string tables;
   const auto judge = [&](const catalog::Relation& table) {
+    tables += (tables.empty() ? "" : ",") + std::to_string(table.oid);
     plan.effects.writes_reference |= table.distribution == Distribution::reference;
     if (request.names.has_several_shards()) require_no_truncate_trigger(table);
   };
@@ -169,6 +182,8 @@ Plan plan_truncate(const sql::Definition& truncate, const Request& request) {
       if (reached.contains(table.oid)) judge(table);
     }
   }
+  // Home's OIDs will do, as no spare row can make it fail.
+  std::get<Broadcast>(plan.action).reshaped_sql = "'{" + tables + "}'";
   return plan;
 }
 
@@ -190,6 +205,12 @@ Plan broadcast(Broadcast action, Plan plan) {
   plan.effects.changes_schema = action.changes_catalog;
   plan.action = std::move(action);
   return plan;
+}
+
+std::string relation_sql(const sql::Name& relation, const Names& names) {
+  std::string name = quote_name(names.spelling(relation.name));
+  if (!relation.schema.empty()) name = quote_name(names.spelling(relation.schema)) + "." + name;
+  return names.client_text("pg_catalog.to_regclass(" + quote_literal(name) + ")");
 }
 
 std::string call_on_table(std::string_view function, const catalog::Relation& table,

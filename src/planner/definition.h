@@ -10,6 +10,9 @@ Plan on_home(Plan plan = {});
 Plan temporary(Plan plan = {});
 Plan broadcast(Broadcast action, Plan plan = {});
 
+// SQL for the relation that a shard finds by the name, or for NULL.
+std::string relation_sql(const sql::Name& relation, const Names& names);
+
 // A statement that calls one of Shoal's functions with a table, and lists of the client's names.
 std::string call_on_table(std::string_view function, const catalog::Relation& table,
                           std::initializer_list<std::vector<std::string>> lists,

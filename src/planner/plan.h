@@ -142,6 +142,8 @@ struct Broadcast {
   Oid checked_table = 0;
   std::string preparation_sql;  // For each shard to run first, if not empty.
   bool shards_take_parameters = true;
+  std::string reshaped_sql;      // An array of sql::Definition::reshaped, or empty.
+  bool recomputes_rows = false;  // Which could give a spare row a key that its shard owns.
 };
 
 // CREATE TABLE AS, SELECT INTO or CREATE MATERIALIZED VIEW, when not every shard can run the query.

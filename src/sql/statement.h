@@ -68,6 +68,9 @@ struct Definition {
   std::vector<Name> created;    // In the schema pg_temp if TEMP.
   std::vector<Name> relations;  // That it changes or drops.
   std::vector<Name> objects;    // Functions, types and the like; a schema has no `name`.
+  // The tables, or their indexes, whose columns, constraints, indexes or partitions it changes.
+  // Empty for a change to a domain.
+  std::optional<std::vector<Name>> reshaped;
   bool transactional = true;
   bool no_data = false;  // Of REFRESH.
   bool restarts_sequences = false;

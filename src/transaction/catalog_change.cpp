@@ -94,7 +94,17 @@ Task<> CatalogChange::load_own_catalog() {
 Task<> CatalogChange::refresh() {
   co_await install_map(false);
   co_await load_own_catalog();
-  stale_ = false;
+  stale_ = owes_triggers_ = false;
+}
+
+Task<> CatalogChange::refresh_between_calls() {
+  backend::Connection& connection = *co_await home();
+  connection.send_quietly("SET LOCAL shoal.between_calls = on");
+  co_await refresh();
+  const Rows state = co_await connection.query(
+      "SELECT pg_catalog.current_setting('shoal.between_calls'), "
+      "pg_catalog.set_config('shoal.between_calls', '', true)");
+  owes_triggers_ = state.at(0).at(0) == "owing";
 }
 
 Task<> CatalogChange::admit_shards() {

@@ -16,6 +16,10 @@ class CatalogChange {
   Task<> refresh();
   // Brings the shards' guards up to date, which checks the rows against new constraints.
   Task<> guard_rows() { return install_map(false); }
+  // As `refresh`, but a foreign key's triggers may be put off, so that placing one table after
+  // another keeps no writers out. They are owed before the transaction runs anything else.
+  Task<> refresh_between_calls();
+  bool owes_triggers() const { return owes_triggers_; }
   Task<> admit_shards();
   void rolled_back_to_savepoint();
 
@@ -24,7 +28,7 @@ class CatalogChange {
   Task<> before_commit();
   // Once it returns, every router plans by the new catalog.
   Task<> after_commit();
-  void forget() { changed_ = stale_ = locked_ = exclusive_ = sealed_ = false; }
+  void forget() { changed_ = stale_ = locked_ = exclusive_ = sealed_ = owes_triggers_ = false; }
 
   // Applies to the other shards what the transaction has done to reference tables on the home one.
   Task<> copy_reference_changes(catalog::Snapshot planned_with);
@@ -38,6 +42,7 @@ class CatalogChange {
   Participants& participants_;
   std::string placement_version_;  // The committed one, which the shards check.
   bool changed_ = false, stale_ = false, locked_ = false, exclusive_ = false, sealed_ = false;
+  bool owes_triggers_ = false;
 };
 
 }  // namespace shoal::transaction

@@ -32,7 +32,8 @@ DECLARE
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,
                                    read_directories,
                                    exchange, exchange_rows, ask_index, add_mark, raise_barrier,
-                                   explain_violation, find_conflicts}';
+                                   explain_violation, find_conflicts, begin_table_change,
+                                   drop_spare_rows}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns, parsed,
@@ -45,9 +46,10 @@ DECLARE
                                        record_report, found_cluster, describe_roles, adopt_roles,
                                        convert_materialized_view, exchange, watch_index,
                                        watch_key, require_same_key, send_away, exchange_rows,
-                                       make_room_for, drop_spare_children}';
+                                       make_room_for, drop_spare_children, keep_backlog, do_chore}';
   -- Their queries are quick, but are costed high enough to be compiled.
-  without_jit constant name[] := with_fixed_text || '{distribute, replicate, add_shard,
+  without_jit constant name[] := with_fixed_text || '{distribute, replicate, undistribute, add_shard,
+                                                      begin_table_change, drop_spare_rows,
                                                       admit_shards, joining_shards,
                                                       begin_validation, scope_foreign_key,
                                                       drain_changes, refuse_undrained, ask_index}';

@@ -101,7 +101,8 @@ BEGIN
     FROM pg_class c
     WHERE c.oid = p.relation AND p.keyspace IS NULL
       AND p.copied_layout IS DISTINCT FROM concat_ws(' ', c.relfilenode, c.relnatts)
-      AND p.relation IN (SELECT relation FROM shoal.own_lock WHERE mode = 'AccessExclusiveLock')
+      AND (p.copied_layout IS NULL
+           OR p.relation IN (SELECT relation FROM shoal.own_lock WHERE mode = 'AccessExclusiveLock'))
     RETURNING p.relation
   LOOP
     CONTINUE WHEN (SELECT count(*) FROM shoal.shard) = 1;

@@ -90,15 +90,20 @@ BEGIN
           AND c.relnamespace IN (SELECT oid FROM shoal.user_schema)),
       'placed', (SELECT json_agg(json_build_array(relation::oid::int8, keyspace, key,
                    CASE strategy WHEN 'range' THEN shoal.describe_key(relation, key) END))
-                 FROM shoal.placed_table LEFT JOIN shoal.keyspace ON name = keyspace),
+                 FROM shoal.placed_table LEFT JOIN shoal.keyspace ON name = keyspace
+                 WHERE relation NOT IN (TABLE shoal.departing_copy)),
       -- Triggers that send errands: whether on INSERT and on DELETE, and their conditions' columns.
       'watches', (
-        SELECT json_agg(json_build_array(tgrelid::int8, tgtype & 4 <> 0, tgtype & 8 <> 0,
-          ARRAY(SELECT refobjsubid FROM pg_depend
-                WHERE classid = 'pg_trigger'::regclass AND objid = t.oid AND refobjsubid > 0
-                  AND tgtype & 16 <> 0)))
-        FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
-        WHERE pronamespace = 'shoal'::regnamespace AND starts_with(proname, 'watch_')),
+        SELECT json_agg(watch) FROM (
+          SELECT json_build_array(tgrelid::int8, tgtype & 4 <> 0, tgtype & 8 <> 0,
+            ARRAY(SELECT refobjsubid FROM pg_depend
+                  WHERE classid = 'pg_trigger'::regclass AND objid = t.oid AND refobjsubid > 0
+                    AND tgtype & 16 <> 0))
+          FROM pg_trigger t JOIN pg_proc f ON f.oid = t.tgfoid
+          WHERE pronamespace = 'shoal'::regnamespace AND starts_with(proname, 'watch_')
+          UNION ALL
+          SELECT json_build_array(relation::int8, true, true, columns) FROM shoal.announced_watch
+        ) AS listed (watch)),
       'foreign_keys', (
         SELECT json_agg(json_build_array(child, conname, conkey, parent, confkey, crosses_shards,
                                          same_key, deferrable_triggers, tag))

@@ -121,7 +121,8 @@ RETURN shoal.assign(keyspace, key, place, max_rate::text, keep);
 
 CREATE VIEW shoal.assignments AS
 SELECT keyspace, unnest(keys) AS key, s.name AS shard, s.region
-FROM shoal.directory_entry e JOIN shoal.shard s ON s.id = e.shard;
+FROM shoal.directory_entry e JOIN shoal.shard s ON s.id = e.shard
+WHERE keyspace IN (SELECT name FROM shoal.keyspaces);
 
 -- Leaves errands with the entries for which `condition` holds.
 CREATE FUNCTION shoal.send_entries(to_shards int[], condition text) RETURNS void
@@ -156,6 +157,7 @@ CREATE FUNCTION shoal.export_directories() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   parcel bigint := shoal.counter('shoal.parcel');
 BEGIN
+  PERFORM shoal.extend_transits(parcel::int) WHERE parcel > 0;
   PERFORM shoal.send_entries(array_agg(id), 'true') FROM shoal.shard WHERE needs_copies
   HAVING count(*) > 0;
   IF parcel > 0 THEN

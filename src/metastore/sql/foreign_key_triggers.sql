@@ -249,7 +249,8 @@ BEGIN
   DELETE FROM shoal.kept_trigger t WHERE t.key = before.oid;
   INSERT INTO shoal.kept_trigger SELECT key.oid, * FROM shoal.triggers_of(key);
   PERFORM shoal.validate_key(key, leaf) FROM unnest(children) AS leaf
-  WHERE (leaf = ANY (before.valid_children) AND before.valid_parents <@ parents) IS NOT TRUE;
+  WHERE (leaf = ANY (before.valid_children) AND before.valid_parents <@ parents) IS NOT TRUE
+    AND NOT shoal.is_vouched_for(key);
 END $$;
 
 -- A key that cannot be enforced is left alone, and is refused at commit.
@@ -264,7 +265,8 @@ BEGIN
       SELECT child, columns, parent FROM shoal.live_scope);
   END IF;
   keys := ARRAY(SELECT k FROM shoal.foreign_key k
-                WHERE scope = 'tenant' OR scope = 'cluster' AND shoal.is_superuser());
+                WHERE CASE WHEN scope = 'tenant' OR scope = 'cluster' AND shoal.is_superuser()
+                           THEN NOT shoal.can_wait(k) END);
   touched := ARRAY(SELECT k FROM unnest(keys) k
                    WHERE child = ANY (changed) OR parent = ANY (changed)
                       OR (oid, scope) NOT IN (SELECT oid, scope FROM shoal.kept_key));

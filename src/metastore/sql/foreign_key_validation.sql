@@ -22,6 +22,7 @@ BEGIN
   IF NOT pg_has_role(shoal.caller(), (SELECT relowner FROM pg_class WHERE oid = target), 'USAGE') THEN
     RETURN;
   END IF;
+  PERFORM set_config('shoal.validating', 'on', true);
   IF cardinality(validated || retyped) > 0 THEN
     EXECUTE format('LOCK %s IN %s MODE', target, CASE cardinality(retyped)
                    WHEN 0 THEN 'SHARE UPDATE EXCLUSIVE' ELSE 'ACCESS EXCLUSIVE' END);

@@ -81,12 +81,11 @@ BEGIN ATOMIC
   TABLE shown;
 END;
 
--- The roles that can now read rows of these keyspaces, and could not while there are spare ones.
-CREATE FUNCTION shoal.hiding_obstacles(keyspaces text[])
+-- The roles that can now read rows of these tables, and could not while there are spare ones.
+CREATE FUNCTION shoal.hiding_obstacles(tables regclass[])
 RETURNS TABLE (code text, problem text, remedy text) LANGUAGE plpgsql STABLE AS $$
-DECLARE
-  tables regclass[] := ARRAY(SELECT relation FROM shoal.placed_table WHERE keyspace = ANY (keyspaces));
 BEGIN
+  tables := ARRAY(SELECT relation FROM shoal.placed_table WHERE relation = ANY (tables));
   RETURN QUERY
   WITH shown AS MATERIALIZED (SELECT * FROM shoal.key_outputs(tables)),
   used (relation, exempt) AS MATERIALIZED (

@@ -213,5 +213,6 @@ BEGIN
                     LIMIT 101);
   END IF;
   RETURN CASE WHEN g.kind <> 'id' AND coalesce(cardinality(listed), 0) <= 100
+                   AND NOT shoal.may_lack_entries(g.relation)
               THEN shoal.shards_of(g.relation, listed) END;
 END $$;

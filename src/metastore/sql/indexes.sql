@@ -234,7 +234,9 @@ BEGIN
   LOOP
     IF given.pending = 'drop' THEN
       DELETE FROM shoal.global_index WHERE id = given.id;
-      PERFORM shoal.forget_entries(given.id);
+      -- A job does that afterwards: see shoal.return_home.
+      PERFORM shoal.forget_entries(given.id)
+      WHERE NOT (shoal.is_mover() AND to_regclass(given.relation) = ANY (shoal.relabelled()));
     ELSIF NOT EXISTS (SELECT FROM shoal.global_index WHERE id = given.id) THEN
       INSERT INTO shoal.global_index
       VALUES (given.id, given.relation::regclass, given.kind,
@@ -252,6 +254,7 @@ DECLARE
   items text[];
 BEGIN
   FOR g IN UPDATE shoal.global_index SET pending = NULL WHERE pending = 'add' RETURNING * LOOP
+    CONTINUE WHEN shoal.awaits_checks(g.relation);
     PERFORM shoal.require_latest_rows(g.relation, 'index');
     items := '{}';
     FOR item IN EXECUTE format('SELECT concat(%L, t.*) FROM ONLY %s t WHERE %s', '+', g.relation,

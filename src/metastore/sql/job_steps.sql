@@ -29,7 +29,7 @@ END;
 -- A revert needs no copy if the old side of its job's waves is current.
 CREATE FUNCTION shoal.can_turn_round(job_id bigint) RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM shoal.live_move m JOIN shoal.job j ON j.reverts = m.job
-               WHERE j.id = job_id AND j.kind = 'revert');
+               WHERE j.id = job_id AND j.kind IN ('revert', 'undistribute'));
 
 CREATE FUNCTION shoal.turn_round(job_id bigint) RETURNS void LANGUAGE sql
 BEGIN ATOMIC

@@ -30,6 +30,7 @@ BEGIN
   INSERT INTO shoal.keyspace
   SELECT * FROM jsonb_populate_recordset(NULL::shoal.keyspace, placements -> 'keyspaces');
   PERFORM shoal.store_ranges(placements -> 'ranges');
+  PERFORM shoal.follow_relabelling(placements -> 'tables');
   INSERT INTO shoal.placed_table (relation, keyspace, key)
   SELECT relation, keyspace, shoal.column_numbers(relation, key)
   FROM jsonb_to_recordset(placements -> 'tables')
@@ -79,6 +80,7 @@ BEGIN
     UPDATE shoal.state SET roles_version = roles_version + 1, roles_digest = shoal.roles_digest()
     WHERE roles_digest IS DISTINCT FROM shoal.roles_digest();
     PERFORM shoal.save_definitions();
+    PERFORM shoal.seal_relocations();
   END IF;
   IF EXISTS (SELECT FROM shoal.shard WHERE instance IS NULL) THEN
     PERFORM shoal.fail('0A000', 'the router did not see a call of shoal.add_shard',
@@ -87,11 +89,12 @@ BEGIN
   concurrent_stamp := shoal.concurrent_stamp();
   PERFORM shoal.unplace_keyless();
   PERFORM shoal.adopt_partitions();
+  PERFORM shoal.compare_layouts();
   changed := shoal.unsettled_relations();
   PERFORM shoal.check_schema(changed || shoal.settled_by_transaction(), final);
   PERFORM shoal.export_directories();
   PERFORM shoal.queue_copies();
-  indexes := shoal.export_indexes(changed, has_new_shards);
+  indexes := shoal.export_indexes(shoal.without_bare(changed), has_new_shards);
   PERFORM shoal.refuse_geo_indexes();
   IF shoal.changed_placements() OR shoal.changed_moves() THEN
     placements := shoal.describe_placements();
@@ -117,10 +120,10 @@ BEGIN
     -- Also waits for an earlier change that has committed on home and is still prepared here.
     UPDATE shoal.state SET version = coalesce((given ->> 'version')::bigint, version)
     WHERE given ?| '{version, placements}';
+    PERFORM shoal.unplace_keyless();
     IF given ? 'placements' THEN
       PERFORM shoal.store_placements(given -> 'placements');
     END IF;
-    PERFORM shoal.unplace_keyless();
     PERFORM shoal.adopt_partitions();
   END IF;
   IF given ? 'version' THEN

@@ -35,12 +35,14 @@ SELECT shoal.mirror_named(pubname) AS mirror, prrelid::regclass AS relation
 FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
 WHERE shoal.mirror_named(pubname) IS NOT NULL;
 
+-- Tables that a job has distributed come to share a keyspace with others, which it does not keep.
 CREATE FUNCTION shoal.mirrored_tables(mirror bigint) RETURNS TABLE (relation regclass, keyspace text)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN QUERY SELECT t.relation, t.keyspace FROM shoal.keyspace_table t
-               WHERE t.keyspace IN (SELECT m.keyspace FROM shoal.move m
-                                    WHERE m.mirror = mirrored_tables.mirror)
+               JOIN (SELECT m.keyspace, bool_and(is_finished) AS is_finished FROM shoal.move m
+                     WHERE m.mirror = mirrored_tables.mirror GROUP BY 1) AS moved USING (keyspace)
+               WHERE NOT is_finished OR (mirror, t.relation) IN (TABLE shoal.published_table)
                ORDER BY t.relation;
 END $$;
 

@@ -89,7 +89,7 @@ BEGIN
 END $$;
 
 -- A lack of slots comes last, as the runner can mend that by giving up earlier mirrors.
-CREATE FUNCTION shoal.move_obstacles(keyspaces text[])
+CREATE FUNCTION shoal.obstacles_to(tables regclass[])
 RETURNS TABLE (code text, message text, hint text)
 LANGUAGE sql SET row_security = off SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
@@ -97,8 +97,17 @@ BEGIN ATOMIC
   FROM (TABLE shoal.server_obstacle
         UNION ALL
         SELECT o.* FROM shoal.keyspace_table t, shoal.table_obstacles(t.relation) o
-        WHERE t.keyspace = ANY (keyspaces)
+        WHERE t.relation = ANY (tables)
         UNION ALL
-        SELECT * FROM shoal.hiding_obstacles(keyspaces)) AS found
+        SELECT * FROM shoal.hiding_obstacles(tables)) AS found
   ORDER BY code = '53400', problem;
+END;
+
+CREATE FUNCTION shoal.move_obstacles(keyspaces text[])
+RETURNS TABLE (code text, message text, hint text) LANGUAGE sql
+BEGIN ATOMIC
+  SELECT * FROM shoal.obstacles_to(ARRAY(
+    SELECT relation FROM shoal.keyspace_table WHERE keyspace = ANY (keyspaces)
+    UNION
+    SELECT relation FROM shoal.placed_table WHERE keyspace = ANY (keyspaces)));
 END;

@@ -96,8 +96,10 @@ CREATE FUNCTION shoal.stray_sql(target regclass) RETURNS text LANGUAGE plpgsql S
 DECLARE
   t shoal.sharded_table := (SELECT s FROM shoal.sharded_table s WHERE relation = target);
   here int := shoal.this_shard();
-  held shoal.key_set := coalesce((SELECT keys FROM shoal.spare
-                                  WHERE keyspace = t.keyspace AND shard = here), '{}');
+  -- After shoal.drop_spare_rows, a row with a spare key has been given it by DDL.
+  held shoal.key_set := coalesce((
+    SELECT keys FROM shoal.spare WHERE keyspace = t.keyspace AND shard = here
+      AND current_setting('shoal.without_spares_' || target::oid, true) IS DISTINCT FROM 'on'), '{}');
 BEGIN
   IF shoal.lists_keys(shoal.strategy_of(t.keyspace)) THEN
     RETURN format('CASE WHEN %s THEN %s END', shoal.outside_sql(t, held), shoal.ask_map_sql(t));

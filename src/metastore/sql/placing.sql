@@ -1,4 +1,4 @@
--- shoal.distribute and shoal.replicate.
+-- Helpers for placing tables.
 
 CREATE FUNCTION shoal.column_numbers(relation regclass, names name[]) RETURNS smallint[]
 LANGUAGE sql STABLE STRICT
@@ -53,33 +53,6 @@ BEGIN
   END IF;
 END $$;
 
--- False if the table was placed in just this way already.
-CREATE FUNCTION shoal.place(target regclass, new_keyspace text, new_key smallint[]) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-  placed shoal.placed_table;
-BEGIN
-  SELECT * INTO placed FROM shoal.placed_table WHERE relation = target;
-  IF FOUND AND (placed.keyspace, placed.key) IS NOT DISTINCT FROM (new_keyspace, new_key) THEN
-    RETURN false;
-  ELSIF FOUND THEN
-    PERFORM shoal.fail('0A000',
-      format('%s is already %s', target,
-             CASE WHEN placed.keyspace IS NULL THEN 'a reference table'
-                  ELSE format('distributed by %I in keyspace %I',
-                              (shoal.column_names(target, placed.key))[1], placed.keyspace) END),
-      'Create a new table, place it, and copy the rows into it.');
-  END IF;
-  EXECUTE format('LOCK %s IN ACCESS EXCLUSIVE MODE', target);
-  INSERT INTO shoal.placed_table (relation, keyspace, key) VALUES (target, new_keyspace, new_key);
-  IF (SELECT relkind FROM pg_class WHERE oid = target) = 'p' THEN
-    PERFORM shoal.adopt_partitions();
-  END IF;
-  PERFORM shoal.fail('0A000', message, hint) FROM shoal.table_problem WHERE relation = target;
-  PERFORM shoal.note_placement_change();
-  RETURN true;
-END $$;
-
 -- An old snapshot would hide rows that others have committed since.
 CREATE FUNCTION shoal.require_latest_rows(target regclass, verb text) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
@@ -106,43 +79,4 @@ BEGIN
     INSERT INTO shoal.keyspace VALUES (wanted, key_family);
     PERFORM shoal.spread(wanted);
   END IF;
-END $$;
-
-CREATE FUNCTION shoal.distribute("table" regclass, "column" text, keyspace text DEFAULT NULL)
-RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  key smallint[];
-  family text;
-BEGIN
-  PERFORM shoal.begin_administration('distribute');
-  PERFORM shoal.require_user_table("table", 'distribute');
-  key := shoal.key_columns("table", "column");
-  family := shoal.usable_family("table", key, keyspace);
-  keyspace := coalesce(keyspace, family);
-  PERFORM shoal.ensure_keyspace(keyspace, family);
-  IF shoal.place("table", keyspace, key) AND (SELECT count(*) FROM shoal.shard) > 1 THEN
-    PERFORM shoal.require_latest_rows("table", 'distribute');
-    IF shoal.has_row("table") THEN
-      PERFORM shoal.fail('0A000', format('cannot distribute %s, which holds rows', "table"),
-                         'Distribute the table while it is empty, and load the rows afterwards.');
-    END IF;
-  END IF;
-  PERFORM shoal.convert_materialized_views();
-  RETURN NULL;
-END $$;
-
--- export_map queues the table's rows.
-CREATE FUNCTION shoal.replicate("table" regclass) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  PERFORM shoal.begin_administration('replicate');
-  PERFORM shoal.require_user_table("table", 'replicate');
-  IF (SELECT relkind FROM pg_class WHERE oid = "table") = 'p' THEN
-    PERFORM shoal.fail('0A000', format('cannot replicate the partitioned table %s', "table"),
-                       'Distribute it, or replicate a table without partitions.');
-  END IF;
-  IF shoal.place("table", NULL, NULL) THEN
-    PERFORM shoal.require_latest_rows("table", 'replicate');
-  END IF;
-  RETURN NULL;
 END $$;

@@ -46,6 +46,8 @@ TABLE shoal.placeholder_trigger
 UNION ALL
 TABLE shoal.index_trigger
 UNION ALL
+TABLE shoal.backlog_trigger
+UNION ALL
 SELECT * FROM shoal.spare_triggers();
 
 CREATE VIEW shoal.present_trigger AS
@@ -88,7 +90,10 @@ CREATE FUNCTION shoal.reconcile_triggers(changed regclass[]) RETURNS void LANGUA
 DECLARE
   t record;
 BEGIN
-  FOR t IN SELECT * FROM shoal.trigger_repairs(changed) ORDER BY relation, name LOOP
+  -- The strongest lock first: asking for it later would fail a client that reads and then writes.
+  FOR t IN SELECT * FROM shoal.trigger_repairs(changed)
+           ORDER BY relation, definition IS NOT NULL, name
+  LOOP
     IF t.definition IS NULL THEN
       EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', t.name, t.relation);
       CONTINUE;
@@ -107,7 +112,21 @@ END $$;
 CREATE FUNCTION shoal.tables_to_mend() RETURNS SETOF oid LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN QUERY SELECT DISTINCT relation::oid
-  FROM shoal.trigger_repairs(ARRAY(SELECT relation FROM shoal.placed_table));
+  FROM shoal.trigger_repairs(shoal.without_bare(ARRAY(SELECT relation FROM shoal.user_relation
+                                                      WHERE kind IN ('r', 'p'))));
+END $$;
+
+-- The tables that cannot wait for that, as they begin or cease to be copied to every shard.
+CREATE FUNCTION shoal.tables_to_mend_now(changed regclass[]) RETURNS regclass[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  changed := ARRAY(SELECT oid FROM pg_class WHERE oid = ANY (changed::oid[])
+                   EXCEPT SELECT relation FROM shoal.sharded_table);
+  IF changed = '{}' THEN
+    RETURN changed;
+  END IF;
+  RETURN ARRAY(SELECT relation FROM shoal.trigger_repairs(changed)
+               WHERE name IN ('shoal_copy', 'shoal_truncate') OR argument = 'relay');
 END $$;
 
 CREATE FUNCTION shoal.mend_triggers(target oid, patience text) RETURNS void LANGUAGE plpgsql AS $$
@@ -215,11 +234,17 @@ CREATE FUNCTION shoal.reconcile_relations(changed regclass[], placements_changed
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   has_tables boolean := EXISTS (SELECT FROM pg_class WHERE oid = ANY (changed::oid[]));
+  mended regclass[] := CASE current_setting('shoal.defers_triggers', true)
+                         WHEN 't' THEN shoal.tables_to_mend_now(changed)
+                         ELSE shoal.without_bare(changed) END;
   repair text;
 BEGIN
+  IF placements_changed AND shoal.is_mover() THEN
+    PERFORM shoal.lock_rescoped_tables();
+  END IF;
   PERFORM shoal.reconcile_marks();
-  IF has_tables AND current_setting('shoal.defers_triggers', true) IS DISTINCT FROM 't' THEN
-    PERFORM shoal.reconcile_triggers(changed);
+  IF has_tables AND mended <> '{}' THEN
+    PERFORM shoal.reconcile_triggers(mended);
   END IF;
   PERFORM shoal.reconcile_owners();
   IF EXISTS (SELECT FROM shoal.validation) THEN

@@ -9,10 +9,11 @@ SELECT s.nspname AS schema, c.relname AS name,
             WHEN p.keyspace IS NULL THEN 'reference' ELSE 'sharded' END AS distribution,
        (SELECT array_agg(attname ORDER BY array_position(p.key, attnum))
         FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (p.key)) AS key,
-       p.keyspace
+       coalesce(k.stands_for, p.keyspace) AS keyspace
 FROM pg_class c
 JOIN shoal.user_schema s ON s.oid = c.relnamespace
 LEFT JOIN shoal.placed_table p ON p.relation = c.oid
+LEFT JOIN shoal.keyspace k ON k.name = p.keyspace
 WHERE c.relkind IN ('r', 'p');
 
 -- Single keys that lie apart from their slots are in shoal.pins.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "sql/adapter/raw.h"
 
 namespace shoal::sql::adapter {
@@ -240,6 +242,56 @@ bool add_change(const void* node, Definition& to) {
   return true;
 }
 
+bool reshapes(const AlterTableCmd* step) {
+  switch (step->subtype) {
+    case AT_AddColumn:
+    case AT_DropColumn:
+    case AT_AlterColumnType:
+    case AT_SetNotNull:
+    case AT_DropNotNull:
+    case AT_DropExpression:
+    case AT_AddConstraint:
+    case AT_DropConstraint:
+    case AT_ValidateConstraint:
+    case AT_AttachPartition:
+    case AT_DetachPartition:
+    case AT_SetLogged:
+    case AT_SetUnLogged:
+    case AT_ReplicaIdentity:
+      return true;
+    default:
+      return false;
+  }
+}
+
+bool is_table_or_index(ObjectType type) {
+  return type == OBJECT_TABLE || type == OBJECT_INDEX;
+}
+
+bool reshapes_relations(const void* node) {
+  switch (nodeTag(node)) {
+    case T_AlterTableStmt:
+      return std::ranges::any_of(items<AlterTableCmd>(as<AlterTableStmt>(node).cmds), reshapes);
+    case T_DropStmt:
+      return is_table_or_index(as<DropStmt>(node).removeType);
+    case T_RenameStmt:
+      return as<RenameStmt>(node).renameType == OBJECT_TABLE ||
+             as<RenameStmt>(node).renameType == OBJECT_COLUMN;
+    case T_AlterObjectSchemaStmt:
+      return as<AlterObjectSchemaStmt>(node).objectType == OBJECT_TABLE;
+    default:
+      return IsA(node, IndexStmt) || IsA(node, AlterDomainStmt);
+  }
+}
+
+void note_reshaped(const void* node, Definition& to) {
+  if (reshapes_relations(node)) to.reshaped = to.relations;
+  if (!IsA(node, CreateStmt) || as<CreateStmt>(node).partbound == nullptr) return;
+  to.reshaped.emplace();
+  for (const auto* parent : items<RangeVar>(as<CreateStmt>(node).inhRelations))
+    to.reshaped->push_back(relation_name(*parent));
+}
+
 bool add_maintenance(const void* node, Definition& to) {
   switch (nodeTag(node)) {
     case T_VacuumStmt:
@@ -277,9 +329,10 @@ Name created_name(const RangeVar& relation) {
 // Every statement that is not a query or a command is a definition, known here or not.
 Definition convert_definition(const void* node) {
   Definition result;
-  if (add_creation(node, result) || add_change(node, result) || add_maintenance(node, result)) {
-    return result;
-  }
+  const bool is_known =
+      add_creation(node, result) || add_change(node, result) || add_maintenance(node, result);
+  note_reshaped(node, result);
+  if (is_known) return result;
   if (IsA(node, TruncateStmt)) {
     result.kind = Kind::truncate;
     add_relations(as<TruncateStmt>(node).relations, result);

@@ -168,3 +168,43 @@ CREATE TABLE shoal.range_limit (
 );
 
 CREATE TYPE shoal.range_measure AS (shard int, number int, bytes float8, cuts bytea[]);
+
+CREATE TYPE shoal.standing AS (distribution text, keyspace text, key smallint[]);
+
+CREATE TABLE shoal.relocation (
+  job bigint,
+  relation regclass,
+  origin shoal.standing NOT NULL,
+  destination shoal.standing NOT NULL,
+  lookups smallint[] NOT NULL,
+  made_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+  is_bare boolean NOT NULL DEFAULT false,
+  watch text,
+  is_over boolean NOT NULL DEFAULT false,
+  PRIMARY KEY (job, relation)
+);
+
+CREATE TABLE shoal.chore (
+  job bigint,
+  step int,
+  serial bigint,
+  handler name NOT NULL,
+  subject text,
+  items text[],
+  PRIMARY KEY (job, step, serial)
+);
+
+CREATE TABLE shoal.job_layout (
+  job bigint,
+  relation regclass,
+  name text NOT NULL,
+  layout text NOT NULL,
+  PRIMARY KEY (job, relation)
+);
+
+CREATE TABLE shoal.backlog (
+  relation regclass NOT NULL,
+  row_text text COLLATE "C" NOT NULL,
+  count int NOT NULL
+);
+ALTER TABLE shoal.backlog REPLICA IDENTITY FULL;
