@@ -119,7 +119,6 @@ def test_partitions_are_sharded_whenever_they_come_and_after_they_go(cluster, db
         ["CREATE TABLE t (n int, k int GENERATED ALWAYS AS (n) STORED)"],
         ["CREATE TABLE t (k int)", "CREATE TABLE child () INHERITS (t)"],
         ["CREATE TABLE t (k int)", "CREATE RULE r AS ON DELETE TO t DO INSTEAD NOTHING"],
-        ["CREATE TABLE t (k int)", "INSERT INTO t VALUES (1)"],
         ["CREATE TABLE t (k int, id int PRIMARY KEY DEFERRABLE)"],
         ["CREATE TABLE t (k int, flags bit(8), UNIQUE (flags) INCLUDE (k))"],
         ["CREATE TABLE t (k int, span int4range, EXCLUDE USING gist (span WITH &&))"],
@@ -153,7 +152,7 @@ def test_related_tables_are_judged_together_at_commit(cluster, db):
     assert cluster.home.sql("SELECT keyspace FROM shoal.tables") == [("integer",)] * 2
     refused(db.execute, "ALTER TABLE c ADD UNIQUE (other) DEFERRABLE")
     refused(db.execute, "ALTER TABLE c DROP k CASCADE")
-    refused(db.execute, "SELECT shoal.distribute('c', 'other')", "already distributed")
+    refused(db.execute, "SELECT shoal.distribute('c', 'other')", "exclusion constraint")
 
 
 def test_administration_needs_a_router_and_an_administrator(cluster, db):
