@@ -35,7 +35,11 @@ Cluster::Cluster(net::Loop& loop, catalog::Control& control, KeyRing& keys, Limi
 void Cluster::adopt_catalog() {
   generation_ = control_.generation();
   const auto old = std::exchange(catalog_, for_this_thread(control_.snapshot()));
-  if (old->roles_version == catalog_->roles_version && old->roster() == catalog_->roster()) return;
+  for (const catalog::Shard& shard : catalog_->shards) {
+    if (!shard.is_removed) continue;
+    for (auto& [role, account] : accounts_) account.close_idle(net::Clock::now(), shard.id);
+  }
+  if (old->roles_version == catalog_->roles_version) return;
   for (auto& [role, account] : accounts_) account.retire_connections();
 }
 
