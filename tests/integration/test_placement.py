@@ -8,6 +8,7 @@ from harness.observe import assert_placed
 
 MOVED_PERCENT = {"balanced": 20, "ring": 20, "rendezvous": 20, "modulo": 80}
 KEYS = 1000
+ROW_BYTES = 435  # With its header.
 
 
 def add_table(db, name, placement="balanced"):
@@ -54,7 +55,7 @@ def test_a_fifth_shard_takes_a_fifth_of_the_keys_except_by_modulo(new_cluster):
     cluster.add_shard(cluster.start_server())
 
     plan = db.execute(
-        "SELECT keyspace, sum(percent), 100 * sum(bytes) / pg_table_size(keyspace::regclass)"
+        f"SELECT keyspace, sum(percent), 100 * sum(bytes) / {KEYS * ROW_BYTES}"
         " FROM shoal.rebalance_plan() GROUP BY keyspace ORDER BY keyspace"
     ).fetchall()
     assert plan == [(name, pytest.approx(20, abs=1), pytest.approx(20, abs=3)) for name in filled]
@@ -112,17 +113,25 @@ def test_weights_pins_and_drains(new_cluster):
     assert start(db, "rebalance()") is None
 
 
-def test_the_plan_of_a_job_can_be_seen_before_it_commits(cluster, db, accounts):
-    db.execute("BEGIN")
-    job = start(db, "drain_shard('s3')")
-    plan = db.execute(
-        "SELECT source, sum(percent), sum(bytes) FROM shoal.rebalance_plan(%s)"
-        " WHERE keyspace = 'integer' GROUP BY source",
-        [job],
-    ).fetchall()
-    db.execute("ROLLBACK")
-    size = cluster.shards[3].value("SELECT pg_table_size('accounts')")
-    assert plan == [("s3", pytest.approx(25, abs=1), pytest.approx(size, abs=3))]
+def test_the_plan_of_a_job_weighs_each_key(cluster, db):
+    db.execute("CREATE TABLE t (k int, note text); SELECT shoal.distribute('t', 'k')")
+    fill(db, "t")
+    giant = cluster.keys("t")[3]
+    db.execute(f"INSERT INTO t SELECT {giant}, repeat('x', 400) FROM generate_series(1, {KEYS})")
+    held = cluster.shards[3].value("SELECT count(*) FROM t")
+    for call, percent, rows in [
+        ("drain_shard('s3')", 25, held),
+        (f"move_key('t', '{giant}', 's1')", 0, KEYS),
+    ]:
+        with db.transaction(force_rollback=True):
+            plan = db.execute(
+                "SELECT source, sum(percent)::float8, sum(bytes)::float8"
+                " FROM shoal.rebalance_plan(%s) WHERE keyspace = 'integer' GROUP BY source",
+                [start(db, call)],
+            ).fetchall()
+        assert plan == [
+            ("s3", pytest.approx(percent, abs=1), pytest.approx(rows * ROW_BYTES, rel=0.03))
+        ]
     assert db.execute("SELECT count(*) FROM shoal.shards WHERE is_draining").fetchone() == (0,)
 
 
@@ -149,6 +158,17 @@ def test_bad_calls_are_refused(db, accounts):
         with pytest.raises(errors.lookup(sqlstate)):
             db.execute(f"SELECT shoal.{call}")
     db.execute("SET ROLE clerk")
-    for call in ["rebalance()", "rebalance_plan()", "assign('k', '1', 's1')", "alter_shard('s1')"]:
+    for call in [
+        "rebalance()",
+        "rebalance_plan()",
+        "measure('{rebalance_plan}', NULL)",
+        "assign('k', '1', 's1')",
+        "alter_shard('s1')",
+        "create_keyspace('k', 'text')",
+        "drain_shard('s1')",
+        "remove_shard('s1')",
+        "move_key('accounts', '1', 's1')",
+        "unpin_key('accounts', '1')",
+    ]:
         with pytest.raises(errors.InsufficientPrivilege):
             db.execute(f"SELECT shoal.{call}")

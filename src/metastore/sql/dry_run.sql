@@ -1,15 +1,25 @@
 -- What a job would move. A router adds `sums`, the other shards' sizes; see measures.sql.
 
--- The name of a counter travels inside a query's text, so it must not hold users' own.
-CREATE FUNCTION shoal.size_counter(keyspace text, shard int) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN md5(shard::text || ' ' || keyspace);
+-- Begins the names of a keyspace's counters. They travel inside a query's text, so they must not
+-- hold users' own.
+CREATE FUNCTION shoal.size_prefix(keyspace text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN left(md5(keyspace), 12);
 
--- This shard's bytes in each keyspace, without indexes.
-CREATE FUNCTION shoal.keyspace_sizes() RETURNS jsonb LANGUAGE sql
-RETURN (SELECT jsonb_object_agg(shoal.size_counter(keyspace, shoal.this_shard()), bytes)
-        FROM (SELECT name AS keyspace,
-                     (SELECT coalesce(sum(pg_table_size(relation)), 0) FROM shoal.keyspace_table
-                      WHERE keyspace = name) AS bytes FROM shoal.keyspace) AS sized);
+-- How this shard's bytes lie among its keys. Each counter is a locator, and stands for a thousandth
+-- of the keyspace's bytes here, or more if its key is large. The one without a name is always there.
+CREATE FUNCTION shoal.keyspace_sizes() RETURNS jsonb LANGUAGE plpgsql STABLE SET row_security = off AS $$
+BEGIN
+  PERFORM shoal.require_administrator('rebalance_plan');
+  RETURN (
+    SELECT '{"": 0}' || coalesce(jsonb_object_agg(shoal.size_prefix(name) || encode(locator, 'hex'),
+                                                  round(steps * step)), '{}')
+    FROM shoal.keyspace, LATERAL (
+      SELECT locator, bytes, sum(bytes) OVER (ORDER BY locator) AS reached, sum(bytes) OVER () / 1000 AS step
+      FROM (SELECT locator, sum(bytes) AS bytes
+            FROM shoal.sample_keys(name, shoal.stored_bytes(name) / 4) GROUP BY locator) AS sample) AS summed,
+    LATERAL (SELECT round(reached / step) - round((reached - bytes) / step)) AS crossed (steps)
+    WHERE steps > 0);
+END $$;
 
 -- How much of a keyspace a set is: its part of all hashes, or else the number of its keys or ranges.
 CREATE FUNCTION shoal.extent(strategy text, keys shoal.key_set) RETURNS numeric
@@ -21,28 +31,27 @@ RETURN CASE strategy
 
 CREATE TYPE shoal.plan_line AS (keyspace text, source text, target text, percent numeric, bytes bigint);
 
--- Takes the rows that a shard holds to be spread evenly over its keys.
 CREATE FUNCTION shoal.describe_plan(moves shoal.planned_move[], sums jsonb)
 RETURNS SETOF shoal.plan_line LANGUAGE sql
 BEGIN ATOMIC
-  WITH owned AS MATERIALIZED (
-    SELECT k.name AS keyspace, k.strategy, o.shard, shoal.extent(k.strategy, o.keys) AS extent
+  WITH whole AS MATERIALIZED (
+    SELECT k.name AS keyspace, k.strategy, sum(shoal.extent(k.strategy, o.keys)) AS total
     FROM shoal.keyspace k, shoal.owners_within(k.name, shoal.all_keys()) o
-    WHERE k.name IN (SELECT keyspace FROM unnest(moves))
-  ), whole AS (
-    SELECT keyspace, strategy, sum(extent) AS total FROM owned GROUP BY keyspace, strategy
+    WHERE k.name IN (SELECT keyspace FROM unnest(moves)) GROUP BY k.name
+  ), point AS MATERIALIZED (
+    SELECT left(key, 12) AS prefix, decode(substr(key, 13), 'hex') AS locator, value::numeric AS bytes
+    FROM (VALUES (shoal.keyspace_sizes()), (sums #> '{rebalance_plan, 0}')) AS measured (counters),
+         jsonb_each(counters)
   )
-  SELECT m.keyspace, source.name, target.name, round(100 * moved / total, 2),
-         ((sizes ->> shoal.size_counter(m.keyspace, m.source))::numeric * least(1, moved
-          / nullif(coalesce(o.extent, 0) + shoal.extent(w.strategy, coalesce(s.keys, '{}')), 0)))::bigint
+  SELECT m.keyspace, source.name, target.name,
+         round(100 * shoal.extent(w.strategy, m.keys) / total, 2),
+         CASE WHEN sums ? 'rebalance_plan' THEN (
+           SELECT coalesce(sum(bytes), 0)::bigint FROM point
+           WHERE prefix = shoal.size_prefix(m.keyspace) AND m.keys @> locator) END
   FROM unnest(moves) AS m
   JOIN whole w ON w.keyspace = m.keyspace
   JOIN shoal.shard source ON source.id = m.source
   JOIN shoal.shard target ON target.id = m.target
-  LEFT JOIN owned o ON o.keyspace = m.keyspace AND o.shard = m.source
-  LEFT JOIN shoal.spare s ON s.keyspace = m.keyspace AND s.shard = m.source
-  CROSS JOIN shoal.extent(w.strategy, m.keys) AS moved
-  CROSS JOIN jsonb_concat(shoal.keyspace_sizes(), coalesce(sums #> '{rebalance_plan, 0}', '{}')) AS sizes
   ORDER BY m.keyspace, m.source, m.target;
 END;
 
@@ -51,9 +60,7 @@ CREATE FUNCTION shoal.rebalance_plan(sums jsonb, job bigint DEFAULT NULL)
 RETURNS SETOF shoal.plan_line
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
-  IF NOT shoal.caller_is_administrator() THEN
-    RAISE insufficient_privilege USING MESSAGE = 'permission denied to call shoal.rebalance_plan';
-  END IF;
+  PERFORM shoal.require_administrator('rebalance_plan');
   IF job IS NULL THEN
     RETURN QUERY SELECT * FROM shoal.describe_plan(shoal.plan_moves(true), sums);
     RETURN;

@@ -1,5 +1,5 @@
 -- The sizes and counts of whole tables. A router has the other shards measure their parts, has home
--- add those up, and writes the sums into the client's query. All of it is open to any role anyway.
+-- add those up, and writes the sums into the client's query. Any role may read those anyway.
 
 -- What stores a sharded table's rows, under names that every shard gives alike.
 CREATE VIEW shoal.sharded_part (part, name) AS
