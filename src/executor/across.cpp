@@ -7,6 +7,7 @@
 #include "executor/enlist.h"
 #include "executor/fetch.h"
 #include "executor/merge.h"
+#include "executor/residency.h"
 #include "executor/steps.h"
 #include "executor/supervision.h"
 
@@ -29,7 +30,8 @@ Task<Gathered> gather_surveyed(Context& context, const Portal& portal) {
 // Returns the home shard, with the finishing query bound there.
 Task<transaction::Participant*> bind_finish(Context& context, Portal& portal, bool suspends) {
   const Gathered gathered = co_await gather_surveyed(context, portal);
-  transaction::Participant& home = *co_await enlist_to_finish(context, portal, *gathered.survey);
+  transaction::Participant& home =
+      *co_await enlist_to_finish(context, portal, *gathered.survey, suspends);
   Request request{{gathered.survey->finish_sql, gathered.parameters.types()},
                   gathered.parameters.values(),
                   portal.bind.result_formats};
@@ -126,8 +128,9 @@ void send_description(Context& context, const Portal& portal) {
 }
 
 Task<transaction::Participant*> enlist_to_finish(Context& context, const Portal& portal,
-                                                 const Survey& survey) {
+                                                 const Survey& survey, bool suspends) {
   transaction::Participant* home = (co_await enlist(context, portal, {kHomeShard})).front();
+  forbid_spills(context, portal, *home, suspends);
   if (survey.inputs.size() > 1) plan_without_statistics(context, *home, survey);
   co_return home;
 }

@@ -17,7 +17,7 @@ struct Gathered {
 Task<Gathered> gather_rows(Context& context, Portal& portal);
 // Gets the home shard ready for the finishing query.
 Task<transaction::Participant*> enlist_to_finish(Context& context, const Portal& portal,
-                                                 const Survey& survey);
+                                                 const Survey& survey, bool suspends = false);
 
 // The home shard reports any fault in the client's own text, and says what its columns are.
 Task<> describe_portal(Context& context, Portal& portal);

@@ -70,6 +70,7 @@ struct Context {
     bool knows_row_ids = false;  // Its only row's ids are all that its home connection has drawn.
     bool opened_for_gates = false;  // Its transaction was untouched until it entered them.
     std::size_t bytes_from_steps = 0;
+    ShardSet without_spills;  // See residency.h.
   };
   Running running;
 };

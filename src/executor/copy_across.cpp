@@ -98,8 +98,8 @@ Task<std::uint64_t> copy_lines(Context& context, Portal& query, const copy::RowW
 
 Task<> send_converted(Context& context, const Portal& query, Array lines,
                       std::string_view encoding) {
-  constexpr std::string_view kConvert =
-      "SELECT pg_catalog.convert_to(line, $2) FROM pg_catalog.unnest($1) AS line";
+  // In FROM, unnest would store its rows, perhaps in a file.
+  constexpr std::string_view kConvert = "SELECT pg_catalog.convert_to(pg_catalog.unnest($1), $2)";
   static constexpr Oid kTypes[] = {oid::kTextArray};
   const std::string array = std::move(lines).take();
   const Value values[] = {{array, true}, {encoding}};

@@ -9,6 +9,7 @@
 #include "executor/enlist.h"
 #include "executor/inner_query.h"
 #include "executor/moving_rows.h"
+#include "executor/residency.h"
 
 namespace shoal::executor {
 namespace {
@@ -41,6 +42,7 @@ Task<> declare_at_home(Context& context, const Portal& portal, const DeclareCurs
                        std::string_view query, std::span<const Oid> types = {},
                        Values values = {}) {
   Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();
+  if (!values.empty()) forbid_spills(context, portal, home, /*stays_open=*/true);
   const std::string sql = fmt::format("{} {}", portal.text().substr(0, declare.query.begin), query);
   send_request(*home.connection, portal.catalog(), {{sql, types}, values}, context.client);
   try {

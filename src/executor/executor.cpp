@@ -7,6 +7,7 @@
 #include "executor/enlist.h"
 #include "executor/moving_keys.h"
 #include "executor/orphans.h"
+#include "executor/residency.h"
 #include "executor/second_try.h"
 #include "executor/supervision.h"
 #include "transaction/errands.h"
@@ -148,6 +149,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       } else if (planned->plan.destination) {
         planned->has_sent_errands = false;  // ORMs mostly save the key that a row has.
       }
+      allow_spills(context);
       note_orphans(context, portal);
       if (!context.borrower.awaited_jobs.empty()) co_await wait_for_jobs(context);
       if (second_try) second_try->release_rows();
@@ -157,6 +159,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       co_return outcome;
     } catch (const Error& error) {
       learn_from(error, context, *planned);
+      explain_spill(error, context, planned->plan);
       if (error.sqlstate() == "2D000" && was_untouched && portal.alone && !planned->plan.is_write &&
           context.transaction.block() == transaction::Transaction::Block::implicit) {
         throw cannot_commit_in_code();

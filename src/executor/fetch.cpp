@@ -10,6 +10,7 @@
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
 #include "executor/moving_keys.h"
+#include "executor/residency.h"
 #include "executor/turns.h"
 #include "planner/route.h"
 
@@ -143,11 +144,16 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   if (by_shard.empty()) co_return fetched;
   const bool writes = readings.front().writes;
   const bool in_turn = writes || std::ranges::any_of(readings, &Reading::locks);
-  // A shard's portal must outlast the answers of those before it.
-  if (by_shard.size() > 1 && in_turn) context.transaction.open_implicit();
+  const bool ships_geo_rows =
+      portal.plan().effects.uses_geo && parameters.values().size() > portal.bind.values.size();
+  // A shard's portal must outlast the answers of those before it, and its settings a second Bind.
+  if (by_shard.size() > 1 && (in_turn || ships_geo_rows)) context.transaction.open_implicit();
   ShardSet shards;
   for (const auto& [shard, own] : by_shard) shards.push_back(shard);
   const transaction::Group group = co_await enlist(context, portal, std::move(shards));
+  if (ships_geo_rows) {
+    for (transaction::Participant* member : group) forbid_spills(context, portal, *member);
+  }
 
   const Layout layout(survey, readings, parameters);
   const backend::ProfilePtr profile = context.transaction.profile();

@@ -4,6 +4,7 @@
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/residency.h"
 #include "executor/turns.h"
 #include "executor/upsert.h"
 
@@ -14,6 +15,7 @@ Task<> write_shares(Context& context, Portal& portal, const Survey& survey, Step
   ShardSet shards;
   for (const Steps::Share& share : shares.list) shards.push_back(share.shard);
   const transaction::Group group = co_await enlist(context, portal, shards);
+  for (transaction::Participant* member : group) forbid_spills(context, portal, *member);
 
   const gather::Step& step = *survey.plan.inputs[last].step;
   const auto send = [&](std::size_t member) {

@@ -115,7 +115,7 @@ Source Analyzer::relation(const From& from, const Resolved& resolved, Access acc
       !relation->view_sql.empty() && relation->schema != "shoal") {
     return named(view(*relation, access), from, name, std::move(schema));
   }
-  footprint().add_read(resolved, from.table.name);
+  footprint().add_read(resolved, from.table.name, *names_);
   footprint().add_policies(
       resolved, *names_,
       catalog::kSelect | (access.locked ? catalog::kUpdate : 0U) | (access.written ? events_ : 0U));

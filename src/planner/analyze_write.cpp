@@ -266,7 +266,7 @@ Rowset Analyzer::insert(const sql::Query& query, const Scope& scope) {
       if (roams) field.var = unknown_variable();
     }
     if (split) result_.split_target = &table;
-    footprint().add_read(resolved, table.name);
+    footprint().add_read(resolved, table.name, *names_);
     footprint().add_policies(resolved, *names_, catalog::kSelect | events_);
     footprint().add_write(resolved, *names_, events_);
     const std::string& alias = query.target->alias;

@@ -228,10 +228,12 @@ void Footprint::add_policies(const Resolved& table, const Names& names, unsigned
   }
 }
 
-void Footprint::add_read(const Resolved& table, const std::string& name) {
+void Footprint::add_read(const Resolved& table, const std::string& name, const Names& names) {
   uses_temporary |= table.temporary;
   uses_reference |= table.is(Distribution::reference);
   effects.uses_sharded |= table.is(Distribution::sharded);
+  effects.uses_geo |= table.is(Distribution::sharded) &&
+                      names.catalog().keyspaces.at(table.relation->keyspace).is_geo;
   if (table.relation != nullptr && table.relation->kind == catalog::RelationKind::view)
     add_table_code(*table.relation, {table.relation->on_read});
   if (table.is(Distribution::reference) || table.is(Distribution::sharded)) return;

@@ -39,7 +39,7 @@ struct Footprint {
   void add_operator(const std::string& symbol, const Names& names);
   // `what` names the code in messages.
   void add_code(const std::string& what, const catalog::Effects& code, const Names& names);
-  void add_read(const Resolved& table, const std::string& name);
+  void add_read(const Resolved& table, const std::string& name, const Names& names);
   // `events` are those of triggers.
   void add_write(const Resolved& table, const Names& names, unsigned events = catalog::kInsert);
   void add_policies(const Resolved& table, const Names& names, unsigned events);

@@ -75,6 +75,34 @@ def test_a_directory(new_cluster):
             assert client.execute("SELECT k FROM t WHERE k = %s", [key]).fetchall() == [(key,)]
 
 
+def assert_gathers_make_no_files(cluster):
+    """Each statement would make one on home, where the rows of all regions meet."""
+    db = cluster.router.connect()
+    wide = "SELECT k || repeat('x', 100) || g AS w FROM t, generate_series(1, 200) g"
+    ranked = f"SELECT w, rank() OVER (ORDER BY w) FROM ({wide}) AS wide"
+    db.execute("SET work_mem = '64kB'; SET log_temp_files = 0")
+    for statement in [
+        ranked,
+        f"EXPLAIN ANALYZE {ranked}",
+        f"UPDATE t SET email = NULL WHERE k IN (SELECT w FROM ({ranked}) r WHERE rank = 1)",
+        f"INSERT INTO t SELECT w FROM ({ranked}) r WHERE rank = 0",
+        f"DECLARE held CURSOR WITH HOLD FOR {ranked}",
+        f"BEGIN; DECLARE c SCROLL CURSOR FOR {ranked}; {ranked}; FETCH ALL FROM c; COMMIT",
+    ]:
+        db.execute(statement)
+    with db.transaction():
+        db.execute(ranked)
+        settings = "SELECT current_setting('work_mem'), current_setting('temp_file_limit')"
+        assert db.execute(settings).fetchone() == ("64kB", "-1")
+    assert "temporary file" not in cluster.home.log.read_text()
+
+    db.execute("SET shoal.gather_limit = '1MB'")
+    with pytest.raises(errors.ProgramLimitExceeded, match="temporary files"):
+        db.execute(
+            "SELECT rank() OVER (ORDER BY concat(a, b, c, repeat('x', 99))) FROM t a, t b, t c"
+        )
+
+
 @pytest.mark.timeout(180)
 def test_geo_rows_stay_in_their_regions(new_cluster):
     cluster = new_cluster(3)
@@ -108,6 +136,8 @@ def test_geo_rows_stay_in_their_regions(new_cluster):
     ]:
         with pytest.raises(errors.lookup(sqlstate), match="region|geo"):
             db.execute(statement)
+
+    assert_gathers_make_no_files(cluster)
 
     server = cluster.start_server()
     db.execute("SELECT shoal.add_shard('s3', %s, region => 'eu')", [server.url])

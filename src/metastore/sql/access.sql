@@ -16,7 +16,7 @@ DECLARE
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
                                    has_written_tables, note_arrivals, passages, usher,
                                    spare_hashes, spare_keys, require_no_spares, keep_waves,
-                                   let_waves_go}';
+                                   let_waves_go, forbid_spills, allow_spills}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
                                            pg_get_viewdef, measure, add_measures, measured,
                                            is_measured, measured_rows, add_counts, pg_relation_size,
