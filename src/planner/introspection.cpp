@@ -15,7 +15,7 @@ namespace {
 struct ShownCatalog {
   enum class Change {
     hides,   // Leaves out the rows for which `sql` holds. {0} stands for the table's alias.
-    dumps,   // pg_dump reads the rows of `sql` instead.
+    dumps,   // pg_dump reads the rows of `sql` instead, in a query that names the column `id`.
     counts,  // Adds the other shards' numbers from the source `sql`, by the OID in column `id`.
   };
   std::string_view name;
@@ -34,8 +34,12 @@ constexpr ShownCatalog kShownCatalogs[] = {
     {"triggers", kHides,
      "shoal.is_own_trigger({0}.event_object_schema, {0}.event_object_table, {0}.trigger_name)", "",
      "information_schema"},
-    {"pg_namespace", kDumps, "shoal.dumped_namespaces()"},
-    {"pg_proc", kDumps, "shoal.dumped_functions()"},
+    {"pg_namespace", kDumps, "shoal.dumped_namespaces()", "tableoid"},
+    {"pg_proc", kDumps, "shoal.dumped_functions()", "tableoid"},
+    {"pg_proc", kDumps, "shoal.dumped_functions()", "probin"},
+    {"pg_publication", kDumps, "shoal.dumped_publications()", "tableoid"},
+    {"pg_index", kDumps, "shoal.dumped_indexes()", "indisreplident"},
+    {"pg_class", kDumps, "shoal.dumped_relations()", "relreplident"},
     {"pg_class", kCounts, "pg_class", "oid"},
     {"pg_stat_all_tables", kCounts, "pg_stat_all_tables", "relid"},
     {"pg_stat_user_tables", kCounts, "pg_stat_all_tables", "relid"},
@@ -191,16 +195,17 @@ class Introspection {
   const ShownCatalog* change_of(const sql::From& from) const {
     const catalog::Relation* table = request_.names.find(from.table).relation;
     if (table == nullptr || !from.column_aliases.empty() || is_cte(from)) return nullptr;
-    const auto* shown = std::ranges::find(kShownCatalogs, table->name, &ShownCatalog::name);
-    if (shown == std::end(kShownCatalogs) || shown->schema != table->schema) return nullptr;
-    return applies(*shown) ? shown : nullptr;
+    const auto* shown = std::ranges::find_if(kShownCatalogs, [&](const ShownCatalog& listed) {
+      return listed.name == table->name && listed.schema == table->schema && applies(listed);
+    });
+    return shown == std::end(kShownCatalogs) ? nullptr : shown;
   }
 
   bool applies(const ShownCatalog& shown) const {
     if (shown.change == kHides) return !has_bare_system_column_;
     if (shown.change == kDumps) {
       return is_dump_session(request_.names.context()) && !has_star_ &&
-             (columns_.contains("tableoid") || columns_.contains("probin"));
+             columns_.contains(std::string(shown.id));
     }
     return shown.name != "pg_class" || (!needs_real_tables_ && (columns_.contains("reltuples") ||
                                                                 columns_.contains("relpages")));

@@ -5,6 +5,8 @@ import threading
 import psycopg
 import pytest
 
+from harness.jobs import clean_up
+from harness.observe import stored_rows
 from harness.postgres import PROGRAMS
 from harness.process import run
 
@@ -92,6 +94,13 @@ def pg_restore(endpoint, archive, *options):
     run(command, endpoint.env)
 
 
+def restore(router, archive, calls):
+    pg_restore(router, archive, "--section=pre-data")
+    psql(router, calls, "--single-transaction", "--file=-")
+    pg_restore(router, archive, "--section=data", "--jobs=3")
+    pg_restore(router, archive, "--section=post-data", "--jobs=3")
+
+
 def contents(dump):
     """Rows come in any order, and psql's commands hold a random key."""
     return sorted(line for line in dump.splitlines() if "restrict " not in line)
@@ -140,14 +149,66 @@ def test_an_archive_restores_with_its_placements(cluster, expected, tmp_path):
     placed = psql(router, described)
 
     drop_objects(router)
-    pg_restore(router, archive, "--section=pre-data")
-    psql(router, calls, "--single-transaction", "--file=-")
-    pg_restore(router, archive, "--section=data", "--jobs=3")
-    pg_restore(router, archive, "--section=post-data", "--jobs=3")
+    restore(router, archive, calls)
     assert psql(router, described) == placed
     assert contents(pg_dump(router)) == expected
     assert all(shard.sql("SELECT id FROM users") for shard in cluster.shards)
     assert router.value("INSERT INTO users (email) VALUES ('new') RETURNING id") == 21
+
+
+KEYSPACES = """
+BEGIN;
+SELECT shoal.alter_shard('s1', weight => 2);
+SELECT shoal.create_keyspace('listed', 'text', 'directory'),
+       shoal.create_keyspace('geo', 'int', 'geo'),
+       shoal.create_keyspace('ring', 'int', placement => 'ring'),
+       shoal.create_keyspace('ranged', 'int, timestamptz', 'range');
+SELECT shoal.assign('listed', n || $$ "it's", \\ $$, 's' || n % 2),
+       shoal.assign('geo', n::text, ('{us, eu}'::text[])[1 + n % 2]) FROM generate_series(1, 20) n;
+SELECT shoal.split('ranged', '1', 's1'), shoal.merge('ranged', '1', 's1');
+SELECT shoal.split('ranged', '5', 's0'), shoal.split('ranged', '9, 2026-01-02 03:00+05', 's1');
+SELECT shoal.auto_split('ranged', '1GB');
+CREATE TABLE listed (k text PRIMARY KEY);
+CREATE TABLE geo (k int PRIMARY KEY);
+CREATE TABLE ring (k int, id serial PRIMARY KEY);
+ALTER TABLE ring REPLICA IDENTITY USING INDEX ring_pkey;
+CREATE TABLE ranged (k int, at timestamptz, PRIMARY KEY (k, at));
+SELECT shoal.distribute(name::regclass, CASE name WHEN 'ranged' THEN 'k, at' ELSE 'k' END, name)
+FROM unnest('{listed, geo, ring, ranged}'::text[]) AS name;
+SELECT shoal.wait(shoal.move_key('ring', '1', CASE shoal.shard_for('ring', '1') WHEN 's0' THEN 's1'
+                                              ELSE 's0' END));
+SELECT shoal.move_key('ranged', '3', 's1'), shoal.move_key('geo', '1', 's1');
+COMMIT;
+INSERT INTO listed SELECT n || $$ "it's", \\ $$ FROM generate_series(1, 20) n;
+INSERT INTO geo SELECT generate_series(1, 20);
+INSERT INTO ring SELECT generate_series(1, 20);
+INSERT INTO ranged SELECT n, '2026-01-02 00:00+00' FROM generate_series(-2, 20) n;
+"""
+
+
+@pytest.mark.timeout(180)
+def test_every_kind_of_keyspace_restores_on_a_new_cluster(new_cluster, tmp_path):
+    def layout(cluster):
+        views = ["keyspaces", "placements", "assignments", "pins", "placement_calls"]
+        tables = ["listed", "geo", "ring", "ranged"]
+        return [sorted(cluster.router.sql(f"TABLE shoal.{view}"), key=repr) for view in views] + [
+            stored_rows(cluster, f"TABLE {table}") for table in tables
+        ]
+
+    old, new, archive = new_cluster(2), new_cluster(2), tmp_path / "archive"
+    for cluster in old, new:
+        cluster.router.sql("SELECT shoal.alter_shard('s0', region => 'us')")
+        cluster.router.sql("SELECT shoal.alter_shard('s1', region => 'eu')")
+    psql(old.router, KEYSPACES)
+    pg_dump(old.router, "--format=custom", f"--file={archive}")
+    # The job that is keeping has a publication, and has changed that identity.
+    dump = pg_dump(old.router)
+    assert "shoal" not in dump and "IDENTITY FULL" not in dump and "USING INDEX ring_pkey" in dump
+    style = "SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata';"
+    restore(new.router, archive, psql(old.router, style + "TABLE shoal.placement_calls"))
+    clean_up(old)
+    assert layout(new) == layout(old)
+    assert len(new.router.sql("TABLE shoal.pins")) == 3
 
 
 def test_a_materialized_view_keeps_its_column_names(cluster, plain, db, accounts):

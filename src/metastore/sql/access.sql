@@ -22,7 +22,8 @@ DECLARE
                                            is_measured, measured_rows, add_counts, pg_relation_size,
                                            pg_table_size, pg_indexes_size, pg_total_relation_size,
                                            pg_database_size, stand_ins, dumped_namespaces,
-                                           dumped_functions, pg_export_snapshot}';
+                                           dumped_functions, dumped_publications, dumped_relations,
+                                           dumped_indexes, pg_export_snapshot}';
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.

@@ -116,40 +116,26 @@ END
 $body$) ELSE '{}' END) AS shown;
 END;
 
+-- These three leave out what jobs have done for their mirrors.
+CREATE FUNCTION shoal.dumped_publications() RETURNS SETOF pg_publication
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+  SELECT p FROM pg_publication p WHERE shoal.mirror_named(pubname) IS NULL;
+END;
+
+CREATE FUNCTION shoal.dumped_relations() RETURNS SETOF pg_class
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+  SELECT jsonb_populate_record(c, jsonb_build_object('relreplident', coalesce(kind, relreplident)))
+  FROM pg_class c LEFT JOIN shoal.displaced_identity ON relation = c.oid AND relreplident = 'f';
+END;
+
+CREATE FUNCTION shoal.dumped_indexes() RETURNS SETOF pg_index
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+  SELECT jsonb_populate_record(i, jsonb_build_object('indisreplident', indisreplident OR index IS NOT NULL))
+  FROM pg_index i LEFT JOIN shoal.displaced_identity ON index = indexrelid;
+END;
+
 CREATE FUNCTION shoal.full_name(relation regclass) RETURNS text LANGUAGE sql STABLE
 RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
-
--- What to run, in one transaction, between a dump's schema and its data.
-CREATE VIEW shoal.placement_calls (statement) AS
-WITH placed AS (
-  SELECT p.*, shoal.full_name(relation) AS name, c.relispartition
-  FROM shoal.placed_table p JOIN pg_class c ON c.oid = p.relation
-)
-SELECT statement FROM (
-  SELECT -1, format('SELECT shoal.create_keyspace(%L, %L, %L, %L);', name, family, strategy, placement)
-  FROM shoal.keyspace WHERE (strategy, placement) <> ('hash', 'balanced') AND stands_for IS NULL
-  UNION ALL
-  SELECT 0, format('SELECT count(shoal.assign(%L, key, %L)) FROM unnest(%L::text[]) AS key;',
-                   keyspace, place, array_agg(key))
-  FROM (SELECT keyspace, key, CASE strategy WHEN 'geo' THEN region ELSE shard END AS place
-        FROM shoal.assignments JOIN shoal.keyspace ON name = keyspace) AS assigned
-  GROUP BY keyspace, place
-  UNION ALL
-  SELECT 1, format('SELECT shoal.replicate(%L);', name) FROM placed WHERE keyspace IS NULL
-  UNION ALL
-  SELECT 2, format('SELECT shoal.distribute(%L, %L, keyspace => %L);',
-                   name, (shoal.column_names(relation, key))[1], keyspace)
-  FROM placed WHERE keyspace IS NOT NULL AND NOT relispartition
-  UNION ALL
-  SELECT 3, format('SELECT shoal.create_index(%L, %L);', name, i."column")
-  FROM shoal.indexes i JOIN placed ON relation = i."table" WHERE kind = 'lookup'
-  UNION ALL
-  SELECT 4, format('SELECT shoal.route_function(%L, %L, %L);', identity, argument, keyspace)
-  FROM shoal.functions, pg_identify_object('pg_proc'::regclass, function, 0)
-  UNION ALL
-  SELECT 5, format('SELECT shoal.scope_foreign_key(%L, %L, %L, %L);',
-                   shoal.full_name(child), shoal.column_names(child, columns),
-                   shoal.full_name(parent), scope)
-  FROM shoal.declared_scope
-) AS call (step, statement)
-ORDER BY step, statement;
