@@ -258,3 +258,18 @@ SELECT shoal.replicate('wall_log');
 INSERT INTO posters VALUES (6, 42);
 -- @refused
 DELETE FROM posters;
+
+-- The session's time zone decides whether a timestamp equals a timestamptz.
+CREATE TABLE slots (k int, wall timestamp UNIQUE, instant timestamptz UNIQUE);
+CREATE TABLE bookings (k int, instant timestamptz REFERENCES slots (wall),
+                       wall timestamp REFERENCES slots (instant));
+-- @cluster
+SELECT shoal.distribute('slots', 'k'), shoal.distribute('bookings', 'k');
+SET TimeZone = 'Asia/Tokyo';
+INSERT INTO slots VALUES (0, '2024-01-01 12:00', '2024-01-01 12:00'), (1, '2024-01-01 03:00', NULL);
+INSERT INTO bookings VALUES (42, '2024-01-01 12:00', '2024-01-01 12:00');
+-- @error 23503
+INSERT INTO bookings VALUES (42, '2024-01-01 21:00', NULL);
+-- @error 23503
+INSERT INTO bookings VALUES (42, NULL, '2024-01-01 03:00');
+DELETE FROM slots WHERE k = 1;

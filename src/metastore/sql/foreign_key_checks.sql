@@ -128,10 +128,11 @@ BEGIN
     GROUP BY item ORDER BY min(turn)));
 END $$;
 
--- Parents' own items are spelled as shoal.watch_key spells them.
+-- Parents' own items are spelled as shoal.watch_key spells them. They are sought in the session's
+-- time zone, which decides whether a timestamp equals a timestamptz.
 CREATE FUNCTION shoal.find_parents(key shoal.kept_key, items text[], clauses text,
                                    OUT parents text[], OUT missing text[])
-LANGUAGE plpgsql SET TimeZone = 'UTC' SET bytea_output = hex AS $$
+LANGUAGE plpgsql SET bytea_output = hex AS $$
 DECLARE
   pairs text[] := shoal.as_owner(key.parent, format((key.queries).finding_parents, clauses), items);
 BEGIN

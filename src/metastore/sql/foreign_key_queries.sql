@@ -113,7 +113,9 @@ BEGIN
          shoal.given_items(array_agg(parent_type)) AS given_parents,
          shoal.given_items(array_agg(parent_type) || array_agg(parent_type)) AS given_changes,
          shoal.item_values('t', array_agg(p.child)) AS child_item,
-         shoal.item_values('t', array_agg(p.parent)) AS parent_item,
+         string_agg(CASE WHEN shoal.family_of(parent_type::regtype) IS NULL
+                         THEN format('shoal.universal_text(%s) COLLATE "C"', own)
+                         ELSE shoal.item_values('t', ARRAY[p.parent]) END, ', ') AS parent_item,
          string_agg(is_parent, ' AND ') FILTER (WHERE place <= width) AS is_parent,
          min('AND ' || is_parent) FILTER (WHERE place > width) AS same_key,
          string_agg(format(parent_to_child, value, held), ' AND ') AS is_child,

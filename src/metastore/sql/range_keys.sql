@@ -163,9 +163,9 @@ RETURN (SELECT string_agg(CASE WHEN value IS NULL THEN 'NULL'
 CREATE FUNCTION shoal.iso_text(value anyelement) RETURNS text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET DateStyle = ISO
 AS 'SELECT pg_catalog.concat(value)';
-CREATE FUNCTION shoal.universal_text(value timestamptz) RETURNS text
+CREATE FUNCTION shoal.universal_text(value anyelement) RETURNS text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE SET DateStyle = ISO SET TimeZone = 'UTC'
-RETURN concat(value);
+AS 'SELECT pg_catalog.concat(value)';
 
 -- For COPY: the binary form, in hex, of each text as this session reads it. NULL for a bad one.
 CREATE FUNCTION shoal.read_moments(kind anyelement, texts text[]) RETURNS SETOF text
