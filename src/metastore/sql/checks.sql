@@ -68,4 +68,9 @@ BEGIN
   IF EXISTS (SELECT FROM pg_class WHERE relkind = 'm') THEN
     PERFORM shoal.fail('0A000', message, hint) FROM shoal.materialized_view_problem;
   END IF;
+  -- A job has looked for these itself. A later grant would fail the role's reads across shards.
+  IF EXISTS (SELECT FROM shoal.spare) AND NOT shoal.is_mover() AND NOT shoal.changed_moves() THEN
+    PERFORM shoal.fail('55006', problem, remedy || ' Or wait for the job''s clean-up.')
+    FROM shoal.hiding_obstacles(ARRAY(SELECT relation FROM shoal.table_with_spares));
+  END IF;
 END $$;

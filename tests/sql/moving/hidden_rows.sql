@@ -79,11 +79,6 @@ COMMIT;
 PREPARE poor (int) AS SELECT id FROM customers WHERE credit < $1;
 EXECUTE poor (50);
 EXECUTE poor (20);
-CREATE TABLE copied AS TABLE customers;
-TABLE copied;
-CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM orders;
-REFRESH MATERIALIZED VIEW counted;
-TABLE counted;
 
 -- Views
 TABLE paid;
@@ -134,7 +129,24 @@ UPDATE tags SET uses = 8 WHERE uses = 7;
 RESET ROLE;
 TABLE tags;
 
--- A migration that takes tables apart
+-- No job would have begun with those rights, and none can be given meanwhile.
+BEGIN;
+REVOKE SELECT ON names, many_tags FROM clerk;
+COMMIT;
+-- @cluster
+-- @error 55006
+GRANT SELECT ON names TO clerk;
+-- @cluster
+-- @error 55006
+GRANT SELECT (name) ON customers TO clerk;
+GRANT SELECT (id, name) ON customers TO clerk;
+
+-- Changes to the schema
+CREATE TABLE copied AS TABLE customers;
+TABLE copied;
+CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM orders;
+REFRESH MATERIALIZED VIEW counted;
+TABLE counted;
 BEGIN;
 DROP TABLE tokens;
 SELECT count(*) FROM orders;
