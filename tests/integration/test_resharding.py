@@ -105,15 +105,22 @@ class Faults:
 RUNNER = "SELECT host FROM shoal.live_backend JOIN shoal.router ON id = router WHERE has_seat"
 NO_CHANGES = "LOCK shoal.cluster IN ROW SHARE MODE"
 LAST_WAVE = "SELECT shoal.enter(ARRAY[max(id)::int]) FROM shoal.move WHERE source = 1"
-FAULTS = [
-    ["kill_runner", "freeze_runner", "restart_target", "kill_runner", "restart_source"],
-    ["restart_source", "restart_target", "kill_runner", "freeze_runner", "restart_home"],
-]
+# For each phase, the fault of the first run and that of the second.
+FAULTS = {
+    "planning": ("kill_runner", "restart_source"),
+    "copying": ("freeze_runner", "restart_target"),
+    "verifying": ("restart_target", "kill_runner"),
+    "switching": ("kill_runner", "freeze_runner"),
+    "keeping": ("restart_source", "restart_home"),
+    "reverting": ("restart_target", "restart_source"),
+    "cleaning": ("kill_runner", "restart_target"),
+}
 
 
 @pytest.mark.timeout(240)
-@pytest.mark.parametrize("order", FAULTS, ids=["first", "second"])
-def test_a_fault_in_each_phase_loses_nothing(new_cluster, order):
+@pytest.mark.parametrize("run", [0, 1], ids=["first", "second"])
+def test_a_fault_in_each_phase_loses_nothing(new_cluster, run):
+    fault_in = {phase: faults[run] for phase, faults in FAULTS.items()}
     cluster = new_cluster(2)
     home = cluster.home
     with contextlib.closing(Bank(cluster, [cluster.router, cluster.start_router()])) as bank:
@@ -122,28 +129,28 @@ def test_a_fault_in_each_phase_loses_nothing(new_cluster, order):
         on_two = owners(cluster.router)
 
         with cluster.router.connect() as admin, admin.transaction():
-            job = admin.execute("SELECT shoal.rebalance(max_rate => '200kB')").fetchone()[0]
+            job = admin.execute("SELECT shoal.rebalance(max_rate => '300kB')").fetchone()[0]
             admin.execute("SELECT shoal.pause(%s)", [job])
         with faults.holding(0, NO_CHANGES):
             cluster.router.sql("SELECT shoal.resume(%s)", [job])
-            faults.strike(job, "phase = 'planning'", order[0])
+            faults.strike(job, "phase = 'planning'", fault_in["planning"])
         await_job(home, job, "copied_bytes > 0")
         with faults.holding(0, NO_CHANGES) as holder:
-            faults.strike(job, "copied_bytes > 0", order[1])
-            faults.strike(job, "phase = 'verifying'", order[2])
+            faults.strike(job, "copied_bytes > 0", fault_in["copying"])
+            faults.strike(job, "phase = 'verifying'", fault_in["verifying"])
             with faults.holding(1, LAST_WAVE):
                 holder.close()
-                faults.strike(job, "switched_waves > 0", order[3])
-        faults.strike(job, "phase = 'keeping'", order[4])
+                faults.strike(job, "switched_waves > 0", fault_in["switching"])
+        faults.strike(job, "phase = 'keeping'", fault_in["keeping"])
         assert "s2" in owners(bank.routers[0]).values()
 
         with faults.holding(2, "LOCK shoal.gate IN ACCESS SHARE MODE"):
             back = bank.routers[0].value("SELECT shoal.revert(%s)", [job])
-            faults.strike(back, "phase = 'switching'", order[0])
+            faults.strike(back, "phase = 'switching'", fault_in["reverting"])
         bank.routers[0].sql("SELECT shoal.wait(%s)", [back])
         assert owners(bank.routers[0]) == on_two
 
         with faults.holding(2, "LOCK shoal.spare IN SHARE MODE"):
             bank.routers[0].sql("SELECT shoal.cleanup(%s)", [back])
-            faults.strike(back, "phase = 'cleaning'", order[1])
+            faults.strike(back, "phase = 'cleaning'", fault_in["cleaning"])
         check_end(cluster, bank)
