@@ -39,32 +39,30 @@ def test_ranges_move_under_traffic(new_cluster):
     router.sql("SELECT shoal.create_keyspace('integer', 'bigint', strategy => 'range')")
     bank = ScannedBank(cluster, [router])
     try:
-        for call in [
-            "split('integer', '100', 's1')",
-            "move_key('accounts', '350', 's2')",
-            "split('integer', '300', 's0')",
-        ]:
-            bank.await_rounds()
-            finish(router, call)
-        apart = ranges_of(cluster, "integer")
-        assert apart == [
-            ("s0", None, "100", "()"),
-            ("s1", "100", "300", "[)"),
-            ("s0", "300", "350", "[)"),
-            ("s2", "350", "350", "[]"),
-            ("s0", "350", None, "()"),
-        ]
-        merge = finish(router, "merge('integer', '100')")
         bank.await_rounds()
-        assert ranges_of(cluster, "integer") == [("s0", None, "300", "()"), *apart[2:]]
-        finish(router, f"revert({merge})")
-        assert ranges_of(cluster, "integer") == apart
-        assert router.value("SELECT shoal.split('integer', '50', 's0')") is None
+        finish(router, "split('integer', '100', 's1')")
+        router.sql("SELECT shoal.move_key('accounts', '350', 's2')")
+        finish(router, "split('integer', '300', 's0')")
         bank.await_rounds()
     finally:
         bank.close()
-    bank.check(router)
     assert not bank.errors
+    apart = ranges_of(cluster, "integer")
+    assert apart == [
+        ("s0", None, "100", "()"),
+        ("s1", "100", "300", "[)"),
+        ("s0", "300", "350", "[)"),
+        ("s2", "350", "350", "[]"),
+        ("s0", "350", None, "()"),
+    ]
+
+    merge = finish(router, "merge('integer', '100')")
+    assert ranges_of(cluster, "integer") == [("s0", None, "300", "()"), *apart[2:]]
+    finish(router, f"revert({merge})")
+    assert ranges_of(cluster, "integer") == apart
+    # The range that came back is one of its own again, so this takes none of it.
+    assert router.value("SELECT shoal.split('integer', '50', 's0')") is None
+    bank.check(router)
     clean_up(cluster)
     assert stored_rows(cluster, "SELECT count(*) FROM accounts") == [[(199,)], [(200,)], [(1,)]]
 

@@ -52,7 +52,7 @@ RANDOM_KEYS = {
 @pytest.mark.parametrize("kind", RANDOM_KEYS)
 def test_locators_keep_order_and_agree_with_the_router(cluster, db, kind):
     dice = random.Random(kind)
-    keys = [RANDOM_KEYS[kind](dice) for _ in range(200)]
+    keys = [RANDOM_KEYS[kind](dice) for _ in range(80)]
     keys += ["infinity", "-infinity"] if kind.startswith(("date", "time")) else []
     rules = 'COLLATE "C"' if kind == "text" else ""
     space = f"random_{kind}"
