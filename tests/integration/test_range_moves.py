@@ -75,7 +75,8 @@ def test_ranges_split_and_merge_by_size(new_cluster):
            CREATE TABLE readings (sensor text, at timestamptz, note text);
            SELECT shoal.distribute('readings', 'sensor, at', 'series');
            INSERT INTO readings
-           SELECT nullif(n % 3, 0), timestamptz '2024-01-01 00:00Z' + n * interval '1.5 s', md5(n::text)
+           SELECT nullif(n % 3, 0), timestamptz '2024-01-01 00:00Z' + n * interval '1.5 s',
+                  md5(n::text)
            FROM generate_series(1, 3000) n"""
     )
     everything = "SELECT * FROM readings ORDER BY sensor, at LIMIT 5000"
