@@ -133,13 +133,14 @@ CREATE FUNCTION shoal.mend_triggers(target oid, patience text) RETURNS void LANG
 BEGIN
   -- This lock holds up no client, and waiting for it makes an autovacuum give way.
   EXECUTE format('LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', target::regclass);
+  -- What follows reads other tables' definitions, which a migration that needs this one may hold.
+  PERFORM set_config('lock_timeout', patience, true), set_config('synchronous_commit', 'off', true);
   -- Readers stand in the way only of dropping a trigger.
   IF EXISTS (SELECT FROM shoal.lasting_lock
              WHERE relation = target AND (mode = 'RowExclusiveLock' OR EXISTS (
                SELECT FROM shoal.trigger_repairs(ARRAY[target::regclass]) WHERE definition IS NULL))) THEN
     RAISE lock_not_available;
   END IF;
-  PERFORM set_config('lock_timeout', patience, true), set_config('synchronous_commit', 'off', true);
   PERFORM shoal.reconcile_triggers(ARRAY[target::regclass]);
 EXCEPTION WHEN undefined_table OR syntax_error THEN  -- It has just been dropped.
 END $$;
