@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "jobs/change.h"
 #include "jobs/cleaning.h"
+#include "jobs/lag_watch.h"
 #include "jobs/move.h"
 #include "jobs/reporter.h"
 
@@ -84,7 +85,8 @@ class Runner::Term {
     // The term's own transaction may still hold the row.
     seat_.query("SELECT shoal.end_terms_before(term + 1) FROM shoal.fence");
     seat_.query(R"(
-        UPDATE shoal.job SET error = ARRAY[$1, $2, nullif($3, ''), nullif($4, '')],
+        UPDATE shoal.job
+        SET error = shoal.storable_error(id, ARRAY[$1, $2, nullif($3, ''), nullif($4, '')]),
           is_failing = id::text = $5 AND outcome IS NULL AND ($6 OR $7 AND phase = 'planning')
         WHERE NOT is_failing AND (phase = 'cleaning' OR id = (SELECT id FROM shoal.active_job)))",
                 {field('C'), field('M'), field('D'), field('H'), job_, is_final ? "t" : "f",
@@ -97,6 +99,7 @@ class Runner::Term {
   std::stop_callback<std::function<void()>> stop_with_runner_;
   Shards shards_;
   Mirrors mirrors_{shards_};
+  LagWatch lag_watch_{shards_.crew()};
   std::string job_;  // The one that is running, if any.
 };
 

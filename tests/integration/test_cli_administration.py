@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness.jobs import await_job
 from harness.process import SHOAL, free_port, run
 
 pytestmark = pytest.mark.timeout(180)
@@ -70,6 +71,9 @@ def test_growing_and_shrinking(new_cluster):
     assert answer(router, "job list") == []
 
     slow = answer(router, "rebalance --max-rate 1kB --no-wait")["id"]
+    await_job(router, slow, "time_left > '0' AND copied_bytes < total_bytes")
+    router.sql("INSERT INTO t SELECT -generate_series(1, 2000); DELETE FROM t WHERE k < 0")
+    await_job(router, slow, "lag_bytes > 100000")
     assert answer(router, f"job pause {slow}")["is_paused"]
     assert not answer(router, f"job resume {slow}")["is_paused"]
     shoal(router, f"job revert {slow}")
@@ -79,6 +83,7 @@ def test_growing_and_shrinking(new_cluster):
     done = shoal(router, "rebalance --json")
     job = json.loads(done.stdout)
     assert re.search(rf"job {job['id']} keeping +\[#+\] 100%", done.stderr) and owns_keys()
+    await_job(router, job["id"], "lag_bytes = 0")
     assert shoal(router, "rebalance").stdout == "There is nothing to move.\n"
     shoal(router, f"job cleanup {job['id']}")
     assert sum(shard.value("SELECT count(*) FROM t") for shard in cluster.shards) == 20000

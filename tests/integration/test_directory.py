@@ -3,8 +3,9 @@
 import pytest
 from psycopg import errors
 
-from harness.jobs import await_job, clean_up, finish, start
+from harness.jobs import clean_up, finish, start
 from harness.observe import assert_placed, stored_rows
+from harness.process import wait_for
 
 TENANTS = 12000  # More than a router reads at once.
 
@@ -146,10 +147,27 @@ def test_geo_rows_stay_in_their_regions(new_cluster):
 
     # No copy stays behind, neither this job's nor the one that the rebalance has kept.
     key = server.value("SELECT min(k) FROM t")
-    job = finish(cluster.router, f"assign('people', '{key}', 'us', keep => '1 hour')")
-    await_job(cluster.home, job, "phase = 'done'")
-    holders = stored_rows(cluster, f"SELECT k FROM t WHERE k = '{key}'")
-    assert holders[0] + holders[2] == [(key,)] and holders[1] + holders[3] == []
-    with pytest.raises(errors.FeatureNotSupported, match="out of region"):
-        start(db, f"revert({growth})")
-    assert db.execute("SELECT count(*) FROM t").fetchone() == (40,)
+
+    def await_holder(*wanted):
+        def holders():
+            return [s.name for s in cluster.shards if s.sql("SELECT k FROM t WHERE k = %s", [key])]
+
+        wait_for(lambda: " ".join(holders()) in wanted, "the clean-up")
+
+    job = finish(cluster.router, f"assign('people', '{key}', 'us')")
+    await_holder("s0", "s2")
+    db.execute("UPDATE t SET email = 'moved' WHERE k = %s", [key])
+    finish(cluster.router, f"revert({growth})")
+    await_holder("s0", "s2")
+    finish(cluster.router, f"revert({job})")
+    await_holder("s3")
+    assert db.execute("SELECT count(*), max(email) FROM t").fetchone() == (40, "moved")
+
+    # These moves are admitted only because the key is to be in that region by then.
+    with db.transaction():
+        job = start(db, f"assign('people', '{key}', 'us')")
+        moves = [start(db, f"move_key('t', '{key}', '{shard}')") for shard in ["s0", "s2"]]
+        start(db, f"revert({job})")
+    with pytest.raises(errors.FeatureNotSupported, match='out of region "eu"'):
+        db.execute("SELECT shoal.wait(%s)", [moves[1]])
+    await_holder("s3")

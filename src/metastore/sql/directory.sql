@@ -49,7 +49,7 @@ BEGIN
   RETURN last.id;
 END $$;
 
--- For a key whose hash has an entry. No copy is kept in a region that a key has left.
+-- For a key whose hash has an entry.
 CREATE FUNCTION shoal.reassign(entry shoal.directory_entry, key text, target int, max_rate text,
                                keep interval) RETURNS bigint
 LANGUAGE plpgsql SET jit = off AS $$
@@ -72,9 +72,7 @@ BEGIN
       format('Assign it to "%s", or use another key.',
              CASE WHEN is_geo THEN present.region ELSE present.name END));
   END IF;
-  DELETE FROM shoal.pinned_key WHERE keyspace = entry.keyspace AND keys = moving;
-  RETURN shoal.start_assigning((entry.keyspace, moving, target), max_rate,
-                               CASE WHEN is_geo THEN '0' ELSE keep END);
+  RETURN shoal.start_assigning((entry.keyspace, moving, target), max_rate, keep);
 END $$;
 
 -- It may be called for a million rows, so only a transaction's first call takes the cluster lock.

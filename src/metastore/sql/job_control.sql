@@ -5,7 +5,8 @@ SELECT id, kind,
        CASE WHEN outcome = 'failed' THEN 'failed'
             WHEN EXISTS (SELECT FROM shoal.job r WHERE r.reverts = j.id AND r.outcome = 'served')
             THEN 'reverted' ELSE phase END AS phase,
-       is_paused AND phase <> 'done' AS is_paused, total_bytes, copied_bytes, lag_bytes,
+       is_paused AND phase <> 'done' AS is_paused, total_bytes, copied_bytes,
+       CASE WHEN phase <> 'keeping' OR is_mirrored THEN lag_bytes END AS lag_bytes,
        waves.count AS waves, waves.switched AS switched_waves,
        CASE WHEN phase = 'copying' AND copied_bytes > 0 AND NOT is_paused
             THEN date_trunc('second', (clock_timestamp() - phase_at) *
@@ -113,8 +114,7 @@ BEGIN
   UPDATE shoal.job AS listed SET is_cancelled = true, is_paused = false WHERE id = job AND outcome IS NULL;
   undoing := shoal.revert_job(job);
   IF undoing IS NULL THEN
-    goals := ARRAY(SELECT (keyspace, keys, shard)::shoal.goal FROM shoal.job_origin o
-                   WHERE o.job = revert.job);
+    goals := shoal.way_back(job);
     PERFORM shoal.end_draining(job);
     PERFORM shoal.admit_goals('revert', goals);
     undoing := shoal.add_job('revert', j.max_rate::text, j.keep);

@@ -21,7 +21,8 @@ RETURN EXISTS (SELECT FROM shoal.job WHERE phase <> 'done') OR EXISTS (SELECT FR
 
 CREATE FUNCTION shoal.set_phase(job bigint, phase text) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
-  UPDATE shoal.job j SET phase = set_phase.phase, phase_at = clock_timestamp(), lag_bytes = NULL,
+  UPDATE shoal.job j SET phase = set_phase.phase, phase_at = clock_timestamp(),
+                         lag_bytes = CASE WHEN set_phase.phase NOT IN ('cleaning', 'done') THEN lag_bytes END,
                          error = CASE WHEN outcome = 'failed' THEN error END
   WHERE id = job AND j.phase <> set_phase.phase;
 END;
@@ -56,6 +57,7 @@ END;
 -- Comes once the job has its waves.
 CREATE FUNCTION shoal.begin_job(job_id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+  PERFORM shoal.heed_regions(job_id);
   UPDATE shoal.move_state SET last_move = greatest(last_move, (SELECT max(id) FROM shoal.move));
   INSERT INTO shoal.job_origin
   SELECT job, keyspace, source, range_agg(keys) FROM shoal.move WHERE job = job_id

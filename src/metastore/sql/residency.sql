@@ -34,21 +34,6 @@ BEGIN ATOMIC
   WHERE strategy = 'geo' AND (
     EXISTS (SELECT FROM shoal.directory_entry WHERE keyspace = k.name AND shard = holder.id)
     OR EXISTS (SELECT FROM shoal.pending_goal WHERE keyspace = k.name AND shard = holder.id)
+    OR EXISTS (SELECT FROM shoal.job_origin WHERE keyspace = k.name AND shard = holder.id)
     OR EXISTS (SELECT FROM shoal.spare WHERE keyspace = k.name AND shard = holder.id AND keys <> '{}'));
 END;
-
--- Judges the goals that a job is about to be given. Only shoal.assign changes a key's region.
-CREATE FUNCTION shoal.admit_goals(kind text, goals shoal.goal[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  PERFORM shoal.refuse_draining(s.name) FROM unnest(goals) g JOIN shoal.shard s ON s.id = g.shard
-  WHERE s.is_draining AND g.keyspace IN (SELECT name FROM shoal.keyspaces);
-  PERFORM shoal.fail('0A000',
-    format('cannot move keys of keyspace %I out of region "%s"', g.keyspace, source.region),
-    'Give a key another home region with shoal.assign.')
-  FROM (SELECT * FROM unnest(goals) g
-        WHERE kind <> 'assign' AND shoal.strategy_of(g.keyspace) = 'geo' OFFSET 0) AS g
-  CROSS JOIN shoal.future_owners(g.keyspace, g.keys) o
-  JOIN shoal.shard source ON source.id = o.shard
-  JOIN shoal.shard target ON target.id = g.shard
-  WHERE source.region IS DISTINCT FROM target.region;
-END $$;
