@@ -186,7 +186,7 @@ bool Connection::try_open(const Options& options) {
 
 Connection::Result Connection::call(const std::function<Result()>& attempt) {
   if (handle_) {
-    const bool outside_transaction = PQtransactionStatus(handle_.get()) == PQTRANS_IDLE;
+    const bool outside_transaction = is_idle();
     const auto deadline = Clock::now() + timeout_;
     try {
       return attempt();

@@ -66,6 +66,9 @@ class Connection {
   // Ends the input, and waits for the rest of the script.
   void end_copy();
 
+  // Open, and in no transaction or statement.
+  bool is_idle() const { return PQtransactionStatus(handle_.get()) == PQTRANS_IDLE; }
+
   void await_notification(Duration limit);
   void set_limits(Duration timeout, std::stop_token stop);
   // After a failure of the connection, every call fails.

@@ -48,7 +48,7 @@ Applier::Applier(const Crew& crew, const MirrorPlan& plan, std::function<void()>
       on_delay_(std::move(on_delay)),
       source_(connect_for_spare_rows(crew, plan.from)) {
   for (const MirrorPlan::Target& target : plan.targets) {
-    Connection connection = connect_for_rows(crew, target.shard);
+    RowConnection connection(crew, target.shard);
     const auto position = read_position(connection, plan);
     if (!position) throw Error("55006", "cannot follow changes to rows that have not been copied");
     receivers_.push_back({&target, std::move(connection), *position});

@@ -43,7 +43,7 @@ class Applier {
  private:
   struct Receiver {
     const MirrorPlan::Target* target;
-    Connection connection;
+    RowConnection connection;
     StreamPosition position;
   };
   using Locators = StringMap<std::string>;  // From `spell_cells` of a key to its locator in hex.
@@ -58,7 +58,7 @@ class Applier {
   const Crew& crew_;
   const MirrorPlan& plan_;
   const std::function<void()> on_delay_;
-  Connection source_;
+  RowConnection source_;
   bool is_source_caught_up_ = false;
   std::vector<Receiver> receivers_;
 };

@@ -14,9 +14,10 @@ namespace {
 
 constexpr std::int64_t kCopiersPerShard = 2;
 constexpr std::int64_t kPagesPerRun = 256;
-// Each transaction on a target is short, so that it holds up neither clients nor new slots. A run
-// of pages has more than this only if its values are compressed or stored out of line.
-constexpr std::size_t kBytesPerInsert = 4 << 20;
+// Each transaction on a target is short, so that it holds up neither clients nor new slots.
+constexpr std::size_t kBytesPerInsert = 1 << 20;
+// A run of pages comes to more only if its values are compressed or stored out of line.
+constexpr std::size_t kMostBytesHeld = 4 << 20;
 constexpr std::size_t kBytesPerTurn = 16 << 10;
 
 // Where a table's rows lie. VACUUM FULL, CLUSTER and TRUNCATE give it another file.
@@ -48,38 +49,58 @@ class Heap {
 class Copier {
  public:
   Copier(const Crew& crew, const MirrorPlan& plan, const std::string& snapshot, Meter& meter)
-      : crew_(crew), plan_(plan), meter_(meter), source_(connect_for_rows(crew, plan.from)) {
+      : crew_(crew), plan_(plan), meter_(meter), source_(crew, plan.from) {
     import_snapshot(source_, snapshot);
     source_.run("SET enable_seqscan = off; SAVEPOINT unlocked");
   }
 
-  // False if the table has been rewritten. It is locked only while the run is read.
-  bool copy(const MirrorPlan::Part& part, const Heap& heap, std::int64_t run) {
+  // Copies the runs that `next` hands out. False if the table has been rewritten.
+  bool copy(const MirrorPlan::Part& part, const Heap& heap, std::atomic<std::int64_t>& next) {
     const MirroredTable& table = plan_.tables[part.table];
+    bool is_whole = true;
+    for (std::int64_t run = 0; is_whole && (run = next++) < heap.runs();) {
+      read(part, run);
+      is_whole = !heap.is_rewritten(source_);
+      pass_meter();
+      if (lines_.size() >= kBytesPerInsert) insert(table, part.to, [] {});
+    }
+    insert(table, part.to, [] {});
+    return is_whole;
+  }
+
+  void end() { source_.run("ROLLBACK"); }
+
+ private:
+  // The table is locked only meanwhile.
+  void read(const MirrorPlan::Part& part, std::int64_t run) {
+    const MirroredTable& table = plan_.tables[part.table];
+    if (!source_.holds("SELECT count(*) = 1 FROM shoal.mirror_slot WHERE slot_name = $1",
+                       {plan_.name})) {
+      throw Error("55006", fmt::format("replication slot {} was lost during the copy", plan_.name));
+    }
     source_.run(fmt::format(
         "COPY (SELECT {} FROM ONLY {} WHERE {} AND {}) TO STDOUT; ROLLBACK TO unlocked",
         table.listed(table.all_columns()), table.name, Heap::in_run(run), part.condition));
     for (;;) {
       const auto line = source_.read_copy(metastore::Clock::time_point::max());
-      if (line->is_end()) break;
+      if (line->is_end()) return;
       lines_ += line->bytes();
-      if (lines_.size() >= kBytesPerInsert) insert(table, part.to, [&] { give_way(table); });
+      if (lines_.size() < kMostBytesHeld) continue;
+      pass_meter();
+      insert(table, part.to, [&] { give_way(table); });
     }
-    if (!source_.holds("SELECT count(*) = 1 FROM shoal.mirror_slot WHERE slot_name = $1",
-                       {plan_.name})) {
-      throw Error("55006", fmt::format("replication slot {} was lost during the copy", plan_.name));
-    }
-    insert(table, part.to, [] {});
-    return !heap.is_rewritten(source_);
   }
 
- private:
+  void pass_meter() {
+    while (metered_ < lines_.size()) {
+      const std::size_t turn = std::min(kBytesPerTurn, lines_.size() - metered_);
+      meter_.pass(static_cast<std::int64_t>(turn), crew_);
+      metered_ += turn;
+    }
+  }
+
   void insert(const MirroredTable& table, ShardId to, const std::function<void()>& on_delay) {
     if (lines_.empty()) return;
-    for (std::size_t passed = 0; passed < lines_.size(); passed += kBytesPerTurn) {
-      meter_.pass(static_cast<std::int64_t>(std::min(kBytesPerTurn, lines_.size() - passed)),
-                  crew_);
-    }
     Connection& target = connection_to(to);
     // The connection that copies has an old snapshot, and may be busy.
     const auto owner = [this]() -> Connection& { return connection_to(plan_.from); };
@@ -88,6 +109,7 @@ class Copier {
     };
     write_spare_rows(crew_, target, kMutedInHaste, write, on_delay);
     lines_.clear();
+    metered_ = 0;
   }
 
   // A client that has the table on the target, and wants it here, would wait for ever.
@@ -107,9 +129,10 @@ class Copier {
   const Crew& crew_;
   const MirrorPlan& plan_;
   Meter& meter_;
-  Connection source_;
-  std::map<ShardId, Connection> others_;
+  RowConnection source_;
+  std::map<ShardId, RowConnection> others_;
   std::string lines_;
+  std::size_t metered_ = 0;
 };
 
 // False if the table was rewritten meanwhile, so that rows may have been missed, or met twice.
@@ -118,11 +141,9 @@ bool copy_part(std::list<Copier>& copiers, const MirrorPlan::Part& part, const H
   std::atomic<bool> is_whole = true;
   together(copiers, [&](Copier& copier) {
     try {
-      for (std::int64_t run = next++; run < heap.runs() && is_whole; run = next++) {
-        if (!copier.copy(part, heap, run)) is_whole = false;
-      }
+      if (!copier.copy(part, heap, next)) is_whole = false;
     } catch (const Error&) {
-      is_whole = false;
+      next = heap.runs();
       throw;
     }
   });
@@ -143,11 +164,12 @@ void copy_parts(const Crew& crew, const MirrorPlan& plan, Connection& source,
         copiers.emplace_back(crew, plan, snapshot, meter);
       }
       if (copy_part(copiers, part, heap)) break;
-      Connection target = connect_for_rows(crew, part.to);
+      RowConnection target(crew, part.to);
       Meter unlimited(0);
       sweep_table(crew, target, table, part.keys, unlimited);
     }
   }
+  for (Copier& copier : copiers) copier.end();
 }
 
 void sweep_table(const Crew& crew, Connection& shard, const std::string& table,

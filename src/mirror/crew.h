@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
+#include "mirror/idle_connections.h"
 
 namespace shoal::mirror {
 
@@ -21,7 +22,11 @@ class Crew {
       : membership_(membership), term_(std::move(term)), stop_(std::move(stop)) {}
 
   // The same term, with connections that give up at another token.
-  Crew until(std::stop_token stop) const { return {membership_, term_, std::move(stop)}; }
+  Crew until(std::stop_token stop) const {
+    Crew other = *this;
+    other.stop_ = std::move(stop);
+    return other;
+  }
 
   // It has no timeout, never reconnects, and its writes fire no trigger.
   Connection connect(ShardId shard) const;
@@ -32,6 +37,7 @@ class Crew {
   metastore::Membership& membership() const { return membership_; }
   catalog::Snapshot catalog() const { return membership_.snapshot(); }
   const std::stop_token& stop() const { return stop_; }
+  const std::shared_ptr<IdleConnections>& idle() const { return idle_; }
   // Throws once it is told to stop.
   void pause(metastore::Duration time) const;
 
@@ -39,6 +45,7 @@ class Crew {
   metastore::Membership& membership_;
   std::string term_;
   std::stop_token stop_;
+  std::shared_ptr<IdleConnections> idle_ = std::make_shared<IdleConnections>();
 };
 
 // Whether the cause may pass by itself, as a server's restart does.

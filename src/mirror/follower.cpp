@@ -38,10 +38,12 @@ class Follower::Reading {
         stream_(open_stream(crew, plan.from)),
         applier_(crew, plan, [this] { confirm_when_due(); }) {
     for (std::size_t n = 0; n < plan.tables.size(); ++n) tables_[plan.tables[n].oid] = n;
-    const Rows slots = crew.connect(plan.from).query(
-        "SELECT shoal.message_prefix(), confirmed_flush_lsn, shoal.free_slot(slot_name) "
-        "FROM shoal.mirror_slot WHERE slot_name = $1 AND is_usable",
-        {plan.name});
+    const Rows slots =
+        RowConnection(crew, plan.from)
+            .query(
+                "SELECT shoal.message_prefix(), confirmed_flush_lsn, shoal.free_slot(slot_name) "
+                "FROM shoal.mirror_slot WHERE slot_name = $1 AND is_usable",
+                {plan.name});
     if (slots.empty()) throw Error("55006", fmt::format("replication slot {} is lost", plan.name));
     prefix_ = *slots[0][0];
     received_ = changes::parse_lsn(*slots[0][1]);

@@ -43,8 +43,8 @@ std::string as_utf8(const std::string& text, const std::string& encoding) {
 }  // namespace
 
 struct Mirror::State {
-  State(const Crew& runners, std::int64_t id, ShardId from)
-      : crew(runners), source(connect_for_rows(crew, from)), plan(source, id, from) {}
+  State(const Crew& crew, std::int64_t id, ShardId from)
+      : source(crew, from), plan(source, id, from) {}
 
   // Rows, and so errors, come in the servers' encoding.
   template <typename Step>
@@ -58,33 +58,37 @@ struct Mirror::State {
     }
   }
 
-  const Crew crew;
-  Connection source;
+  RowConnection source;
   const std::string encoding = source.value("SHOW server_encoding");
   const MirrorPlan plan;
   std::optional<Follower> follower;
 };
 
 Mirror::Mirror(const Crew& crew, std::int64_t id, ShardId from)
-    : state_(std::make_unique<State>(crew, id, from)) {}
+    : crew_(crew), id_(id), from_(from) {}
 
 Mirror::~Mirror() = default;
 
+Mirror::State& Mirror::state() {
+  if (!state_) state_ = std::make_unique<State>(crew_, id_, from_);
+  return *state_;
+}
+
 bool Mirror::is_intact() {
-  const MirrorPlan& plan = state_->plan;
-  return state_->source.holds("SELECT shoal.has_whole_stream($1)", {std::to_string(plan.id)}) &&
+  const MirrorPlan& plan = state().plan;
+  return state().source.holds("SELECT shoal.has_whole_stream($1)", {std::to_string(plan.id)}) &&
          std::ranges::all_of(plan.targets, [&](const MirrorPlan::Target& target) {
-           Connection connection = state_->crew.connect(target.shard);
+           RowConnection connection(crew_, target.shard);
            return read_position(connection, plan).has_value();
          });
 }
 
 std::int64_t Mirror::estimate_bytes() {
   std::int64_t bytes = 0;
-  for (const MirrorPlan::Part& part : state_->plan.parts) {
+  for (const MirrorPlan::Part& part : state().plan.parts) {
     bytes +=
-        std::stoll(state_->source.value("SELECT shoal.bytes_to_copy($1, $2)",
-                                        {state_->plan.tables[part.table].name, part.condition}));
+        std::stoll(state().source.value("SELECT shoal.bytes_to_copy($1, $2)",
+                                        {state().plan.tables[part.table].name, part.condition}));
   }
   return bytes;
 }
@@ -92,51 +96,50 @@ std::int64_t Mirror::estimate_bytes() {
 // A position is stored last, on a connection that any crash since the first would have ended. Its
 // commit makes all before it durable.
 void Mirror::copy(Meter& meter) {
-  state_->with_utf8_errors([&, &crew = state_->crew, &plan = state_->plan] {
-    state_->follower.reset();
-    std::map<ShardId, Connection> targets;
+  state().with_utf8_errors([&, &plan = state().plan] {
+    state().follower.reset();
+    std::map<ShardId, RowConnection> targets;
     for (const MirrorPlan::Target& target : plan.targets) {
-      targets.emplace(target.shard, connect_for_rows(crew, target.shard));
+      targets.emplace(target.shard, RowConnection(crew_, target.shard));
       erase_position(targets.at(target.shard), plan);
     }
-    state_->source.query("SELECT shoal.drop_slot($1)", {plan.name});
+    state().source.query("SELECT shoal.drop_slot($1)", {plan.name});
     Meter unlimited(0);
     for (const MirrorPlan::Part& part : plan.parts) {
-      sweep_table(crew, targets.at(part.to), plan.tables[part.table].name, part.keys, unlimited);
+      sweep_table(crew_, targets.at(part.to), plan.tables[part.table].name, part.keys, unlimited);
     }
-    publish_tables(crew, state_->source, plan);
-    changes::Stream stream = open_stream(crew, plan.from);
+    publish_tables(crew_, state().source, plan);
+    changes::Stream stream = open_stream(crew_, plan.from);
     const changes::NewSlot slot = stream.create_slot(plan.name, /*is_temporary=*/false);
-    copy_parts(crew, plan, state_->source, slot.snapshot, meter);
+    copy_parts(crew_, plan, state().source, slot.snapshot, meter);
     for (auto& [shard, target] : targets) write_position(target, plan, slot.start);
   });
 }
 
 void Mirror::follow() {
-  state_->with_utf8_errors([&] {
-    if (!state_->follower) state_->follower.emplace(state_->crew, state_->plan);
+  state().with_utf8_errors([&] {
+    if (!state().follower) state().follower.emplace(crew_, state().plan);
   });
 }
 
 std::int64_t Mirror::lag() {
-  return state_->with_utf8_errors([&] {
+  return state().with_utf8_errors([&] {
     // What is not flushed is not sent.
     const changes::Lsn end =
-        changes::parse_lsn(state_->source.value("SELECT pg_current_wal_flush_lsn()"));
-    return static_cast<std::int64_t>(end - std::min(end, state_->follower.value().applied()));
+        changes::parse_lsn(state().source.value("SELECT pg_current_wal_flush_lsn()"));
+    return static_cast<std::int64_t>(end - std::min(end, state().follower.value().applied()));
   });
 }
 
 bool Mirror::drain(metastore::Duration limit) {
-  return state_->with_utf8_errors([&] {
+  return state().with_utf8_errors([&] {
     const auto deadline = metastore::Clock::now() + limit;
-    return state_->follower.value().await_applied(hurry_followers(state_->source), deadline);
+    return state().follower.value().await_applied(hurry_followers(state().source), deadline);
   });
 }
 
 void Mirror::verify() {
-  state_->with_utf8_errors(
-      [&] { verify_parts(state_->crew, state_->plan, state_->follower.value()); });
+  state().with_utf8_errors([&] { verify_parts(crew_, state().plan, state().follower.value()); });
 }
 
 void require_mirrorable(Connection& shard, const std::string& keyspaces) {
@@ -152,15 +155,16 @@ void require_mirrorable(Connection& shard, const std::string& keyspaces) {
 }
 
 void drop_mirrors_except(const Crew& crew, ShardId shard, const std::string& kept) {
-  Connection connection = crew.connect(shard);
+  RowConnection connection(crew, shard);
+  connection.run("RESET client_encoding");
   connection.query("SELECT shoal.drop_mirrors_except($1)", {kept});
   metastore::restore_identities(connection);
 }
 
 void delete_spare_rows(const Crew& crew, ShardId shard, const std::string& keyspace,
                        const std::string& keys, Meter& meter) {
-  Connection connection = crew.connect(shard);
-  connection.run("SET row_security = off");
+  RowConnection connection(crew, shard);
+  connection.run("RESET client_encoding");
   for (const Row& table : connection.query(
            "SELECT relation FROM shoal.keyspace_table WHERE keyspace = $1", {keyspace})) {
     sweep_table(crew, connection, *table[0], keys, meter);

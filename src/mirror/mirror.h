@@ -14,7 +14,7 @@ namespace shoal::mirror {
 // go on with it. For one thread at a time. Failures throw Error, also those of its own threads.
 class Mirror {
  public:
-  // Its threads end with it, or when `crew` is told to stop.
+  // Its threads end with it, or when `crew` is told to stop. It connects when first used.
   Mirror(const Crew& crew, std::int64_t id, ShardId from);
   ~Mirror();
 
@@ -37,6 +37,11 @@ class Mirror {
 
  private:
   struct State;
+  State& state();
+
+  const Crew crew_;
+  const std::int64_t id_;
+  const ShardId from_;
   std::unique_ptr<State> state_;
 };
 

@@ -7,14 +7,6 @@
 namespace shoal::mirror {
 namespace {
 
-// Not every text can be converted to UTF-8 and back.
-constexpr const char* kRowSettings = R"(
-    SELECT set_config(name, setting, false) FROM (VALUES
-      ('client_encoding', getdatabaseencoding()::text), ('DateStyle', 'ISO'), ('TimeZone', 'UTC'),
-      ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'), ('lc_monetary', 'C'),
-      ('bytea_output', 'hex'), ('xmloption', 'content'), ('array_nulls', 'on'),
-      ('row_security', 'off')) AS fixed (name, setting))";
-
 std::vector<MirroredTable> read_tables(Connection& source, const std::string& mirror) {
   std::vector<MirroredTable> tables;
   for (const Row& row : source.query(R"(
@@ -57,12 +49,6 @@ MirrorPlan::MirrorPlan(Connection& source, std::int64_t mirror, ShardId shard)
            source.value("SELECT shoal.in_keys_sql($1, '', $2)", {tables[table].name, *leg[3]})});
     }
   }
-}
-
-Connection connect_for_rows(const Crew& crew, ShardId shard) {
-  Connection connection = crew.connect(shard);
-  connection.run(kRowSettings);
-  return connection;
 }
 
 changes::Stream open_stream(const Crew& crew, ShardId shard) {

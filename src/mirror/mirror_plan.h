@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "changes/stream.h"
-#include "mirror/crew.h"
 #include "mirror/mirrored_table.h"
+#include "mirror/row_connection.h"
 #include "placement/key_set.h"
 
 namespace shoal::mirror {
@@ -36,8 +36,7 @@ struct MirrorPlan {
   std::vector<Part> parts;
 };
 
-// On these connections, a value has the same text on every shard, and that text loses nothing.
-Connection connect_for_rows(const Crew& crew, ShardId shard);
+// Its values have the texts that they have on a RowConnection.
 changes::Stream open_stream(const Crew& crew, ShardId shard);
 
 // Begins a transaction that reads an exported snapshot.

@@ -34,8 +34,8 @@ std::vector<const Tuple*> addresses_of(const std::vector<Tuple>& rows) {
 
 }  // namespace
 
-Connection connect_for_spare_rows(const Crew& crew, ShardId shard) {
-  Connection connection = connect_for_rows(crew, shard);
+RowConnection connect_for_spare_rows(const Crew& crew, ShardId shard) {
+  RowConnection connection(crew, shard);
   connection.run(fmt::format("SET {}", kGivingWay));
   return connection;
 }

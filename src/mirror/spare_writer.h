@@ -39,7 +39,7 @@ class SpareWriter {
 };
 
 // It waits only briefly for a lock, as a writer's `Owner` must: no server would see the deadlock.
-Connection connect_for_spare_rows(const Crew& crew, ShardId shard);
+RowConnection connect_for_spare_rows(const Crew& crew, ShardId shard);
 
 // Runs `opening`, which must mute the transaction, and `write`, and commits. It begins again after
 // a wait for a client's lock, when it also calls `on_delay`, and with care after a collision.

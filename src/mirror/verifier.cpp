@@ -23,13 +23,13 @@ using RowNames = std::set<std::string>;
 // By shard, each in a transaction that shows the same point of the stream. A lock that one kept
 // while another waited could close a circle with a client's, so they go back to a savepoint after
 // each read.
-using Views = std::map<ShardId, Connection>;
+using Views = std::map<ShardId, RowConnection>;
 
 Views take_views(const Crew& crew, const MirrorPlan& plan, Follower& follower) {
   Views views;
-  views.emplace(plan.from, connect_for_rows(crew, plan.from));
+  views.emplace(plan.from, RowConnection(crew, plan.from));
   for (const Part& part : plan.parts) {
-    if (!views.contains(part.to)) views.emplace(part.to, connect_for_rows(crew, part.to));
+    if (!views.contains(part.to)) views.emplace(part.to, RowConnection(crew, part.to));
   }
   Connection& source = views.at(plan.from);
   const std::string slot_name = plan.name + "_check";
@@ -45,7 +45,8 @@ Views take_views(const Crew& crew, const MirrorPlan& plan, Follower& follower) {
   follower.await_applied(slot.start, metastore::Clock::time_point::max());
   for (auto& [shard, view] : views) {
     if (shard != plan.from) view.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT");
-    view.run("SAVEPOINT unlocked");
+    // Parallel workers would take the cores that clients need.
+    view.run("SET LOCAL max_parallel_workers_per_gather = 0; SAVEPOINT unlocked");
   }
   return views;
 }
@@ -157,6 +158,7 @@ void verify_parts(const Crew& crew, const MirrorPlan& plan, Follower& follower) 
       names = differing_rows(plan, *part, views, names);
       if (round == kVerificationRounds && !names.empty()) throw mismatch(crew, plan, *part, names);
     }
+    for (auto& [shard, view] : views) view.run("ROLLBACK");
     std::erase_if(doubted, [&](const Part* part) { return suspects[part].empty(); });
   }
 }

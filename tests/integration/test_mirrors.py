@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from harness.cluster import Router
-from harness.jobs import clean_up, finish
+from harness.jobs import await_job, clean_up, finish
 from harness.mirrors import contents, copied_but_not_following
 from harness.observe import assert_placed, wait_for_event
 from harness.postgres import PASSWORD
@@ -261,7 +261,7 @@ def test_a_stale_row_waits_for_a_commit_that_is_still_prepared_on_its_owner(new_
 
 def test_tables_may_be_rewritten_while_they_are_copied_and_swept(pair):
     db = pair.router.connect()
-    old, new = pair.shards
+    old = pair.home
     # A row to a page, so that there are several runs of pages, and few bytes.
     db.execute(
         """CREATE TABLE sparse (k int PRIMARY KEY, pad char(500)) WITH (fillfactor = 10);
@@ -274,7 +274,7 @@ def test_tables_may_be_rewritten_while_they_are_copied_and_swept(pair):
         old.sql("VACUUM FULL sparse")
 
     job = pair.router.value("SELECT shoal.rebalance(max_rate => '500kB')")
-    wait_for(lambda: new.sql("SELECT 1 FROM sparse LIMIT 1"), "the copy")
+    await_job(old, job, "copied_bytes > 20000")
     rewrite(100)
     wait(pair, job)
     assert db.execute("SELECT count(*) FROM sparse").fetchone() == (1500,)
