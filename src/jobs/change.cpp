@@ -10,14 +10,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void with_patience(Shards& shards, const std::function<void(const std::string&)>& attempt) {
-  for (Patience patience;; patience.miss(shards.crew())) {
+void with_patience(
+    const Crew& crew, const std::function<void(const std::string&)>& attempt,
+    const std::function<void()>& undo = [] {}) {
+  for (Patience patience;; patience.miss(crew)) {
     try {
       return attempt(patience.setting());
     } catch (const Error& error) {
       if (!Patience::ran_out(error)) throw;
     }
-    shards.roll_back();
+    undo();
   }
 }
 
@@ -106,9 +108,9 @@ void await_prepared(Shards& shards) {
 }
 
 // Each table is one statement, so a runner that freezes keeps no writer out.
-void mend_triggers(Shards& shards, Connection& shard) {
+void mend_triggers(const Crew& crew, Connection& shard) {
   for (const Row& table : shard.query("SELECT shoal.tables_to_mend()")) {
-    with_patience(shards, [&](const std::string& lock_timeout) {
+    with_patience(crew, [&](const std::string& lock_timeout) {
       shard.query("SELECT shoal.mend_triggers($1, $2)", {*table[0], lock_timeout});
     });
   }
@@ -124,7 +126,7 @@ void lock_cluster(Shards& shards, const std::string& lock_timeout) {
 
 void change_catalog(Shards& shards, const std::function<void(Connection&)>& step) {
   bool changes_map = false;
-  with_patience(shards, [&](const std::string& lock_timeout) {
+  const auto attempt = [&](const std::string& lock_timeout) {
     lock_cluster(shards, lock_timeout);
     shards.crew().membership().refresh();  // A shard may have joined.
     step(shards.home());
@@ -136,7 +138,8 @@ void change_catalog(Shards& shards, const std::function<void(Connection&)>& step
     copy_reference_changes(shards);
     carry_errands(shards, changes_map ? shards.all() : ShardSet{kHomeShard});
     shards.commit();
-  });
+  };
+  with_patience(shards.crew(), attempt, [&] { shards.roll_back(); });
   if (changes_map) settle(shards);
 }
 
@@ -146,7 +149,8 @@ void settle(Shards& shards) {
   shards.crew().membership().refresh();
   await_routers(shards);
   await_prepared(shards);
-  for (const ShardId shard : shards.all()) mend_triggers(shards, shards[shard]);
+  shards.on_each(shards.all(),
+                 [&](Connection& shard, ShardId) { mend_triggers(shards.crew(), shard); });
 }
 
 }  // namespace shoal::jobs

@@ -24,7 +24,8 @@ void Mirrors::drop_unwanted() {
   std::erase_if(running_, [&](const auto& entry) { return !ids.contains(entry.first.first); });
   const std::string wanted = fmt::format("{{{}}}", fmt::join(ids, ","));
   if (wanted == wanted_) return;
-  for (const ShardId shard : shards_.all()) drop_mirrors_except(shards_.crew(), shard, wanted);
+  together(shards_.all(),
+           [&](ShardId shard) { drop_mirrors_except(shards_.crew(), shard, wanted); });
   wanted_ = wanted;
 }
 
@@ -50,6 +51,7 @@ void Mirrors::tend() {
     keep_running(*row[0], std::stoll(*row[1]), shard_in(row[2]));
   }
   drop_unwanted();
+  shards_.crew().idle()->prune();
 }
 
 }  // namespace shoal::jobs

@@ -70,20 +70,33 @@ void Move::require_no_obstacles() {
       FROM shoal.job_leg, unnest(ARRAY[source, target]) AS shard
       WHERE job = $1 AND NOT shoal.can_turn_round($1) GROUP BY shard)",
                                     {job_});
-  for (auto row = involved.begin(); row != involved.end();) {
-    try {
-      mirror::require_mirrorable(shards_[shard_in(row->at(0))], *row->at(1));
-      ++row;
-    } catch (const Error& error) {
-      if (error.sqlstate() != "53400") throw;
-      const Rows given_up = home_.query(R"(
-          UPDATE shoal.job SET is_mirrored = false
-          WHERE id = (SELECT min(job) FROM shoal.live_move WHERE $1 IN (source, target))
-          RETURNING id)",
-                                        {*row->at(0)});
-      if (given_up.empty()) throw;
-      mirrors_.tend();
-    }
+  ShardSet shards;
+  std::map<ShardId, std::string> keyspaces;
+  for (const Row& row : involved) {
+    add_shard(shards, shard_in(row[0]));
+    keyspaces[shard_in(row[0])] = *row[1];
+  }
+  for (;;) {
+    std::mutex mutex;
+    std::map<ShardId, Error> shortages;
+    shards_.on_each(shards, [&](Connection& shard, ShardId id) {
+      try {
+        mirror::require_mirrorable(shard, keyspaces.at(id));
+      } catch (const Error& error) {
+        if (error.sqlstate() != "53400") throw;
+        const std::scoped_lock lock(mutex);
+        shortages.emplace(id, error);
+      }
+    });
+    if (shortages.empty()) return;
+    const auto& [shard, shortage] = *shortages.begin();
+    const Rows given_up = home_.query(R"(
+        UPDATE shoal.job SET is_mirrored = false
+        WHERE id = (SELECT min(job) FROM shoal.live_move WHERE $1 IN (source, target))
+        RETURNING id)",
+                                      {std::to_string(shard)});
+    if (given_up.empty()) throw Error(shortage);
+    mirrors_.tend();
   }
 }
 
@@ -102,11 +115,16 @@ void Move::start_mirrors(bool afresh) {
     Mirror* mirror = &mirrors_.get(id, shard_in(row[1]));
     all.push_back(mirror);
     if (row[2] == "t") senders_.push_back(mirror);
-    if (!afresh && mirror->is_intact()) continue;
-    (row[2] == "t" ? to_copy : to_open).push_back(mirror);
-    if (row[2] == "t") bytes += mirror->estimate_bytes();
-    has_copied_ = true;
   }
+  std::mutex mutex;
+  together(all, [&](Mirror* mirror) {
+    if (!afresh && mirror->is_intact()) return;
+    const std::int64_t estimate = mirror->estimate_bytes();
+    const std::scoped_lock lock(mutex);
+    (std::ranges::count(senders_, mirror) > 0 ? to_copy : to_open).push_back(mirror);
+    bytes += estimate;
+    has_copied_ = true;
+  });
   if (has_copied_) {
     // What has been written to keys that have switched may be missing from their old side. The
     // phase goes back, so that whoever goes on with the job verifies the new copy.
@@ -121,7 +139,7 @@ void Move::start_mirrors(bool afresh) {
     home_.query("UPDATE shoal.job SET total_bytes = $2, copied_bytes = $2 WHERE id = $1",
                 {job_, std::to_string(meter_.passed())});
   }
-  for (Mirror* mirror : all) mirror->follow();
+  together(all, [](Mirror* mirror) { mirror->follow(); });
 }
 
 void Move::catch_up() {

@@ -52,18 +52,28 @@ void finish_prepared(Connection& shard, const std::string& command) {
 
 }  // namespace
 
-Shards::Link& Shards::link(ShardId shard) {
-  const auto found = links_.find(shard);
-  if (found != links_.end()) return found->second;
-  Link opened{crew_.connect(shard), std::to_string(random_mark() | 1)};
-  // These connections move no rows, and what they run relies on triggers.
-  opened.connection.run("RESET session_replication_role; RESET shoal.moving");
-  return links_.emplace(shard, std::move(opened)).first->second;
+void Shards::connect(const ShardSet& shards) {
+  ShardSet missing;
+  for (const ShardId shard : shards)
+    if (!links_.contains(shard)) missing.push_back(shard);
+  std::mutex mutex;
+  together(missing, [&](ShardId shard) {
+    Link opened{crew_.connect(shard), std::to_string(random_mark() | 1)};
+    // These connections move no rows, and what they run relies on triggers.
+    opened.connection.run("RESET session_replication_role; RESET shoal.moving");
+    const std::scoped_lock lock(mutex);
+    links_.emplace(shard, std::move(opened));
+  });
+}
+
+Connection& Shards::operator[](ShardId shard) {
+  connect({shard});
+  return links_.at(shard).connection;
 }
 
 void Shards::on_each(const ShardSet& shards,
                      const std::function<void(Connection&, ShardId)>& work) {
-  for (const ShardId shard : shards) link(shard);
+  connect(shards);
   if (shards.size() == 1) return work((*this)[shards.front()], shards.front());
   together(shards, [&](ShardId shard) { work(links_.at(shard).connection, shard); });
 }

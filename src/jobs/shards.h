@@ -27,7 +27,7 @@ class Shards {
   const Crew& crew() const { return crew_; }
   const std::string& secret() const { return crew_.membership().secret(); }
   ShardSet all() const { return crew_.catalog()->all_shards(); }
-  Connection& operator[](ShardId shard) { return link(shard).connection; }
+  Connection& operator[](ShardId shard);
   Connection& home() { return (*this)[kHomeShard]; }
   void on_each(const ShardSet& shards, const std::function<void(Connection&, ShardId)>& work);
 
@@ -44,7 +44,7 @@ class Shards {
     std::string tally_writer;
   };
 
-  Link& link(ShardId shard);
+  void connect(const ShardSet& shards);
   std::string mark_sql(ShardId shard, const std::string& mark);
 
   Crew crew_;
