@@ -6,6 +6,7 @@ import resource
 import sys
 from contextlib import ExitStack, closing
 
+from bench import moves
 from bench.citus import Citus
 from bench.contest import Contest
 from bench.cross_contest import CrossContest
@@ -32,6 +33,7 @@ def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
         "single-shard": [workload.name for workload in all_workloads()],
         "cross-shard": [workload.name for workload in all_cross_workloads()],
         "orm": [workload.name for workload in all_orm_workloads()],
+        "moves": moves.NAMES,
     }
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
@@ -88,14 +90,19 @@ def main() -> None:
         citus = stack.enter_context(closing(Citus(options.citus))) if options.citus else None
         workspace = stack.enter_context(temporary_workspace())
         plain = stack.enter_context(closing(Server(workspace, "plain", SETTINGS)))
-        cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS)))
-        cluster.router.close()
         peer = f" Citus {citus.version} with {citus.workers} workers," if citus else ""
         print(
             f"PostgreSQL {plain.value('SHOW server_version')},{peer} {os.cpu_count()} cores,"
             f" medians of {rounds} rounds of {seconds} s"
         )
+        if chosen_moves := chosen.intersection(moves.NAMES):
+            move_contest = moves.MoveContest(workspace, SETTINGS, citus, seconds, rounds)
+            print_table(move_contest.run(chosen_moves))
+        if chosen == chosen_moves:
+            return
 
+        cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS)))
+        cluster.router.close()
         # These go first, since they drop their tables and so leave nothing to vacuum.
         cross_contest = CrossContest(cluster, plain, citus, config, seconds, rounds)
         print_table([cross_shard_row(result) for result in cross_contest.run_all(cross_shard)])
