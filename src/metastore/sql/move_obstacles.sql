@@ -76,7 +76,14 @@ BEGIN
          'Publish all of its columns, or make a unique index that has the shard key its replica identity.'
   FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
   WHERE prrelid IN (SELECT shoal.with_ancestors(target)) AND prattrs IS NOT NULL
-    AND (pubupdate OR pubdelete) AND NOT shoal.has_useful_identity(target);
+    AND (pubupdate OR pubdelete) AND NOT shoal.has_useful_identity(target)
+  UNION ALL
+  -- From that release on, such a table refuses updates and deletes once it is published.
+  SELECT '0A000', format('%s has generated columns, so PostgreSQL 18 cannot publish its whole old rows', target),
+         'Make a unique index that has the shard key, and no generated column, its replica identity.'
+  WHERE current_setting('server_version_num')::int >= 180000
+    AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = target AND attgenerated <> '')
+    AND NOT EXISTS (SELECT FROM shoal.row_index WHERE relation = target AND is_useful_identity);
   IF NOT FOUND THEN
     RETURN QUERY
     SELECT '23514', format('some rows of %s break its constraint %I, and could not be stored again',
