@@ -402,7 +402,8 @@ def test_add_shard_copies_the_cluster_even_after_a_rolled_back_attempt(new_clust
         assert server.sql(query) == cluster.home.sql(query)
     assert server.value("SELECT url FROM shoal.shards WHERE name = 's2'") == server.url
     assert server.sql(
-        "SELECT * FROM shoal.placements WHERE keyspace <> 'shoal_index' ORDER BY 1, 3"
+        """SELECT keyspace, shard, first_slot, last_slot, slots FROM shoal.placements
+           WHERE keyspace <> 'shoal_index' ORDER BY 1, 3"""
     ) == [
         ("integer", "s0", 0, 8191, 8192),
         ("integer", "s1", 8192, 16383, 8192),
