@@ -10,7 +10,7 @@ import pytest
 from psycopg import errors
 
 from harness.jobs import await_job, clean_up, finish
-from harness.observe import assert_placed, stored_rows
+from harness.observe import assert_placed, stored_rows, wait_for_event
 
 SHOP = """
 CREATE TABLE tenants (id bigserial PRIMARY KEY, spent int NOT NULL DEFAULT 0);
@@ -18,7 +18,8 @@ CREATE TABLE users (id bigserial PRIMARY KEY, tenant_id bigint NOT NULL REFERENC
                     email text NOT NULL UNIQUE, team text);
 CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
                      tenant_id bigint NOT NULL REFERENCES tenants,
-                     user_id bigint NOT NULL REFERENCES users ON DELETE CASCADE, total int NOT NULL);
+                     user_id bigint NOT NULL REFERENCES users ON DELETE CASCADE,
+                     total int NOT NULL);
 CREATE TABLE refunds (id bigserial PRIMARY KEY, tenant_id bigint REFERENCES tenants);
 INSERT INTO tenants (spent) SELECT 0 FROM generate_series(1, 40);
 INSERT INTO users (tenant_id, email, team)
@@ -213,6 +214,20 @@ def test_a_key_is_changed_by_one_call(cluster, db):
     assert_placed(cluster, "visits", "page")
 
 
+def test_placing_a_table_fails_no_writer_of_a_reference_table(cluster, db):
+    db.execute("CREATE TABLE rates (rate int); SELECT shoal.replicate('rates')")
+    db.execute("CREATE TABLE fresh (k int)")
+    with cluster.home.connect() as holder, ThreadPoolExecutor(1) as pool:
+        holder.execute("SELECT pg_advisory_lock(1)")
+        insert = "INSERT INTO rates SELECT 1 FROM pg_advisory_xact_lock(1)"
+        writing = pool.submit(cluster.router.sql, insert)
+        wait_for_event([cluster.home], "advisory")
+        db.execute("SELECT shoal.distribute('fresh', 'k')")
+        holder.execute("SELECT pg_advisory_unlock(1)")
+        writing.result()
+    assert stored_rows(cluster, "TABLE rates") == 4 * [[(1,)]]
+
+
 def test_what_a_job_could_not_finish_is_refused_at_once(db):
     db.execute("""
         CREATE TABLE kinds (id int PRIMARY KEY);
@@ -220,10 +235,20 @@ def test_what_a_job_could_not_finish_is_refused_at_once(db):
         SELECT shoal.replicate('kinds'), shoal.replicate('sorts');
         CREATE TABLE slots (k int, during int4range, EXCLUDE USING gist (during WITH &&));
         INSERT INTO slots VALUES (1, '[1,2)')""")
+    db.execute("CREATE UNLOGGED TABLE loose (k int); INSERT INTO loose VALUES (1)")
     before = standings(db), db.execute("SELECT id FROM shoal.jobs").fetchall()
-    for call in ["undistribute('kinds')", "distribute('kinds', 'id')", "distribute('slots', 'k')"]:
+    for call in [
+        "undistribute('kinds')",
+        "distribute('kinds', 'id')",
+        "distribute('slots', 'k')",
+        "distribute('loose', 'k')",
+    ]:
         with pytest.raises(errors.FeatureNotSupported):
             db.execute(f"SELECT shoal.{call}")
+    with pytest.raises(errors.FeatureNotSupported, match="after writing to"), db.transaction():
+        db.execute("CREATE TABLE empty (k int); SELECT shoal.distribute('empty', 'k')")
+        db.execute("INSERT INTO empty SELECT generate_series(1, 20)")
+        db.execute("SELECT shoal.distribute('loose', 'k')")
     assert value(db, "SELECT shoal.undistribute('slots')") is None
     assert (standings(db), db.execute("SELECT id FROM shoal.jobs").fetchall()) == before
 
@@ -323,6 +348,10 @@ def test_ddl_is_not_misled_by_rows_that_a_job_keeps(cluster, db):
     is_mirrored = f"SELECT is_mirrored FROM shoal.jobs WHERE id = {job}"
     with pytest.raises(errors.NotNullViolation):
         db.execute("ALTER TABLE notes ALTER body SET NOT NULL")
+    # Only home's row gets another key, which is one of those that home keeps.
+    spoiling = "CASE id WHEN {} THEN {} ELSE id END".format(*cluster.keys("notes"))
+    with pytest.raises(errors.FeatureNotSupported, match="would have to move"):
+        db.execute("ALTER TABLE notes ALTER id TYPE bigint USING " + spoiling)
     assert value(db, is_mirrored)
 
     for ddl in [

@@ -133,7 +133,11 @@ BEGIN
   IF total = 0 THEN
     RETURN NULL;
   END IF;
-  PERFORM shoal.require_placement_version(placement_version);
+  -- The router must know of every copy, but not where other tables are.
+  IF NOT shoal.sees_latest_commits()
+     OR placement_version < (SELECT shards_version FROM shoal.placement_state) THEN
+    PERFORM shoal.require_placement_version(placement_version);
+  END IF;
   PERFORM set_config('shoal.drained_change', last::text, true);
 
   WITH taken AS (

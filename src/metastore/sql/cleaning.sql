@@ -25,7 +25,7 @@ RETURN NOT EXISTS (SELECT FROM shoal.job
    AND coalesce((SELECT CASE WHEN is_cancelled OR is_failing THEN false
                              WHEN is_paused THEN phase NOT IN ('planning', 'finishing')
                              WHEN phase <> 'queued' THEN false
-                             WHEN kind <> 'revert' THEN true
+                             WHEN kind <> 'revert' THEN reverts IS NULL
                              ELSE NOT EXISTS (SELECT FROM shoal.job_leg WHERE job = id) END
                  FROM shoal.active_job), true);
 

@@ -59,7 +59,7 @@ BEGIN
     PERFORM shoal.enter_from_home(job, member, destination);
   END LOOP;
   PERFORM shoal.require_sound_table(target);
-  PERFORM shoal.note_placement_change();
+  PERFORM shoal.note_move_change();
   RETURN job;
 END $$;
 
@@ -117,7 +117,14 @@ CREATE FUNCTION shoal.distribute("table" regclass, "column" text, max_rate bigin
 RETURNS bigint LANGUAGE sql
 RETURN shoal.distribute("table", "column", keyspace, max_rate::text, keep);
 
--- export_map queues a small table's rows.
+-- Copying a table within the call fails the writes that were planned before it. So that is left to a
+-- job where the table is large, or is older than the cluster and so likely to be in use.
+CREATE FUNCTION shoal.needs_backlog(target regclass, max_rate text) RETURNS boolean LANGUAGE sql
+RETURN (SELECT count(*) FROM shoal.shard) > 1
+   AND (max_rate IS NOT NULL OR NOT shoal.is_small(target)
+        OR target < 'shoal.cluster'::regclass AND shoal.has_row(target));
+
+-- Without a job, export_map queues the table's rows.
 CREATE FUNCTION shoal.replicate("table" regclass, max_rate text DEFAULT NULL,
                                 keep interval DEFAULT '1 hour') RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -129,7 +136,7 @@ BEGIN
                        'Distribute it, or replicate a table without partitions.');
   END IF;
   IF NOT shoal.stays_at_home("table")
-     OR NOT shoal.is_small("table") AND (SELECT count(*) FROM shoal.shard) > 1
+     OR shoal.needs_backlog("table", max_rate)
      OR EXISTS (SELECT FROM pg_constraint JOIN shoal.open_relocation ON relation = confrelid
                 WHERE conrelid = "table" AND kind = 'replicate') THEN
     RETURN shoal.place_anew("table", shoal.on_every_shard(), 'replicate', max_rate, keep);

@@ -125,6 +125,7 @@ BEGIN
   IF shoal.has_row(target, stray) THEN
     PERFORM shoal.fail('0A000',
       format('%s holds rows on shard %s that would have to move', target, shoal.this_shard_name()),
-      'Attach or distribute only empty tables. If rows arrived during add_shard, run it again.');
+      'Attach only empty tables, and change keys with UPDATE. If rows arrived during add_shard, '
+      'run it again.');
   END IF;
 END $$;

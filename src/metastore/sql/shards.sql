@@ -64,6 +64,7 @@ BEGIN
                        'Do it in a READ COMMITTED transaction.');
   END IF;
   PERFORM shoal.note_placement_change();
+  UPDATE shoal.placement_state SET shards_version = version;
   -- The schema is copied on another connection, which sees only what has been committed.
   IF shoal.has_uncommitted_ddl() THEN
     PERFORM shoal.fail('0A000', 'cannot add a shard after other changes to the schema',

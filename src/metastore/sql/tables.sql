@@ -25,7 +25,8 @@ INSERT INTO shoal.state DEFAULT VALUES;
 CREATE TABLE shoal.placement_state (
   single boolean PRIMARY KEY DEFAULT true CHECK (single),
   version bigint NOT NULL DEFAULT 1,
-  changed_by xid8
+  changed_by xid8,
+  shards_version bigint NOT NULL DEFAULT 1  -- The version at which a shard last joined.
 );
 INSERT INTO shoal.placement_state DEFAULT VALUES;
 

@@ -8,6 +8,8 @@ ALTER TABLE shoal.backend
   ADD term bigint,
   ADD has_seat boolean NOT NULL DEFAULT false;
 
+ALTER TABLE shoal.placement_state ADD shards_version bigint NOT NULL DEFAULT 1;
+
 ALTER TABLE shoal.keyspace
   ADD strategy text NOT NULL DEFAULT 'hash',
   ADD placement text NOT NULL DEFAULT 'balanced',
