@@ -24,12 +24,37 @@ std::optional<Settings> difference(const Settings& from, const Settings& to) {
   return changes;
 }
 
+// PostgreSQL prints offsets of 16 hours or more, but rejects them as input, or reads "-100" as
+// "-1:00". So a time that went from shard to shard as text could change. At 15, daylight time may
+// add the rest. Such a zone is spelled as in POSIX: "<-100>+100" or "A20B19:30,M3.2.0,M11.1.0".
+bool may_print_unreadable_offset(std::string_view zone) {
+  constexpr int kTooManyHours = 15;
+  int hours = 0;
+  bool counts = true;  // Not in an abbreviation, or in minutes.
+  bool is_quoted = false;
+  for (const char c : zone.substr(0, zone.find(','))) {
+    if (c < '0' || c > '9') {
+      is_quoted = c == '<' || (is_quoted && c != '>');
+      counts = !is_quoted && c != ':';
+      hours = 0;
+    } else if (counts) {
+      hours = hours * 10 + (c - '0');
+      if (hours >= kTooManyHours) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Profile::Profile(Settings values) : settings(std::move(values)) {
   if (types::embeds_ascii(get("client_encoding"))) {
     throw unsupported("cannot use client encoding " + std::string(get("client_encoding")),
                       "Use UTF8, or another encoding that a server can have.");
+  }
+  if (may_print_unreadable_offset(get("timezone"))) {
+    throw unsupported("cannot use time zone " + std::string(get("timezone")),
+                      "Use one that is less than 15 hours from UTC. A bare number is in hours.");
   }
   current_user = get("role") == "none" ? get("session_authorization") : get("role");
   isolation = get("default_transaction_isolation");

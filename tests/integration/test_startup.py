@@ -2,6 +2,7 @@
 
 import struct
 
+import psycopg
 import pytest
 
 from harness import wire
@@ -93,3 +94,16 @@ def test_an_oversized_start_up_message_is_refused(cluster):
 def test_a_silent_client_is_dropped(cluster):
     client = wire.Socket(cluster.start_router(login_timeout=1))
     assert wire.kinds(client.read_until()) in ("", "E")
+
+
+def test_time_zones_whose_times_cannot_be_read_back_are_refused(cluster, db):
+    db.execute("CREATE TABLE visits (guest int, at timestamptz UNIQUE)")
+    db.execute("SELECT shoal.distribute('visits', 'guest')")
+    db.execute("INSERT INTO visits VALUES (0, to_timestamp(0))")
+    for zone in "-14.75", "'<+30>-3:59<+40>,J100,J300'", "'Etc/GMT-14'":
+        db.execute(f"SET TIME ZONE {zone}")
+        db.execute("UPDATE visits SET guest = 1 - guest")
+    for zone in "-100", "'UTC-20'", "'AAA1BBB100'":
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot use time zone"):
+            cluster.router.sql(f"SET TIME ZONE {zone}; UPDATE visits SET guest = 1 - guest")
+    assert db.execute("SELECT guest, at = to_timestamp(0) FROM visits").fetchall() == [(1, True)]
