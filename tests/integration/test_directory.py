@@ -1,10 +1,12 @@
 """Directory and geo keyspaces."""
 
+import concurrent.futures
+
 import pytest
 from psycopg import errors
 
 from harness.jobs import clean_up, finish, start
-from harness.observe import assert_placed, stored_rows
+from harness.observe import assert_placed, stored_rows, wait_for_event
 from harness.process import wait_for
 
 TENANTS = 12000  # More than a router reads at once.
@@ -104,6 +106,34 @@ def assert_gathers_make_no_files(cluster):
         )
 
 
+def assert_ids_are_unique_and_rows_stay(cluster):
+    db, rival = cluster.router.connect(), cluster.router.connect()
+    db.execute("CREATE TABLE u (k text, name text NOT NULL, UNIQUE (k, name))")
+    db.execute("ALTER TABLE u ADD id serial PRIMARY KEY")
+    db.execute("SELECT shoal.distribute('u', 'k', 'people')")
+    duplicate = r'constraint "u_pkey"\nDETAIL:  Key \(id\)=\(%d\) already exists'
+    # The first time, the shard that is asked has no row to show.
+    for taken in 1, 2:
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            with rival.transaction():
+                rival.execute(f"INSERT INTO u VALUES ('us1', 'american {taken}')")
+                late = pool.submit(db.execute, f"INSERT INTO u VALUES ('eu1', 'european', {taken})")
+                wait_for_event(cluster.shards, "relation" if taken == 1 else "transactionid")
+            with pytest.raises(errors.UniqueViolation, match=duplicate % taken):
+                late.result()
+    with rival.transaction():
+        rival.execute("INSERT INTO u VALUES ('us1', 'american 3')")
+        db.execute("INSERT INTO u VALUES ('eu1', 'european', 4), ('eu1', 'european too', 5)")
+    with pytest.raises(errors.UniqueViolation, match=duplicate % 3):
+        db.execute("UPDATE u SET id = 3 WHERE k = 'eu1' AND id = 4")
+    db.execute("UPDATE u SET id = id + 10 WHERE k = 'eu1'")
+    assert db.execute("SELECT array_agg(id ORDER BY id) FROM u").fetchone() == ([1, 2, 3, 14, 15],)
+    for shard, foreign in zip(cluster.shards, [b"european", b"american", b"european"], strict=True):
+        shard.sql("CHECKPOINT")
+        assert foreign not in shard.value("SELECT pg_read_binary_file(pg_relation_filepath('u'))")
+    db.execute("DROP TABLE u")
+
+
 @pytest.mark.timeout(180)
 def test_geo_rows_stay_in_their_regions(new_cluster):
     cluster = new_cluster(3)
@@ -139,6 +169,7 @@ def test_geo_rows_stay_in_their_regions(new_cluster):
             db.execute(statement)
 
     assert_gathers_make_no_files(cluster)
+    assert_ids_are_unique_and_rows_stay(cluster)
 
     server = cluster.start_server()
     db.execute("SELECT shoal.add_shard('s3', %s, region => 'eu')", [server.url])

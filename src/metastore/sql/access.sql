@@ -40,7 +40,7 @@ DECLARE
                                   change_copied_row, copy_statements, stored_columns, parsed,
                                   from_text, given_rows, key_condition, sees_latest_commits,
                                   drop_column_guards, run_on_path, path_of, is_trusted_by,
-                                  end_trial, announce_deferral, pause_keys,
+                                  end_trial, end_id_trial, announce_deferral, pause_keys,
                                   begin_validation, is_stray, is_spare, is_own_version}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,

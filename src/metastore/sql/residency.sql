@@ -21,7 +21,7 @@ BEGIN
       CASE kind WHEN 'lookup' THEN 'Use an ordinary index.'
                 ELSE format('Include the shard key in %s.', shoal.local_index(g)) END)
     FROM shoal.global_index g
-    WHERE pending = 'add' AND relation IN (SELECT relation FROM shoal.geo_table);
+    WHERE pending = 'add' AND kind <> 'id' AND relation IN (SELECT relation FROM shoal.geo_table);
   END IF;
 END $$;
 

@@ -78,6 +78,7 @@ DECLARE
                       WHERE starts_with(items[n], '+'));
   updated text := (SELECT max(known[n][1]::bigint) FROM generate_subscripts(items, 1) n
                    WHERE starts_with(items[n], '~'));
+  is_geo boolean := shoal.is_geo(g.relation);
 BEGIN
   -- The rows of a new index have raised no marks yet.
   IF subject = g.id::text AND shoal.adopt_ids(g.id, ids::bigint[]) THEN
@@ -87,7 +88,8 @@ BEGIN
   PERFORM shoal.send(s.id, 'raise_mark', subject, ARRAY[updated])
   FROM shoal.shard s WHERE updated IS NOT NULL;
   PERFORM shoal.send(s.id, 'find_ids', subject, ids) FROM shoal.shard s WHERE s.id <> here;
-  PERFORM shoal.send(s.id, 'try_rows', subject, array_agg(substr(items[n], 2)))
+  PERFORM shoal.send(s.id, CASE WHEN is_geo THEN 'try_ids' ELSE 'try_rows' END, subject,
+                     array_agg(CASE WHEN is_geo THEN known[n][1] ELSE substr(items[n], 2) END))
   FROM generate_subscripts(items, 1) n, shoal.shard s
   WHERE starts_with(items[n], '~') AND s.id <> shoal.owner_of(g.relation, known[n][2])
   GROUP BY s.id ORDER BY s.id;
@@ -116,7 +118,11 @@ BEGIN
                               AND pid IS DISTINCT FROM pg_backend_pid()) THEN
     ids := shoal.select_by_id(g, format('t.%I', shoal.id_name(g)), ids);
   END IF;
-  PERFORM shoal.send(sender, 'offer_rows', subject, ids);
+  IF ids <> '{}' AND shoal.is_geo(g.relation) THEN
+    PERFORM shoal.try_ids(subject, ids, sender);
+  ELSE
+    PERFORM shoal.send(sender, 'offer_rows', subject, ids);
+  END IF;
 END $$;
 
 CREATE FUNCTION shoal.offer_rows(subject text, ids text[], sender int) RETURNS void LANGUAGE sql

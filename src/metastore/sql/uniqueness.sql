@@ -33,6 +33,17 @@ BEGIN
     CONSTRAINT = violated;
 END $$;
 
+CREATE FUNCTION shoal.raise_duplicate(subject text, message text, detail text, space text, name text,
+                                      violated text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF subject LIKE '% new' THEN
+    message := format('could not create unique index "%s"', violated);
+    detail := coalesce(regexp_replace(nullif(detail, ''), 'already exists.$', 'is duplicated.'),
+                       'Duplicate keys exist.');
+  END IF;
+  PERFORM shoal.raise_for_caller('23505', message, detail, space, name, violated);
+END $$;
+
 -- Items are rows as text.
 CREATE FUNCTION shoal.try_rows(subject text, items text[], sender int, attempt int DEFAULT 1)
 RETURNS void LANGUAGE plpgsql AS $$
@@ -63,12 +74,8 @@ BEGIN
   IF shoal.may_have_met_spare(target, attempt) THEN
     PERFORM shoal.try_rows(subject, items, sender, attempt + 1);
     RETURN;
-  ELSIF subject LIKE '% new' THEN
-    message := format('could not create unique index "%s"', violated);
-    detail := coalesce(regexp_replace(nullif(detail, ''), 'already exists.$', 'is duplicated.'),
-                       'Duplicate keys exist.');
   END IF;
-  PERFORM shoal.raise_for_caller('23505', message, detail, space, name, violated);
+  PERFORM shoal.raise_duplicate(subject, message, detail, space, name, violated);
 END $$;
 
 -- The rows have passed their trials, so their claims go back marked "!".
