@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(shoal VERSION 0.1.0 LANGUAGES CXX)
+project(shoal VERSION 0.2.0 LANGUAGES CXX)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   message(FATAL_ERROR "GCC 12 miscompiles coroutines. Use Clang 16+ or GCC 13+.")

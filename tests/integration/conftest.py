@@ -24,7 +24,8 @@ MEMBERS_OF_PUBLIC = """
 SELECT type, string_agg(identity, ', ') FROM pg_depend, pg_identify_object(classid, objid, 0)
 WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('public')::oid
 GROUP BY type
-UNION ALL SELECT 'range', NULL FROM pg_range WHERE rngtypid >= 16384
+UNION ALL SELECT 'range', NULL FROM pg_range JOIN pg_type t ON t.oid = rngtypid
+WHERE typnamespace = to_regnamespace('public')::oid
 """
 COMMON_KINDS = ["table", "view", "materialized view", "sequence", "function", "procedure", "type"]
 

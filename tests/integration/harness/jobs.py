@@ -25,7 +25,7 @@ def finish(router: Endpoint, call: str) -> int:
 def await_job(server: Endpoint, job: int, condition: str) -> None:
     """`condition` is SQL over the columns of shoal.jobs."""
     sql = f"SELECT {condition} FROM shoal.jobs WHERE id = {job}"
-    wait_for(lambda: server.value(sql), f"job {job} to have {condition}", 60)
+    wait_for(lambda: bool(server.value(sql)), f"job {job} to have {condition}", 60)
 
 
 def gated_job(cluster: Cluster, source: psycopg.Connection[Any], call: str) -> int:
