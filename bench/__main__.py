@@ -6,7 +6,7 @@ import resource
 import sys
 from contextlib import ExitStack, closing
 
-from bench import moves
+from bench import copies, moves
 from bench.citus import Citus
 from bench.contest import Contest
 from bench.cross_contest import CrossContest
@@ -34,6 +34,7 @@ def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
         "cross-shard": [workload.name for workload in all_cross_workloads()],
         "orm": [workload.name for workload in all_orm_workloads()],
         "moves": moves.NAMES,
+        "copies": copies.NAMES,
     }
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
@@ -98,7 +99,9 @@ def main() -> None:
         if chosen_moves := chosen.intersection(moves.NAMES):
             move_contest = moves.MoveContest(workspace, SETTINGS, citus, seconds, rounds)
             print_table(move_contest.run(chosen_moves))
-        if chosen == chosen_moves:
+        if chosen.intersection(copies.NAMES):
+            print_table(copies.measure(workspace, SETTINGS, seconds * rounds))
+        if chosen <= {*moves.NAMES, *copies.NAMES}:
             return
 
         cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS)))

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "jobs/change.h"
 #include "jobs/cleaning.h"
+#include "jobs/copy_keeper.h"
 #include "jobs/lag_watch.h"
 #include "jobs/move.h"
 #include "jobs/reporter.h"
@@ -30,6 +31,7 @@ class Runner::Term {
   // Returns when there is nothing left to do or to keep, or to begin again after a revert.
   void run() {
     try {
+      keep_copies();
       settle(shards_);
       while (seat_.holds("SELECT shoal.has_job_work()")) take_step();
       mirrors_.tend();
@@ -42,7 +44,13 @@ class Runner::Term {
   }
 
  private:
+  void keep_copies() {
+    if (!copy_keeper_ && seat_.holds("SELECT shoal.has_copy_work()"))
+      copy_keeper_.emplace(shards_.crew());
+  }
+
   void take_step() {
+    keep_copies();
     mirrors_.tend();
     const Rows jobs = seat_.query(R"(
         SELECT id, coalesce(max_rate, 0), is_paused,
@@ -100,6 +108,7 @@ class Runner::Term {
   Shards shards_;
   Mirrors mirrors_{shards_};
   LagWatch lag_watch_{shards_.crew()};
+  std::optional<CopyKeeper> copy_keeper_;
   std::string job_;  // The one that is running, if any.
 };
 

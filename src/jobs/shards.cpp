@@ -129,6 +129,10 @@ void Shards::commit(ShardId decider, std::optional<ShardId> last) {
   if (last) on_each({*last}, finish);
 }
 
+void Shards::commit_apart() {
+  on_each(std::exchange(begun_, {}), [](Connection& shard, ShardId) { shard.run("COMMIT"); });
+}
+
 void Shards::roll_back() {
   on_each(std::exchange(begun_, {}), [](Connection& shard, ShardId) { shard.run("ROLLBACK"); });
 }

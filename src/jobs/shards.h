@@ -36,6 +36,8 @@ class Shards {
   // In two phases, with the marks that let readers see it whole. No other shard commits after
   // `last`.
   void commit(ShardId decider = kHomeShard, std::optional<ShardId> last = {});
+  // Each shard by itself, so that some may fail to.
+  void commit_apart();
   void roll_back();
 
  private:

@@ -12,10 +12,12 @@ bool needs_upkeep(Connection& shard) {
 }
 
 void release_wal(Connection& shard) {
-  for (const Row& row : shard.query("SELECT mirror, shoal.this_shard_name(), "
-                                    "shoal.drop_slot(slot_name) FROM shoal.costly_slot")) {
+  for (const Row& row :
+       shard.query("SELECT CASE mirror WHEN shoal.mirror_of_copies() THEN 'the second copies' "
+                   "ELSE 'job ' || mirror END, shoal.this_shard_name(), "
+                   "shoal.drop_slot(slot_name) FROM shoal.costly_slot")) {
     log::warning(fmt::format(
-        "dropped the replication slot of job {} on shard {}: it held more than shoal.max_held_wal",
+        "dropped the replication slot of {} on shard {}: it held more than shoal.max_held_wal",
         *row[0], *row[1]));
   }
 }

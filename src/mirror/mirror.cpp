@@ -157,7 +157,8 @@ void require_mirrorable(Connection& shard, const std::string& keyspaces) {
 void drop_mirrors_except(const Crew& crew, ShardId shard, const std::string& kept) {
   RowConnection connection(crew, shard);
   connection.run("RESET client_encoding");
-  connection.query("SELECT shoal.drop_mirrors_except($1)", {kept});
+  connection.query("SELECT shoal.drop_mirrors_except($1::int8[] || shoal.mirror_of_copies())",
+                   {kept});
   metastore::restore_identities(connection);
 }
 

@@ -378,6 +378,13 @@ def test_an_administrator_who_is_no_superuser_in_a_database_that_is_not_utf8(wor
         write([db], fill)
         finish(router, f"revert({job})")
         assert db.execute(read).fetchall() == [(*row[:-1], 2) for row in before]
+        db.execute("SET ROLE admin")
+        db.execute("CREATE TABLE thé (id int PRIMARY KEY, k text, v text, day date, x float8)")
+        db.execute("INSERT INTO thé SELECT row_number() OVER (), k, v, day, x FROM café")
+        finish(router, "create_copy('copié', 'thé', 'k')")
+        copied = "SELECT id, k, ascii(v), day, x FROM {} ORDER BY id"
+        rows = [db.execute(copied.format(table)).fetchall() for table in ("copié", "thé")]
+        assert rows[0] == rows[1] != []
 
 
 def test_obstacles_are_found_before_a_job_starts(new_cluster):

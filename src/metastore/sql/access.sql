@@ -9,6 +9,7 @@ DECLARE
                                  move_key, split, merge, auto_split,
                                  undistribute, pause, resume, revert, cleanup,
                                  enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
+  for_copies constant name[] := '{create_copy, verify_copy}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value, key_locator, iso_text,
@@ -76,7 +77,7 @@ BEGIN
            WHERE pronamespace = 'shoal'::regnamespace
   LOOP
     IF f.name = ANY (for_users || for_queries || for_new_relations || for_routers || for_guards
-                     || for_catalog_queries || for_moves) THEN
+                     || for_catalog_queries || for_moves || for_copies) THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
     END IF;
     IF f.name = ANY (with_fixed_text) THEN

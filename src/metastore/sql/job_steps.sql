@@ -1,9 +1,10 @@
 -- What the runner does to the catalog on home. Those that note a change to the moves run in a
 -- transaction that has the cluster lock, and that carries the map to every shard.
 
--- The job whose turn it is. That of a call of shoal.cleanup takes none.
+-- The job whose turn it is. Those of shoal.cleanup and of second copies take none.
 CREATE VIEW shoal.active_job AS
-SELECT * FROM shoal.job WHERE outcome IS NULL AND kind <> 'cleanup' OR phase = 'finishing'
+SELECT * FROM shoal.job
+WHERE outcome IS NULL AND kind NOT IN ('cleanup', 'create_copy', 'verify_copy') OR phase = 'finishing'
 ORDER BY id LIMIT 1;
 
 -- What is left of a job's goals.
@@ -17,7 +18,8 @@ SELECT m.* FROM shoal.move m JOIN shoal.job j ON j.id = m.job
 WHERE NOT m.is_finished OR j.is_mirrored AND j.phase IN ('finishing', 'keeping');
 
 CREATE FUNCTION shoal.has_job_work() RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM shoal.job WHERE phase <> 'done') OR EXISTS (SELECT FROM shoal.spare);
+RETURN EXISTS (SELECT FROM shoal.job WHERE phase <> 'done') OR EXISTS (SELECT FROM shoal.spare)
+       OR shoal.has_copy_work();
 
 CREATE FUNCTION shoal.set_phase(job bigint, phase text) RETURNS void LANGUAGE sql
 BEGIN ATOMIC

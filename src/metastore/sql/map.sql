@@ -17,6 +17,7 @@ RETURN json_build_object(
   'ranges', (SELECT coalesce(json_agg(p), '[]') FROM shoal.placement p),
   'scopes', shoal.describe_scopes(),
   'moves', shoal.describe_moves(),
+  'copies', shoal.describe_second_copies(),
   'tables', (SELECT coalesce(json_agg(t), '[]')
              FROM (SELECT relation, keyspace, shoal.column_names(relation, key) AS key
                    FROM shoal.placed_table JOIN pg_class ON oid = relation) AS t));
@@ -30,6 +31,7 @@ BEGIN
   INSERT INTO shoal.keyspace
   SELECT * FROM jsonb_populate_recordset(NULL::shoal.keyspace, placements -> 'keyspaces');
   PERFORM shoal.store_ranges(placements -> 'ranges');
+  PERFORM shoal.store_second_copies(nullif(placements -> 'copies', 'null'));
   PERFORM shoal.follow_relabelling(placements -> 'tables');
   INSERT INTO shoal.placed_table (relation, keyspace, key)
   SELECT relation, keyspace, shoal.column_numbers(relation, key)
@@ -79,6 +81,9 @@ BEGIN
     UPDATE shoal.state SET version = version + 1 RETURNING version INTO new_version;
     UPDATE shoal.state SET roles_version = roles_version + 1, roles_digest = shoal.roles_digest()
     WHERE roles_digest IS DISTINCT FROM shoal.roles_digest();
+  END IF;
+  PERFORM shoal.follow_sources(final);
+  IF final THEN
     PERFORM shoal.save_definitions();
     PERFORM shoal.seal_relocations();
   END IF;
@@ -125,6 +130,7 @@ BEGIN
       PERFORM shoal.store_placements(given -> 'placements');
     END IF;
     PERFORM shoal.adopt_partitions();
+    PERFORM shoal.follow_sources(given ? 'version');
   END IF;
   IF given ? 'version' THEN
     PERFORM shoal.forget_dropped();

@@ -80,7 +80,7 @@ END $$;
 
 CREATE VIEW shoal.restorable_table AS
 SELECT relation::oid FROM shoal.displaced_identity
-WHERE relation NOT IN (SELECT relation FROM shoal.published_table);
+WHERE relation NOT IN (SELECT relation FROM shoal.published_table WHERE mirror <> shoal.mirror_of_copies());
 
 -- Does nothing if the table is too busy.
 CREATE FUNCTION shoal.restore_identity(target regclass) RETURNS void

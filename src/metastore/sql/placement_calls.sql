@@ -64,7 +64,11 @@ FROM shoal.declared_scope
 UNION ALL
 SELECT 6, format('SELECT shoal.wait(shoal.move_key(%L, %L, %L, keep => ''0''));', min(name),
                  coalesce(shoal.portable_bound(keyspace, lower(p.keys)), p.key), p.shard)
-FROM shoal.live_pin p JOIN placed USING (keyspace) GROUP BY keyspace, p.keys, p.key, p.shard;
+FROM shoal.live_pin p JOIN placed USING (keyspace) GROUP BY keyspace, p.keys, p.key, p.shard
+UNION ALL
+SELECT 7, format('SELECT shoal.create_copy(%L, %L, %L, keyspace => %L, reuse => true);', relname,
+                 shoal.full_name(source), array_to_string(shoal.column_names(relation, key), ', '), keyspace)
+FROM shoal.second_copy JOIN placed USING (relation) JOIN pg_class ON oid = relation;
 
 CREATE VIEW shoal.placement_calls (statement) AS
 SELECT statement FROM (SELECT 1, * FROM shoal.keyspace_call UNION ALL SELECT 2, * FROM shoal.table_call)

@@ -48,6 +48,8 @@ TABLE shoal.index_trigger
 UNION ALL
 TABLE shoal.backlog_trigger
 UNION ALL
+TABLE shoal.second_copy_trigger
+UNION ALL
 SELECT * FROM shoal.spare_triggers();
 
 CREATE VIEW shoal.present_trigger AS

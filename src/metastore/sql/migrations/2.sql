@@ -210,3 +210,29 @@ CREATE TABLE shoal.backlog (
   count int NOT NULL
 );
 ALTER TABLE shoal.backlog REPLICA IDENTITY FULL;
+
+CREATE TABLE shoal.second_copy (
+  id bigint PRIMARY KEY,
+  relation regclass NOT NULL,
+  source regclass NOT NULL,
+  columns smallint[] NOT NULL,
+  identity smallint[],
+  layout text NOT NULL,
+  access text NOT NULL,
+  stamp text,
+  revision bigint NOT NULL DEFAULT 0
+);
+
+CREATE UNLOGGED TABLE shoal.copy_turn ();
+
+CREATE TABLE shoal.copy_scan (
+  copy bigint PRIMARY KEY,
+  revision text NOT NULL,
+  after text
+);
+
+CREATE UNLOGGED TABLE shoal.copy_report (
+  copy bigint PRIMARY KEY,
+  current_as_of timestamptz,
+  error text
+);
