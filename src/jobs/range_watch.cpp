@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "jobs/attached.h"
+
 namespace shoal::jobs {
 namespace {
 
@@ -23,15 +25,9 @@ void RangeWatch::watch(const std::stop_token& stop) {
   if (!catalog->has_range_limits) return;
   std::map<ShardId, metastore::Connection> shards;
   const auto on = [&](ShardId id) -> metastore::Connection& {
-    const auto [found, is_new] = shards.try_emplace(
-        id, membership_.address_of(catalog->shards.at(id)), metastore::kLongTimeout, stop);
-    if (is_new) {
-      // It is ended with the router's other connections if that falls silent.
-      found->second.never_reconnect();
-      found->second.query("SELECT shoal.attach($1, $2)",
-                          {membership_.secret(), membership_.router_id()});
-    }
-    return found->second;
+    if (!shards.contains(id))
+      shards.emplace(id, attached(membership_, catalog->shards.at(id), stop));
+    return shards.at(id);
   };
   if (!on(kHomeShard).holds("SELECT shoal.take_range_watch()")) return;
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "jobs/attached.h"
 #include "jobs/change.h"
 #include "jobs/cleaning.h"
 #include "jobs/copy_keeper.h"
@@ -120,10 +121,8 @@ Runner::Runner(metastore::Membership& membership)
 // The seat goes with a connection to home, which is ended with the router's others if that falls
 // silent.
 void Runner::stand_by(const std::stop_token& stop) {
-  metastore::Connection seat(membership_.address_of(membership_.snapshot()->shards.at(kHomeShard)),
-                             metastore::kLongTimeout, stop);
-  seat.never_reconnect();
-  seat.query("SELECT shoal.attach($1, $2)", {membership_.secret(), membership_.router_id()});
+  metastore::Connection seat =
+      attached(membership_, membership_.snapshot()->shards.at(kHomeShard), stop);
   seat.run("LISTEN shoal_catalog");
   for (; !stop.stop_requested(); seat.await_notification(kStandbyInterval)) {
     std::string term = seat.value("SELECT shoal.take_seat() WHERE shoal.has_job_work()");

@@ -16,7 +16,7 @@ BEGIN
   SELECT a.pid, a.backend_start, router_id FROM pg_stat_get_activity(pg_backend_pid()) a
   ON CONFLICT (pid) DO UPDATE
   SET started_at = excluded.started_at, router = excluded.router, attached_at = now(),
-      term = NULL, has_seat = false;
+      term = NULL, seat = NULL;
   RETURN (SELECT version FROM shoal.state);
 END $$;
 

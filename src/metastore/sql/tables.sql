@@ -147,7 +147,7 @@ CREATE UNLOGGED TABLE shoal.backend (
   router text NOT NULL,
   attached_at timestamptz NOT NULL DEFAULT now(),
   term bigint,  -- If it works for the runner of jobs; see terms.sql.
-  has_seat boolean NOT NULL DEFAULT false
+  seat text  -- Names work that only one router does at a time.
 );
 
 CREATE TABLE shoal.decision (

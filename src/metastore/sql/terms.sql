@@ -22,22 +22,35 @@ END $$;
 CREATE FUNCTION shoal.end_terms_before(later bigint) RETURNS void LANGUAGE sql
 RETURN shoal.end_backends(ARRAY(SELECT pid FROM shoal.backend WHERE term < later));
 
--- On home. Gives the caller a new term, or NULL while another connection has the seat.
+-- On home. False while another connection has that seat.
+CREATE FUNCTION shoal.claim_seat(wanted text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  IF EXISTS (SELECT FROM shoal.live_backend WHERE seat = wanted) THEN
+    RETURN false;
+  END IF;
+  PERFORM FROM shoal.fence FOR UPDATE;
+  PERFORM pg_stat_clear_snapshot();
+  IF EXISTS (SELECT FROM shoal.live_backend WHERE seat = wanted) THEN
+    RETURN false;
+  END IF;
+  UPDATE shoal.backend SET seat = wanted WHERE pid = pg_backend_pid();
+  RETURN true;
+END $$;
+
+-- Gives the caller a new term, or NULL while another connection runs the jobs.
 CREATE FUNCTION shoal.take_seat() RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-  last_term bigint := (SELECT term FROM shoal.fence);
   new_term bigint;
 BEGIN
-  IF NOT EXISTS (SELECT FROM shoal.live_backend WHERE has_seat) THEN
-    UPDATE shoal.fence SET term = term + 1 WHERE term = last_term RETURNING term INTO new_term;
-    UPDATE shoal.backend SET has_seat = true WHERE pid = pg_backend_pid() AND new_term IS NOT NULL;
+  IF shoal.claim_seat('jobs') THEN
+    UPDATE shoal.fence SET term = term + 1 RETURNING term INTO new_term;
   END IF;
   RETURN new_term;
 END $$;
 
 CREATE FUNCTION shoal.leave_seat() RETURNS void LANGUAGE sql
 BEGIN ATOMIC
-  UPDATE shoal.backend SET has_seat = false WHERE pid = pg_backend_pid();
+  UPDATE shoal.backend SET seat = NULL WHERE pid = pg_backend_pid();
 END;
 
 -- Admits a connection of the runner, once those of earlier terms have gone. The lock on the fence

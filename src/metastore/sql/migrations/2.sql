@@ -6,7 +6,7 @@ ALTER TABLE shoal.shard
 
 ALTER TABLE shoal.backend
   ADD term bigint,
-  ADD has_seat boolean NOT NULL DEFAULT false;
+  ADD seat text;
 
 ALTER TABLE shoal.placement_state ADD shards_version bigint NOT NULL DEFAULT 1;
 
