@@ -131,6 +131,13 @@ class Graph {
 
   void add_call(Node& node, const QualifiedName& call) {
     if (call.schema == "pg_temp") node.effects.needs_home = true;
+    if (call.name == "start_saga") {  // Shoal's own functions have no bodies here.
+      node.effects.writes = true;
+      if (call.schema == "shoal") {
+        node.effects.needs_home = true;
+        node.effects.home_hint = "Call shoal.start_saga in a statement of its own.";
+      }
+    }
     if (const Function* function = catalog_.find_function(call.name)) {
       node_of(function->effects).users.push_back(&node);
     }

@@ -83,7 +83,9 @@ Json Console::shards() {
 Json Console::jobs(bool all) {
   return select(R"(
       SELECT * FROM shoal.jobs
-      WHERE $1 OR phase NOT IN ('done', 'failed', 'reverted') OR id = (SELECT max(id) FROM shoal.jobs)
+      WHERE CASE kind WHEN 'saga' THEN phase = 'stuck' OR is_paused
+            ELSE $1 OR phase NOT IN ('done', 'failed', 'reverted')
+                 OR id = (SELECT max(id) FROM shoal.jobs WHERE kind <> 'saga') END
       ORDER BY id)",
                 {all ? "t" : "f"});
 }

@@ -11,6 +11,7 @@
 #include "cli/serve.h"
 #include "frontend/router.h"
 #include "jobs/runner.h"
+#include "jobs/task_runner.h"
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
 #include "metastore/schema.h"
@@ -81,6 +82,7 @@ void run_local(const LocalOptions& options, const frontend::Config& config) {
   const auto control = metastore::join(servers.all.front().url());
   const frontend::Router router(config, *control);
   const jobs::Runner runner(*control);
+  const jobs::TaskRunner task_runner(*control, {config.listen_host, router.port()});
   const auto router_url = fmt::format("host={} port={} user=postgres dbname=postgres",
                                       config.listen_host, router.port());
   for (const auto* server : newcomers) {

@@ -6,6 +6,7 @@
 #include "cli/daemon.h"
 #include "frontend/router.h"
 #include "jobs/runner.h"
+#include "jobs/task_runner.h"
 #include "metastore/metastore.h"
 
 namespace shoal::cli {
@@ -15,6 +16,7 @@ void serve(const std::string& url, const frontend::Config& config) {
   const auto control = metastore::join(url);
   const frontend::Router router(config, *control);
   const jobs::Runner runner(*control);
+  const jobs::TaskRunner task_runner(*control, {config.listen_host, router.port()});
   daemon.run([&] { log_listening(config.listen_host, router.port()); });
 }
 

@@ -109,7 +109,11 @@ Task<> wait_for_jobs(Context& context) {
   auto jobs = std::exchange(context.borrower.awaited_jobs, {});
   auto& at_commit = context.transaction.jobs_to_await;
   const bool ends_now = context.transaction.block() != transaction::Transaction::Block::opened;
-  if (context.transaction.catalog_change().pending() || (ends_now && participants.pins_epoch)) {
+  // shoal.wait signs the id of a saga that no other session can see yet.
+  const bool is_uncommitted =
+      context.transaction.catalog_change().pending() ||
+      std::ranges::any_of(jobs, [](const std::string& job) { return job.starts_with('+'); });
+  if (is_uncommitted || (ends_now && participants.pins_epoch)) {
     at_commit.insert(at_commit.end(), jobs.begin(), jobs.end());
     co_return;
   }

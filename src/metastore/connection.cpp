@@ -84,6 +84,21 @@ bool Connection::holds(const std::string& sql, const Parameters& parameters) {
   return value(sql, parameters) == "t";
 }
 
+Connection::Answer Connection::execute(const std::string& sql, const Row& parameters) {
+  std::vector<const char*> values;
+  values.reserve(parameters.size());
+  for (const auto& parameter : parameters)
+    values.push_back(parameter ? parameter->c_str() : nullptr);
+  const Result result = call([&] {
+    return finish(PQsendQueryParams(handle_.get(), sql.c_str(), static_cast<int>(values.size()),
+                                    nullptr, values.data(), nullptr, nullptr, 0));
+  });
+  Rows rows = rows_of(result.get());
+  const std::string count = PQcmdTuples(result.get());
+  const std::int64_t counted = count.empty() ? std::ssize(rows) : std::stoll(count);
+  return {rows.empty() ? Row() : std::move(rows.front()), counted};
+}
+
 Rows Connection::run(const std::string& script) {
   return rows_of(call([&] { return finish(PQsendQuery(handle_.get(), script.c_str())); }).get());
 }

@@ -48,6 +48,10 @@ class CopyData {
 class Connection {
  public:
   using Parameters = std::vector<std::string>;
+  struct Answer {
+    Row first_row;
+    std::int64_t count = 0;  // Of the rows that were changed or found.
+  };
 
   // `timeout` bounds each call, and `stop` ends it early.
   Connection(Address address, Duration timeout, std::stop_token stop = {});
@@ -57,6 +61,8 @@ class Connection {
   // The first column of the first row; empty for NULL or no row.
   std::string value(const std::string& sql, const Parameters& parameters = {});
   bool holds(const std::string& sql, const Parameters& parameters = {});
+  // Prepares nothing, and takes NULLs.
+  Answer execute(const std::string& sql, const Row& parameters);
   // Any number of statements. Returns the rows of the last, or as soon as a COPY has begun.
   Rows run(const std::string& script);
 

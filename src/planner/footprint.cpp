@@ -18,8 +18,7 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
 }
 
 bool is_not_built(std::string_view name) {
-  return is_one_of(name, {"add_replica", "define_saga", "refresh_every", "restore_point", "salt",
-                          "start_saga", "unsalt"});
+  return is_one_of(name, {"add_replica", "restore_point", "salt", "unsalt"});
 }
 
 bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
@@ -120,6 +119,12 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
   if (own && is_one_of(call.text, {"shard_for", "slot", "key_hash", "wait"})) {
     effects.unshareable |= call.text == "wait";
     return function;
+  }
+  if (own && is_one_of(call.text, {"define_saga", "start_saga", "skip_undo", "refresh_every",
+                                   "finish_task", "pause", "resume"})) {
+    writes_tasks = effects.writes = true;
+    needs_home("cannot call shoal." + call.text + " in a statement on sharded tables",
+               "Call the function in a statement of its own.");
   }
   if (own && call.text == "rebalance_plan") {
     needs_home("cannot plan a rebalance in a statement on sharded tables",

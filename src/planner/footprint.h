@@ -16,6 +16,7 @@ struct Footprint {
   bool lasting_settings = false;  // Some setting may outlive the transaction.
   bool administers = false;
   bool adds_shard = false;
+  bool writes_tasks = false;  // Calls a function that changes sagas or schedules, on home.
   bool has_parameters = false;
   bool reads_clock_when_parsed = false;
   bool uses_temporary = false;

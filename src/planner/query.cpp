@@ -134,6 +134,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
   plan.writes_home_table = std::ranges::any_of(analysis.tables, [&](const TableUse& use) {
     return plan.is_write && use.locked && Resolved{use.relation}.is(catalog::Distribution::home);
   });
+  plan.writes_home_table |= footprint.writes_tasks;
   plan.may_read_home_in_code = footprint.runs_reading_code && footprint.effects.needs_home;
   plan.destination = destination_of(analysis, request.names);
   plan.generic_plan_is_safe =

@@ -10,6 +10,7 @@ DECLARE
                                  undistribute, pause, resume, revert, cleanup,
                                  enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
   for_copies constant name[] := '{create_copy, verify_copy}';
+  for_tasks constant name[] := '{define_saga, start_saga, skip_undo, refresh_every, finish_task}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value, key_locator, iso_text,
@@ -67,17 +68,18 @@ BEGIN
     WHERE a.grantee <> 0 AND pg_get_userbyid(a.grantee) <> current_user
   LOOP
     EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA shoal FROM %1$s;'
+                   'REVOKE ALL ON SEQUENCE shoal.task_id FROM %1$s;'
                    'REVOKE ALL ON ALL FUNCTIONS IN SCHEMA shoal FROM %1$s;'
                    'REVOKE ALL ON SCHEMA shoal, shoal_owners FROM %1$s', grantee);
   END LOOP;
   GRANT USAGE ON SCHEMA shoal TO PUBLIC;
-  GRANT SELECT ON shoal.gate TO PUBLIC;
+  GRANT SELECT ON shoal.gate, shoal.sagas TO PUBLIC;
 
   FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
            WHERE pronamespace = 'shoal'::regnamespace
   LOOP
     IF f.name = ANY (for_users || for_queries || for_new_relations || for_routers || for_guards
-                     || for_catalog_queries || for_moves || for_copies) THEN
+                     || for_catalog_queries || for_moves || for_copies || for_tasks) THEN
       EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', f.signature);
     END IF;
     IF f.name = ANY (with_fixed_text) THEN

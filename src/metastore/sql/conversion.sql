@@ -124,6 +124,7 @@ BEGIN
                  name, (SELECT amname FROM pg_am WHERE oid = old.relam), query,
                  CASE WHEN NOT old.relispopulated THEN 'NO' END);
   EXECUTE format('DROP MATERIALIZED VIEW %s', view);
+  UPDATE shoal.refresh r SET view = name::regclass WHERE r.view = old.oid;
   EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', name, old.relowner::regrole);
   FOREACH statement IN ARRAY ARRAY(
     SELECT format('REVOKE ALL ON %s FROM %s', name,

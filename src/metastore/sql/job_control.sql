@@ -17,7 +17,11 @@ SELECT id, kind,
        error[2] || coalesce(E'\n' || error[3], '') || coalesce(E'\n' || error[4], '') AS error
 FROM shoal.job j,
 LATERAL (SELECT count(*), count(*) FILTER (WHERE is_switched) FROM shoal.move WHERE job = j.id)
-        AS waves (count, switched);
+        AS waves (count, switched)
+UNION ALL
+SELECT id, 'saga', phase, is_paused, NULL, 0, NULL, 0, 0, NULL, NULL, false, NULL, created_at,
+       coalesce(retry_error, error)
+FROM shoal.sagas;
 
 CREATE FUNCTION shoal.find_job(job bigint, verb text) RETURNS shoal.job LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -25,7 +29,10 @@ DECLARE
 BEGIN
   PERFORM shoal.require_administrator(verb);
   SELECT * INTO j FROM shoal.job AS listed WHERE id = job;
-  IF NOT FOUND THEN
+  IF NOT FOUND AND shoal.is_saga(job) THEN
+    PERFORM shoal.fail('0A000', format('cannot %s job %s, which is a saga', verb, job),
+                       'A saga undoes its steps only when one fails. Start another that does the opposite.');
+  ELSIF NOT FOUND THEN
     RAISE 'job % does not exist', job USING ERRCODE = 'undefined_object';
   END IF;
   RETURN j;
@@ -37,6 +44,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   j shoal.job;
 BEGIN
+  IF job >= shoal.first_task_id() THEN
+    RETURN shoal.has_saga_ended(job);
+  END IF;
   PERFORM shoal.require_administrator('wait');
   SELECT * INTO j FROM shoal.job AS listed WHERE id = job;
   IF FOUND AND (j.outcome IS NULL OR j.phase = 'finishing') THEN
@@ -52,13 +62,18 @@ BEGIN
   RETURN true;
 END $$;
 
--- A router hears the job's id, and does the waiting.
+-- A router hears the job's id, and does the waiting: after the commit, if the id has a sign.
 CREATE FUNCTION shoal.wait(job bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   callers text;
 BEGIN
-  IF job IS NULL OR shoal.has_ended((shoal.find_job(job, 'wait')).id) THEN
+  IF job >= shoal.first_task_id() AND NOT shoal.is_saga(job) THEN
+    RAISE 'job % does not exist', job USING ERRCODE = 'undefined_object';
+  ELSIF job < shoal.first_task_id() THEN
+    PERFORM shoal.find_job(job, 'wait');
+  END IF;
+  IF job IS NULL OR shoal.has_ended(job) THEN
     RETURN;
   END IF;
   GET DIAGNOSTICS callers = PG_CONTEXT;
@@ -67,12 +82,16 @@ BEGIN
     PERFORM shoal.fail('0A000', 'shoal.wait must be called through a router',
                        'Connect to "shoal serve", not to a shard, and call it in a plain SELECT.');
   END IF;
-  RAISE INFO USING ERRCODE = 'SH040', MESSAGE = job;
+  RAISE INFO USING ERRCODE = 'SH040', MESSAGE = concat(
+    (SELECT '+' FROM shoal.saga WHERE id = job AND started_by = pg_current_xact_id_if_assigned()), job);
 END $$;
 
 CREATE FUNCTION shoal.set_paused(job bigint, verb text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  IF job IS NOT NULL THEN
+  IF shoal.is_saga(job) THEN
+    PERFORM shoal.require_administrator(verb);
+    UPDATE shoal.task SET is_paused = verb = 'pause', due_at = least(due_at, now()) WHERE id = job;
+  ELSIF job IS NOT NULL THEN
     PERFORM shoal.find_job(job, verb);
     UPDATE shoal.job AS listed SET is_paused = verb = 'pause' WHERE id = job;
   END IF;
@@ -129,7 +148,9 @@ CREATE FUNCTION shoal.cleanup(job bigint) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM shoal.begin_administration('cleanup');
-  IF job IS NULL OR (shoal.find_job(job, 'cleanup')).phase = 'done' THEN
+  IF job IS NULL OR shoal.is_saga(job) THEN
+    RETURN NULL;
+  ELSIF (shoal.find_job(job, 'cleanup')).phase = 'done' THEN
     RETURN NULL;
   END IF;
   UPDATE shoal.job AS listed SET keep_until = least(keep_until, now()),

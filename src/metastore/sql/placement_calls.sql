@@ -71,6 +71,6 @@ SELECT 7, format('SELECT shoal.create_copy(%L, %L, %L, keyspace => %L, reuse => 
 FROM shoal.second_copy JOIN placed USING (relation) JOIN pg_class ON oid = relation;
 
 CREATE VIEW shoal.placement_calls (statement) AS
-SELECT statement FROM (SELECT 1, * FROM shoal.keyspace_call UNION ALL SELECT 2, * FROM shoal.table_call)
-                      AS call (part, step, statement)
+SELECT statement FROM (SELECT 1, * FROM shoal.keyspace_call UNION ALL SELECT 2, * FROM shoal.table_call
+                       UNION ALL SELECT 3, * FROM shoal.task_call) AS call (part, step, statement)
 ORDER BY part, step, statement;

@@ -59,11 +59,15 @@ BEGIN
   UPDATE shoal.job SET is_mirrored = false WHERE id = job_id;
 END $$;
 
--- A job's error is stored on home, so it loses the parts that may quote a geo table's values.
-CREATE FUNCTION shoal.storable_error(job_id bigint, error text[]) RETURNS text[] LANGUAGE sql STABLE
-RETURN CASE WHEN error[1] ~ '^(22|23|P0|XX001)' AND EXISTS (
-              SELECT FROM shoal.job_goal g WHERE job = job_id AND shoal.strategy_of(keyspace) = 'geo')
+CREATE FUNCTION shoal.without_values(error text[]) RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN error[1] ~ '^(22|23|P0|XX001)'
   THEN ARRAY[error[1], regexp_replace(error[2], '( in [(]|: ").*', ''),
              'The log of the router that ran the job has the rest, which must not be stored here.',
              error[4]]
   ELSE error END;
+
+-- A job's error is stored on home, so it loses the parts that may quote a geo table's values.
+CREATE FUNCTION shoal.storable_error(job_id bigint, error text[]) RETURNS text[] LANGUAGE sql STABLE
+RETURN CASE WHEN EXISTS (SELECT FROM shoal.job_goal g
+                         WHERE job = job_id AND shoal.strategy_of(keyspace) = 'geo')
+            THEN shoal.without_values(error) ELSE error END;

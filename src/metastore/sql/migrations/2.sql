@@ -236,3 +236,58 @@ CREATE UNLOGGED TABLE shoal.copy_report (
   current_as_of timestamptz,
   error text
 );
+
+CREATE SEQUENCE shoal.task_id START 1000000001;
+
+CREATE TABLE shoal.task (
+  id bigint PRIMARY KEY,
+  kind text NOT NULL,
+  due_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  is_paused boolean NOT NULL DEFAULT false,
+  ticket uuid,
+  failures int NOT NULL DEFAULT 0,
+  error text[]
+);
+CREATE INDEX task_queue ON shoal.task (kind, due_at);
+
+CREATE TYPE shoal.task_work AS (role oid, settings jsonb, statement text, parameters text[]);
+
+CREATE TYPE shoal.saga_statement AS (sql text, parameters text[]);
+
+CREATE TYPE shoal.saga_step AS (
+  name text, action shoal.saga_statement, undo shoal.saga_statement, row_count bigint, results text[]);
+
+CREATE TABLE shoal.saga_definition (
+  name text PRIMARY KEY,
+  source jsonb NOT NULL,
+  search_path text NOT NULL,
+  steps shoal.saga_step[] NOT NULL,
+  arguments text[] NOT NULL
+);
+
+CREATE TABLE shoal.saga (
+  id bigint PRIMARY KEY,
+  name text NOT NULL,
+  role regrole NOT NULL,
+  request_id text,
+  arguments jsonb NOT NULL,
+  settings jsonb NOT NULL,
+  steps shoal.saga_step[],
+  steps_done int NOT NULL DEFAULT 0,
+  failed_step text,
+  error text[],
+  started_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
+  created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+  finished_at timestamptz
+);
+CREATE UNIQUE INDEX saga_request ON shoal.saga (role, name, request_id) WHERE request_id IS NOT NULL;
+CREATE INDEX saga_end ON shoal.saga (finished_at) WHERE finished_at IS NOT NULL;
+
+CREATE TABLE shoal.refresh (
+  id bigint PRIMARY KEY,
+  view regclass NOT NULL UNIQUE,
+  every interval NOT NULL,
+  time_zone text NOT NULL,
+  refreshed_at timestamptz,
+  duration interval
+);
