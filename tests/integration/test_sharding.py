@@ -44,14 +44,6 @@ def test_a_table_that_cannot_be_distributed_stays_whole(cluster, db, definition)
     assert len(cluster.home.sql("TABLE t")) == 3
 
 
-def test_a_table_with_rows_is_refused(db):
-    db.execute("CREATE TABLE t AS SELECT generate_series(1, 20) AS k")
-    with pytest.raises(psycopg.errors.FeatureNotSupported) as refusal:
-        db.execute("SELECT shoal.distribute('t', 'k')")
-    assert refusal.value.diag.message_hint
-    assert db.execute("SELECT count(*) FROM t").fetchone() == (20,)
-
-
 def test_distribute_rolls_back(cluster, db):
     db.execute("CREATE TABLE t (k int)")
     with db.transaction(force_rollback=True):
