@@ -54,7 +54,9 @@ std::optional<Failure> Attempt::run(Deputies& deputies) const {
   bool has_begun = false;
   try {
     session = deputies.lend(principal);
-    session->run("BEGIN; " + setup);
+    // A transaction is prepared in the role that it began in, which recovery must then take.
+    session->run(setup);
+    session->run("BEGIN");
     has_begun = true;
     const metastore::Connection::Answer answer = session->execute(statement, parameters);
     session->execute(

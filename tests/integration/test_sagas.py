@@ -286,7 +286,14 @@ def test_nothing_is_lost_or_doubled_by_crashes_and_a_move(shop, admin, app):
     assert first == second
     await_ends(10)
     old_deputies = set(shop.home.sql(DEPUTIES))
-    shop.router.kill()
+    # Other steps are left in doubt, in a role that any administrator can recover them in.
+    with target.connect(autocommit=False) as barrier:
+        barrier.execute("LOCK shoal.barrier")
+        for n in range(140, 160):
+            buy(app, n)
+        owners = "SELECT DISTINCT owner FROM pg_prepared_xacts"
+        assert wait_for(lambda: shop.home.sql(owners), "a step to be prepared") == [("app",)]
+        shop.router.kill()
     shop.router, dead = shop.extra_routers.pop(), shop.router
     dead.close_clients()
     wait_for(
@@ -298,7 +305,7 @@ def test_nothing_is_lost_or_doubled_by_crashes_and_a_move(shop, admin, app):
     blocker.rollback()
     heir.sql("SELECT shoal.wait(%s)", [move])
     with heir.connect(user="app") as db:
-        for n in range(140, 180):
+        for n in range(160, 180):
             buy(db, n)
     target.crash()
     target.start()

@@ -38,6 +38,10 @@ BEGIN
     EXECUTE format('CREATE ROLE %I', deputy);
   END IF;
   EXECUTE format('ALTER ROLE %1$I LOGIN PASSWORD %2$L; GRANT %3$I TO %1$I', deputy, verifier, principal);
+  -- A deferred trigger that resets the role leaves the deputy's transaction for recovery to finish.
+  IF NOT shoal.is_superuser() AND NOT pg_has_role(principal, current_user, 'MEMBER') THEN
+    EXECUTE format('GRANT %I TO CURRENT_USER', deputy);
+  END IF;
 END $$;
 
 CREATE FUNCTION shoal.dismiss_deputies(kept name[]) RETURNS void
@@ -45,7 +49,9 @@ LANGUAGE plpgsql SET lock_timeout = '1s' AS $$
 DECLARE
   deputy name;
 BEGIN
-  FOR deputy IN SELECT name FROM shoal.deputy WHERE name <> ALL (kept) LOOP
+  FOR deputy IN SELECT name FROM shoal.deputy WHERE name <> ALL (kept)
+                EXCEPT SELECT owner FROM shoal.prepared
+  LOOP
     BEGIN
       EXECUTE format('DROP ROLE %I', deputy);
     EXCEPTION WHEN dependent_objects_still_exist THEN

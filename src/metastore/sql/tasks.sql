@@ -67,7 +67,7 @@ BEGIN
     ticket := taken.ticket;
     role := (SELECT rolname FROM pg_roles WHERE oid = work.role);
     deputy_for := CASE WHEN role <> current_user OR shoal.can_appoint_for(work.role) THEN work.role END;
-    setup := (SELECT 'SELECT ' || string_agg(format('pg_catalog.set_config(%L, %L, true)', key, value), ', ')
+    setup := (SELECT 'SELECT ' || string_agg(format('pg_catalog.set_config(%L, %L, false)', key, value), ', ')
               FROM jsonb_each_text(work.settings || jsonb_build_object('role', role)));
     statement := work.statement;
     parameters := to_json(work.parameters);
