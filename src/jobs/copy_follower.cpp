@@ -112,6 +112,7 @@ void CopyFollower::pass_page() {
     verification_->is_overfull = verification_->suspects.size() >= kMostSuspects;
   }
   if (scanned_) {
+    flush_logs(shards_);
     shards_.home().query("SELECT shoal.note_scanned($1, nullif($2, ''), $3)",
                          {copy_, page.last.value_or(""), std::to_string(bytes)});
   }

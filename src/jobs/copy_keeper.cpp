@@ -6,7 +6,7 @@
 
 #include "jobs/copy_follower.h"
 #include "jobs/patience.h"
-#include "mirror/follower.h"
+#include "mirror/mirror_plan.h"
 #include "mirror/row_connection.h"
 
 namespace shoal::jobs {
@@ -61,15 +61,14 @@ class CopyKeeper::Shift {
   void review() {
     const Row now = shards_.home().query("SELECT version, now() FROM shoal.state").at(0);
     if (now[0] != version_) replan(*now[0]);
+    if (streams_.empty()) return;
+    Mark mark{*now[1], flush_logs(shards_)};
     const bool is_applied = std::ranges::none_of(
         followers_, [](const auto& entry) { return entry.second.has_backlog(); });
     for (auto& [shard, stream] : streams_) stream.confirm(is_applied);
     for (auto& [copy, follower] : followers_) follower.read_orders();
-    if (mark_ || streams_.empty()) return;
-    mark_ = Mark{*now[1], std::vector<changes::Lsn>(all_.back() + 1)};
-    shards_.on_each(all_, [&](Connection& shard, ShardId id) {
-      mark_->ends[id] = mirror::hurry_followers(shard);
-    });
+    if (mark_) return;
+    mark_ = std::move(mark);
     for (auto& [copy, follower] : followers_) follower.note_mark();
   }
 
@@ -144,7 +143,7 @@ class CopyKeeper::Shift {
     }
     for (auto& [copy, follower] : followers_) has_more |= follower.work();
     if (mark_ && std::ranges::all_of(streams_, [&](const auto& entry) {
-          return entry.second.received() >= mark_->ends[entry.first];
+          return entry.second.received() >= mark_->ends.at(entry.first);
         })) {
       for (auto& [copy, follower] : followers_) follower.reach_mark(mark_->moment);
       mark_.reset();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "mirror/follower.h"
 #include "mirror/mirror_plan.h"
 #include "mirror/net_changes.h"
 #include "mirror/row_text.h"
@@ -97,6 +98,14 @@ void CopyStream::take(const changes::Truncate& truncate) {
 
 void CopyStream::note_transaction() {
   if (news_.xids.empty() || news_.xids.back() != xid_) news_.xids.push_back(xid_.value());
+}
+
+std::vector<changes::Lsn> flush_logs(Shards& shards) {
+  const ShardSet all = shards.all();
+  std::vector<changes::Lsn> ends(all.back() + 1);
+  shards.on_each(all,
+                 [&](Connection& shard, ShardId id) { ends[id] = mirror::hurry_followers(shard); });
+  return ends;
 }
 
 }  // namespace shoal::jobs

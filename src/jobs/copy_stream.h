@@ -63,4 +63,8 @@ class CopyStream {
   changes::Lsn applied_ = 0;
 };
 
+// Makes all commits durable, and gives positions past them, by shard. A shard's crash could take
+// back an asynchronous commit that a copy already has, so this comes before any progress is stored.
+std::vector<changes::Lsn> flush_logs(Shards& shards);
+
 }  // namespace shoal::jobs

@@ -51,7 +51,8 @@ void CopyWriter::read(std::span<const Identity> identities, const std::vector<st
   const std::string list = array_of(wanted);
   std::mutex mutex;
   shards_->on_each(holders_, [&](Connection& shard, ShardId) {
-    Rows answer = shard.query(reading_sql_, {list});
+    Rows answer =
+        shard.query("SELECT * FROM shoal.read_for_copy($1, $2, $3)", {name_, reading_sql_, list});
     const std::scoped_lock lock(mutex);
     for (Row& row : answer)
       rows[places.at(std::stoul(*row[0]) - 1)] = {shard_in(row[1]), std::move(row[2])};

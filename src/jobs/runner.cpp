@@ -67,6 +67,7 @@ class Runner::Term {
     job_ = *job[0];
     if (!job[3]) {
       Meter meter(std::stoll(*job[1]), [&] {
+        keep_copies();
         if (meter.is_paused) clean_up_meanwhile();
       });
       meter.is_paused = job[2] == "t";

@@ -161,6 +161,13 @@ def test_a_copy_follows_ddl_and_grants_or_refuses_them(cluster, db):
         db.execute("SET ROLE clerk")
         assert db.execute("SELECT max(stars) FROM by_seller").fetchone() == (5,)
 
+    db.execute(
+        """CREATE FUNCTION code() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+          ASSERT current_user = 'keeper'
+            OR current_setting('shoal.mover', true) IS DISTINCT FROM 'on';
+          RETURN 1; END $$;
+        CREATE INDEX ON orders ((stars + code())); CREATE INDEX ON by_seller ((stars + code()))"""
+    )
     db.execute("TRUNCATE orders; INSERT INTO orders VALUES (1, 1, 1, 1)")
     assert_equal(router)
     drop(cluster, "by_seller")

@@ -94,16 +94,14 @@ CREATE FUNCTION shoal.refuse_for_copy(c shoal.second_copy, problem text, remedy 
 LANGUAGE sql
 RETURN shoal.fail('0A000', format('cannot keep the second copy %s: %s', (c).relation, problem), remedy);
 
--- The values are converted as an assignment would, until the next scan brings the source's. Other
--- casts than PostgreSQL's own would run a user's code as the administrator.
-CREATE FUNCTION shoal.retype_copied_column(c shoal.second_copy, name name, definition text,
-                                           is_built_in boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- The values are converted as an assignment would, until the next scan brings the source's. The
+-- cast and the copy's indexes may be the owner's code.
+CREATE FUNCTION shoal.retype_copied_column(c shoal.second_copy, name name, definition text)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  IF NOT is_built_in THEN
-    RAISE datatype_mismatch;
-  END IF;
   PERFORM shoal.drop_column_guards(c.relation, ARRAY[name]);
-  EXECUTE format('ALTER TABLE %s ALTER %I TYPE %s', c.relation, name, definition);
+  PERFORM shoal.as_owner(c.relation, format('ALTER TABLE %s ALTER %I TYPE %s; SELECT $1',
+                                            c.relation, name, definition), NULL);
 EXCEPTION WHEN datatype_mismatch OR data_exception THEN
   PERFORM shoal.refuse_for_copy(c, format('its column %I cannot be converted to %s', name, definition),
     'Add a column of the new type and drop the old one, or drop the copy first.');
@@ -130,7 +128,7 @@ BEGIN
   LOOP
     EXECUTE step;
   END LOOP;
-  PERFORM shoal.retype_copied_column(c, name, new.definition, greatest(old.type, new.type) < 16384)
+  PERFORM shoal.retype_copied_column(c, name, new.definition)
   FROM shoal.copied_columns(c.relation) AS old JOIN shoal.copied_columns(c.source) AS new USING (name)
   WHERE old.definition <> new.definition;
 END $$;
@@ -192,6 +190,9 @@ BEGIN
   SET columns = new.columns, identity = new.identity, layout = new.layout, access = new.access,
       stamp = new.stamp, revision = revision + (was_altered OR stamp IS DISTINCT FROM new.stamp)::int
   WHERE id = old.id AND c IS DISTINCT FROM new;
+  IF old.identity IS NULL AND old.relation = ANY (shoal.bare_tables()) THEN
+    PERFORM shoal.reconcile_triggers(ARRAY[old.relation]);  -- It must refuse writes from the start.
+  END IF;
 END $$;
 
 -- The log leaves out what a transaction has written before its table was published, so writers

@@ -58,6 +58,7 @@ END;
 CREATE FUNCTION shoal.note_scanned(copy_id bigint, last text, bytes bigint) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
   UPDATE shoal.copy_scan SET after = last WHERE copy = copy_id;
+  UPDATE shoal.copy_report SET error = NULL WHERE copy = copy_id AND error IS NOT NULL;
   UPDATE shoal.job SET copied_bytes = copied_bytes + bytes WHERE id = copy_id AND outcome IS NULL;
 END;
 

@@ -1,5 +1,6 @@
 -- The SQL with which jobs/copy_writer.cpp makes a second copy's rows equal to its source's. A row
--- goes by its identity: the texts of its primary key, as mirror::lists_of spells them.
+-- goes by its identity: the texts of its primary key, as mirror::lists_of spells them. All of it runs
+-- as the tables' owner, since even to plan a query may call the functions in their indexes.
 
 -- `stored` is of the row "t", and `given` of the identity that the SQL `identity` gives.
 CREATE FUNCTION shoal.identity_sql(c shoal.second_copy, identity text, OUT stored text, OUT given text)
@@ -18,20 +19,33 @@ RETURN CASE WHEN shoal.has_sharded(ARRAY[target])
             THEN format('(%s <@ (SELECT shoal.spare_keys(%L))) IS NOT TRUE',
                         shoal.locator_sql(target, 't.'), target) ELSE 'true' END;
 
--- For the source's rows whose identities are in $1, gives each one's place there, its shard in the
--- copy, and its text. That is NULL past the first few megabytes.
+-- For the source's rows whose identities are in $1, gives each one's place there, its locator in
+-- the copy, and its text, with spaces between. The text is left out past the first few megabytes.
 CREATE FUNCTION shoal.copy_reading_sql(c shoal.second_copy) RETURNS text LANGUAGE sql STABLE
 RETURN (
-  SELECT format($sql$
-    SELECT dirty.place, shoal.owner_at(%L, %s),
-           CASE WHEN (sum(shoal_size) OVER earlier > 4000000) IS NOT TRUE THEN concat(ROW(%s)) END
-    FROM unnest($1::text[]) WITH ORDINALITY AS dirty (identity, place),
+  SELECT format($sql$SELECT ARRAY(
+    SELECT concat(dirty.place, ' ', encode(%s, 'hex'), ' ',
+                  CASE WHEN (sum(shoal_size) OVER earlier > 4000000) IS NOT TRUE THEN concat(ROW(%s)) END)
+    FROM unnest($1) WITH ORDINALITY AS dirty (identity, place),
     LATERAL (SELECT *, %s AS shoal_size FROM %s t WHERE (%s) = (%s) AND %s OFFSET 0) AS t
-    WINDOW earlier AS (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)$sql$,
-    keyspace, shoal.locator_sql(relation, 't.'),
+    WINDOW earlier AS (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING))$sql$,
+    shoal.locator_sql((c).relation, 't.'),
     (SELECT string_agg(format('t.%I', name), ', ') FROM shoal.copied_columns((c).source)),
     shoal.row_size_sql((c).source), (c).source, stored, given, shoal.unspared_sql((c).source))
-  FROM shoal.placed_table, shoal.identity_sql(c, 'dirty.identity') WHERE relation = (c).relation);
+  FROM shoal.identity_sql(c, 'dirty.identity'));
+
+-- Runs that, and gives each row's shard in place of its locator.
+CREATE FUNCTION shoal.read_for_copy(target regclass, reading text, identities text[])
+RETURNS TABLE (place text, shard int, line text) LANGUAGE plpgsql AS $$
+DECLARE
+  space text := (SELECT keyspace FROM shoal.placed_table WHERE relation = target);
+BEGIN
+  RETURN QUERY
+  SELECT head, shoal.owner_at(space, decode(locator, 'hex')),
+         nullif(substr(item, length(head) + length(locator) + 3), '')
+  FROM shoal.run_for_mirror(target, true, reading, identities) AS item,
+  LATERAL (SELECT split_part(item, ' ', 1), split_part(item, ' ', 2)) AS fields (head, locator);
+END $$;
 
 -- $1 has three arrays: identities, the texts of those of their rows that belong on this shard, and
 -- the places of those rows' identities. Gives the places whose rows it had to change.
@@ -63,26 +77,27 @@ CREATE FUNCTION shoal.list_identities(copy_id bigint, after text, upto text, mos
 RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
   c shoal.second_copy := (SELECT listed FROM shoal.second_copy listed WHERE id = copy_id);
-  low record := shoal.identity_sql(c, '$1');
-  high record := shoal.identity_sql(c, '$2');
+  low record := shoal.identity_sql(c, '$1[1]');
+  high record := shoal.identity_sql(c, '$1[2]');
   aliases text;
   spelling text;
 BEGIN
   SELECT string_agg('k' || n, ', '),
-         string_agg(format($sql$'{"' || regexp_replace(concat(k%s) COLLATE "C", $4, $5, 'g') || '"}'$sql$, n),
+         string_agg(format($sql$'{"' || regexp_replace(concat(k%s) COLLATE "C", $1[3], $1[4], 'g') || '"}'$sql$, n),
                     $sql$ || ',' || $sql$)
   INTO aliases, spelling FROM generate_series(1, cardinality(c.identity)) AS n;
-  RETURN QUERY EXECUTE format(
-    $sql$SELECT ('{' || %1$s || '}') COLLATE "default" FROM (%2$s) AS found (%3$s) ORDER BY %3$s LIMIT $3$sql$,
+  RETURN QUERY SELECT shoal.run_for_mirror(c.relation, true, format(
+    $sql$SELECT ARRAY(SELECT '{' || %1$s || '}' FROM (%2$s) AS found (%3$s) ORDER BY %3$s LIMIT %4$s)$sql$,
     spelling,
-    (SELECT string_agg(format('(SELECT %1$s FROM %2$s t WHERE %3$s AND %4$s ORDER BY %1$s LIMIT $3)',
+    (SELECT string_agg(format('(SELECT %1$s FROM %2$s t WHERE %3$s AND %4$s ORDER BY %1$s LIMIT %5$s)',
               low.stored, side,
               CASE after WHEN '' THEN 'true' ELSE format('(%s) > (%s)', low.stored, low.given) END,
-              CASE upto WHEN '' THEN 'true' ELSE format('(%s) <= (%s)', low.stored, high.given) END),
+              CASE upto WHEN '' THEN 'true' ELSE format('(%s) <= (%s)', low.stored, high.given) END,
+              most),
             ' UNION ')
      FROM unnest(ARRAY[c.source, c.relation]) AS side
      WHERE shoal.has_sharded(ARRAY[side]) OR shoal.this_shard() = 0),
-    aliases) USING after, upto, most, E'["\\\\]', E'\\\\\\&';
+    aliases, most), ARRAY[after, upto, E'["\\\\]', E'\\\\\\&']);
 END $$;
 
 -- Always empty. Its lock keeps a batch behind one that a failure has left prepared.
