@@ -80,8 +80,8 @@ void add_status(CLI::App& app) {
 void add_shard(CLI::App& app) {
   auto& group = *app.add_subcommand("shard", "List, add, drain and remove shards");
   group.require_subcommand(1);
-  Command(group, "list", "List the shards",
-          [](Console& console, const Request&) { console.show_shards(); });
+  const Command list(group, "list", "List the shards",
+                     [](Console& console, const Request&) { console.show_shards(); });
 
   Command add(group, "add", "Add an empty database as a shard; `shoal rebalance` then fills it",
               [](Console& console, const Request& request) {

@@ -98,7 +98,7 @@ std::string MirroredTable::shape_of(const Tuple& row) const {
   std::string shape;
   for (std::size_t n = 0; n < columns.size(); ++n) {
     const bool matters = row[n].kind == Cell::kUnchanged || !columns[n].equality.empty();
-    shape += matters ? row[n].kind : Cell::kText;
+    shape += static_cast<char>(matters ? row[n].kind : Cell::kText);
   }
   return shape;
 }

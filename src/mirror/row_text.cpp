@@ -87,7 +87,7 @@ std::string lists_of(Tuples rows, const ColumnNumbers& columns) {
 std::string spell_cells(const Tuple& row, const ColumnNumbers& columns) {
   std::string spelling;
   for (const std::size_t column : columns) {
-    spelling += row.at(column).kind;
+    spelling += static_cast<char>(row.at(column).kind);
     spelling += row[column].text;
     spelling += '\0';  // No text has one.
   }

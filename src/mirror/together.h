@@ -14,6 +14,7 @@ void together(Items&& items, const Work& work) {
   std::exception_ptr failure;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(std::size(items));
     for (auto& item : items) {
       threads.emplace_back([&, own = &item] {
         try {

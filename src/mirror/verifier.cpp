@@ -148,6 +148,7 @@ Error mismatch(const Crew& crew, const MirrorPlan& plan, const Part& part, const
 
 void verify_parts(const Crew& crew, const MirrorPlan& plan, Follower& follower) {
   std::vector<const Part*> doubted;
+  doubted.reserve(plan.parts.size());
   for (const Part& part : plan.parts) doubted.push_back(&part);
   std::map<const Part*, RowNames> suspects;
   for (int round = 1; !doubted.empty(); ++round) {
