@@ -24,7 +24,16 @@ struct Statement {
 };
 
 // The router's own prepared statements, whose ids lie above all of its clients'.
-enum class OwnStatement { read_tallies, add_mark, decide, find_xid, ask_index, usher, exchange };
+enum class OwnStatement {
+  read_tallies,
+  add_mark,
+  decide,
+  find_xid,
+  ask_index,
+  usher,
+  exchange,
+  allow_waiting
+};
 constexpr std::uint64_t own_id(OwnStatement statement) {
   return (std::uint64_t{1} << 60) + static_cast<std::uint64_t>(statement);
 }

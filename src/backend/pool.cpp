@@ -33,8 +33,13 @@ bool refuses_temp_buffers(const Connection& connection, const Wish& wish) {
 
 // Higher is better; 0 will not do. Those with more custom settings go first, as they suit fewer.
 std::size_t suitability(const Connection& connection, const Wish& wish, bool spare_currvals) {
-  if (!wish.profile) return connection.used_temporary_tables ? 0 : 1;
+  if (!wish.profile) {
+    const bool is_for_batches = std::ranges::count(connection.custom_settings, kForBatches) > 0;
+    return connection.used_temporary_tables || is_for_batches ? 0 : 1;
+  }
   if (shows_foreign_setting(connection, wish) || refuses_temp_buffers(connection, wish)) return 0;
+  // Its last user could never have it back, to ask for currval.
+  if (connection.sequence_user != 0 && wish.profile->settings.contains(kForBatches)) return 0;
   std::size_t score =
       1 + (connection.profile == wish.profile ? 1 : 0) + 2 * connection.custom_settings.size();
   if (!wish.sequence_user || connection.sequence_user == 0) return score;

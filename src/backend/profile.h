@@ -36,6 +36,8 @@ struct Profile {
 using ProfilePtr = std::shared_ptr<const Profile>;
 
 constexpr std::string_view kTempBuffers = "temp_buffers";
+// Marks the connections of shared writes, whose short timeouts must reach nothing else.
+constexpr std::string_view kForBatches = "shoal.for_batches";
 
 inline bool is_custom_setting(std::string_view name) {
   return name.find('.') != std::string_view::npos;

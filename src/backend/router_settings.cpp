@@ -62,6 +62,18 @@ std::size_t read_gather_limit(std::string_view value) {
       "Give a size from 1kB to 1000MB. The units are B, kB (the default), MB and GB.");
 }
 
+bool read_share_writes(std::string_view value) {
+  const std::string word = lowercase(value);
+  if (word == "on" || word == "true") return true;
+  if (word == "off" || word == "false") return false;
+  throw invalid_value(kShareWrites, value, "Available values: on, off.");
+}
+
+std::chrono::milliseconds read_timeout(std::string_view value) {
+  return std::chrono::milliseconds(
+      static_cast<std::int64_t>(read_quantity(value, kMilliseconds).value_or(0)));
+}
+
 }  // namespace
 
 bool is_own_setting(std::string_view name) {
@@ -74,8 +86,11 @@ void RouterSettings::set(std::string_view name, std::string_view value) {
   } else if (name == kGatherLimit) {
     gather_limit = read_gather_limit(value);
   } else if (name == kStatementTimeout) {
-    statement_timeout = std::chrono::milliseconds(
-        static_cast<std::int64_t>(read_quantity(value, kMilliseconds).value_or(0)));
+    statement_timeout = read_timeout(value);
+  } else if (name == kLockTimeout) {
+    lock_timeout = read_timeout(value);
+  } else if (name == kShareWrites) {
+    shares_writes = read_share_writes(value);
   }
 }
 

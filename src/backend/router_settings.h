@@ -11,14 +11,16 @@ namespace shoal::backend {
 
 constexpr std::string_view kCrossShard = "shoal.cross_shard";
 constexpr std::string_view kGatherLimit = "shoal.gather_limit";
+constexpr std::string_view kShareWrites = "shoal.share_writes";
+constexpr std::string_view kLockTimeout = "lock_timeout";
 constexpr std::string_view kStatementTimeout = "statement_timeout";
 
 struct OwnSetting {
   std::string_view name;
   std::string_view default_value;
 };
-constexpr std::array<OwnSetting, 2> kOwnSettings{
-    {{kCrossShard, "allow"}, {kGatherLimit, "1000MB"}}};
+constexpr std::array<OwnSetting, 3> kOwnSettings{
+    {{kCrossShard, "allow"}, {kGatherLimit, "1000MB"}, {kShareWrites, "on"}}};
 
 bool is_own_setting(std::string_view name);
 
@@ -31,6 +33,8 @@ struct RouterSettings {
   CrossShard cross_shard = CrossShard::allow;
   std::size_t gather_limit = 0;                   // In bytes.
   std::chrono::milliseconds statement_timeout{};  // Zero for none.
+  std::chrono::milliseconds lock_timeout{};       // Likewise.
+  bool shares_writes = true;
 };
 
 }  // namespace shoal::backend

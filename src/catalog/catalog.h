@@ -81,6 +81,15 @@ struct Hiding {
   std::vector<std::string> roles;  // That may read a table's key, or spell out a view.
 };
 
+// Of a table whose writes run no trigger, rule or policy.
+struct Plain {
+  bool is_referenced = false;  // By a foreign key.
+  bool defers_checks = false;  // Of new rows and of observed columns, to the commit.
+  // By column, whether a constraint, an index or a generated column could mind a value that it
+  // holds only in passing.
+  std::vector<bool> is_observed;
+};
+
 enum class RelationKind { table, view, materialized_view, sequence, foreign_table, index };
 enum class Distribution { home, reference, sharded };
 
@@ -117,6 +126,7 @@ struct Relation {
   // whose defaults read the clock. Absent for a view that cannot read the clock, and for a table
   // without column privileges.
   std::optional<std::vector<std::string>> clock_roles;
+  std::optional<Plain> plain;
   std::optional<Hiding> hiding;  // While shards may hold spare rows that it would show.
 
   // Where in the shard key a column is, if it is.

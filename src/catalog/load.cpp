@@ -78,6 +78,7 @@ class Loader {
     read_hiding();
     read_watches();
     read_foreign_keys();
+    read_plain_tables();
     read_global_indexes();
     read_triggers();
     read_policies();
@@ -340,6 +341,20 @@ class Loader {
       watch.deletes |= row[2].get<bool>();
       for (const Json& number : row[3])
         watch.columns.push_back(draft.relation.columns.at(draft.position_of(number)).name);
+    }
+  }
+
+  void read_plain_tables() {
+    for (const Json& row : rows("plain_tables")) {
+      Draft& draft = drafts_.at(row[0].get<Oid>());
+      const auto observed = row[3].get<std::set<int>>();
+      Plain plain{.is_referenced = row[1], .defers_checks = row[2]};
+      for (const int number : draft.numbers)
+        plain.is_observed.push_back(observed.contains(number) || observed.contains(0));
+      for (const ForeignKey& key : draft.relation.foreign_keys) {
+        for (const std::size_t column : key.columns) plain.is_observed.at(column) = true;
+      }
+      draft.relation.plain = std::move(plain);
     }
   }
 

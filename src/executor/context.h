@@ -5,6 +5,7 @@
 #include "executor/ids.h"
 #include "executor/portal.h"
 #include "executor/shared_reads.h"
+#include "executor/shared_writes.h"
 #include "executor/statements.h"
 #include "transaction/transaction.h"
 
@@ -13,11 +14,12 @@ namespace shoal::executor {
 // All that running a session's statements needs.
 struct Context {
   Context(Client& session_client, backend::Borrower& session_borrower, backend::Account& role,
-          backend::ProfilePtr startup, PlanCache& plans, SharedReads& reads)
+          backend::ProfilePtr startup, PlanCache& plans, SharedReads& reads, SharedWrites& writes)
       : client(session_client),
         borrower(session_borrower),
         account(role),
         shared_reads(reads),
+        shared_writes(writes),
         transaction(role, session_borrower, std::move(startup)),
         statements(plans, transaction) {
     transaction.on_undo = [this](std::uint64_t moment) {
@@ -53,6 +55,7 @@ struct Context {
   backend::Borrower& borrower;
   backend::Account& account;
   SharedReads& shared_reads;
+  SharedWrites& shared_writes;
   transaction::Transaction transaction;
   Statements statements;
   DrawnIds drawn_ids;

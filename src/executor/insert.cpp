@@ -6,6 +6,7 @@
 #include "executor/actions.h"
 #include "executor/enlist.h"
 #include "executor/position.h"
+#include "executor/sharing.h"
 #include "transaction/errands.h"
 
 namespace shoal::executor {
@@ -136,7 +137,6 @@ std::optional<ShardId> numbered_shard(const Portal& portal, const Drawn& drawn) 
 
 Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn& drawn,
                     bool may_run_again) {
-  Participant& member = *(co_await enlist(context, portal, {shard})).front();
   const Planned& planned = *portal.statement;
   const Piece& piece = *route_of(portal).with_id_parameters();
   std::vector<std::string> texts;
@@ -154,6 +154,14 @@ Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn
   request.statement = {piece.sql, planned.types, prepares ? planned.id : 0};
   request.values = values;
   request.max_rows = 0;
+  const auto presence = prepares ? join_writers(context, portal) : nullptr;
+  if (presence && presence->is_in_crowd()) {
+    if (auto shared = co_await write_shared(context, portal, shard, request, &portal.held_rows)) {
+      portal.tag = std::move(shared->tag);
+      co_return;
+    }
+  }
+  Participant& member = *(co_await enlist(context, portal, {shard})).front();
   send_request(*member.connection, portal.catalog(), request, context.client);
   try {
     portal.tag = (co_await relay_answer(context, portal, member, &portal.held_rows)).tag;

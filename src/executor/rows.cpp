@@ -28,13 +28,6 @@ Request prepared_request(const Context& context, const Portal& portal) {
   return request;
 }
 
-Outcome relay_shared(Context& context, const Portal& portal, ShardId shard,
-                     std::string_view answer) {
-  Relay relay(context.client, portal.catalog(), shard);
-  while (!answer.empty()) relay.take(wire::pop(answer));
-  return std::move(relay.outcome);
-}
-
 Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
   SharedReads::Read read{*portal.statement, shard, prepared_request(context, portal),
                          context.borrower, context.shared_answer};
@@ -204,6 +197,12 @@ Task<Outcome> run_unchanged(Context& context, Portal& portal, ShardSet shards) {
 Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards) {
   const bool may_suspend = portal.max_rows != 0 && portal.plan().returns_rows;
   const bool several = shards.size() > 1;
+  const auto presence = shards.size() == 1 ? join_writers(context, portal) : nullptr;
+  if (presence && presence->is_in_crowd()) {
+    auto shared =
+        co_await write_shared(context, portal, shards[0], prepared_request(context, portal));
+    if (shared) co_return std::move(*shared);
+  }
   if (may_suspend && several) context.transaction.open_implicit();
   const Group group = co_await enlist(context, portal, std::move(shards));
 

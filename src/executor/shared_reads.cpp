@@ -7,11 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using namespace wire::from_server;
-using State = SharedReads::Read::State;
 
-constexpr std::size_t kBatchesPerQueue = 2;
-constexpr std::size_t kConnectionsPerShard = 8;
-constexpr std::size_t kLargestBatch = 128;
 constexpr std::size_t kLargestAnswer = 256 * 1024;
 // A batch is taken to hold a slow read, or to wait for a lock, once it takes this many times the
 // usual. On a busy machine a fixed time would call every batch stalled.
@@ -23,28 +19,17 @@ constexpr auto kBanForLargeAnswer = 10s;
 // When a lone read is answered this soon, waking from sleep would be a good part of its time.
 constexpr auto kWorthPolling = 300us;
 
-void conclude(SharedReads::Read& read, State state) {
-  read.state = state;
-  read.borrower.signal.notify();
-}
-
 }  // namespace
 
 class SharedReads::Batch {
  public:
-  // Takes the reads that are waiting.
-  void gather(Queue& queue) {
-    const auto end =
-        queue.waiting.begin() + static_cast<long>(std::min(queue.waiting.size(), kLargestBatch));
-    reads_.assign(queue.waiting.begin(), end);
-    queue.waiting.erase(queue.waiting.begin(), end);
-  }
+  explicit Batch(std::vector<Read*> reads) : reads_(std::move(reads)) {}
 
   // Reads across shards go last, between one pair of readings of the tallies.
   void send(backend::Connection& connection, const catalog::Catalog& newest) {
     std::erase_if(reads_, [&newest](Read* read) {
       const bool is_stale = read->planned.catalog->placement_version != newest.placement_version;
-      if (is_stale) conclude(*read, State::declined);
+      if (is_stale) conclude(*read, Sharing::declined);
       return is_stale;
     });
     const auto across = std::ranges::partition(reads_, std::logical_not(), &Read::bracket);
@@ -52,7 +37,6 @@ class SharedReads::Batch {
     bracket_ = transaction::Bracket(connection.shard());
     for (Read* read : reads_) {
       if (!across.empty() && read == across.front()) transaction::Bracket::ask(connection);
-      read->state = State::sent;
       send_binding(connection, *read->planned.catalog, read->request);
       send_execution(connection, *read->planned.catalog, read->request);
     }
@@ -76,7 +60,7 @@ class SharedReads::Batch {
   }
 
   void decline_rest() {
-    for (; answered_ < reads_.size(); ++answered_) conclude(*reads_[answered_], State::declined);
+    for (; answered_ < reads_.size(); ++answered_) conclude(*reads_[answered_], Sharing::declined);
   }
 
  private:
@@ -93,7 +77,7 @@ class SharedReads::Batch {
     }
     read.answer += message.whole;
     if (message.type() == kCommandComplete || message.type() == kPortalSuspended) {
-      if (heard_++ < first_across_) conclude(*reads_[answered_++], State::answered);
+      if (heard_++ < first_across_) conclude(*reads_[answered_++], Sharing::answered);
     }
     return true;
   }
@@ -103,7 +87,7 @@ class SharedReads::Batch {
     if (message.type() != kPortalSuspended || !std::exchange(is_bracket_open_, true)) return;
     for (; answered_ < reads_.size(); ++answered_) {
       *reads_[answered_]->bracket = bracket_;
-      conclude(*reads_[answered_], State::answered);
+      conclude(*reads_[answered_], Sharing::answered);
     }
   }
 
@@ -114,81 +98,46 @@ class SharedReads::Batch {
   bool is_bracket_open_ = false;
 };
 
-SharedReads::Queue& SharedReads::queue_of(backend::Account& account,
-                                          const backend::ProfilePtr& profile, ShardId shard) {
-  if (shards_.size() <= shard) shards_.resize(shard + 1);
-  auto found = queues_.find({profile.get(), shard});
-  if (found == queues_.end()) {
-    found = queues_.emplace(std::pair(profile.get(), shard), Queue{account, profile, shard}).first;
-  }
-  return found->second;
-}
-
 Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr& profile,
                             std::span<Read> reads) {
   ++readers_;
   for (Read& read : reads) {
-    Queue& queue = queue_of(account, profile, read.shard);
+    if (usual_times_.size() <= read.shard) usual_times_.resize(read.shard + 1);
     read.answer.clear();
-    queue.waiting.push_back(&read);
-    start_batch(queue);
+    enqueue(queue_of(account, profile, read.shard), read);
   }
   for (Read& read : reads) {
-    while (read.state == State::queued || read.state == State::sent) {
-      if (read.state == State::queued && (read.borrower.cancelled || read.borrower.evicted)) {
-        std::erase(queue_of(account, profile, read.shard).waiting, &read);
-        break;
-      }
-      co_await read.borrower.signal.wait();
-    }
+    if (read.state == Sharing::answered) continue;
+    Queue& queue = queue_of(account, profile, read.shard);
+    while (is_under_way(queue, read)) co_await read.borrower.signal.wait();
   }
   --readers_;
   co_return std::ranges::all_of(reads, [](const Read& read) {
-    return read.state == State::answered && !read.borrower.is_left_behind();
+    return read.state == Sharing::answered && !read.borrower.is_left_behind();
   });
-}
-
-void SharedReads::start_batch(Queue& queue) {
-  if (queue.waiting.empty() || queue.gathering || queue.batches >= kBatchesPerQueue) return;
-  if (shards_[queue.shard].connections < kConnectionsPerShard) {
-    cluster_.loop().spawn(run_batch(queue));
-  } else if (queue.batches == 0) {
-    for (Read* read : queue.waiting) conclude(*read, State::declined);
-    queue.waiting.clear();
-  }
 }
 
 Task<> SharedReads::run_batch(Queue& queue) {
   const ShardId shard = queue.shard;
-  ++shards_[shard].connections;
-  ++queue.batches;
-  queue.gathering = true;
   // Under load, fewer and larger batches are worth a moment's wait. A lone client gains nothing.
   if (readers_ > 1) {
-    co_await cluster_.loop().lull();
+    co_await cluster().loop().lull();
   } else {
-    co_await cluster_.loop().end_of_turn();
+    co_await cluster().loop().end_of_turn();
   }
 
-  backend::Borrower borrower(cluster_.loop());
-  std::optional<backend::Lease> lease;
-  try {
-    const auto catalog = cluster_.catalog();
-    lease.emplace(
-        co_await queue.account.borrow(borrower, catalog->shards.at(shard), {queue.profile}));
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): each session meets it for itself
-  }
-  Batch batch;
-  batch.gather(queue);
-  queue.gathering = false;
+  backend::Borrower borrower(cluster().loop());
+  std::vector<Read*> reads;
+  auto lease = co_await gather(queue, borrower, reads);
+  Batch batch(std::move(reads));
   if (lease) {
-    batch.send(**lease, *cluster_.catalog());
+    batch.send(**lease, *cluster().catalog());
     start_batch(queue);
-    if (readers_ == 1 && shards_[shard].usual_time < kWorthPolling)
-      cluster_.loop().stay_awake(kWorthPolling);
+    if (readers_ == 1 && usual_times_[shard] < kWorthPolling)
+      cluster().loop().stay_awake(kWorthPolling);
     const auto start = net::Clock::now();
     co_await failure_of(batch.receive(**lease, borrower.signal, stall_time(shard)));
-    auto& usual = shards_[shard].usual_time;
+    auto& usual = usual_times_[shard];
     usual += (net::Clock::now() - start - usual) / 16;
   }
   batch.decline_rest();
@@ -196,22 +145,17 @@ Task<> SharedReads::run_batch(Queue& queue) {
   const bool unfinished = lease && (*lease)->busy();
   if (!unfinished) {
     lease.reset();
-    --shards_[shard].connections;
+    free_connection(shard);
   }
-  --queue.batches;
-  start_batch(queue);
+  make_way(queue);
   if (unfinished) {
     co_await (*lease)->settle(kGrace);
-    --shards_[shard].connections;
+    free_connection(shard);
   }
 }
 
 net::Clock::duration SharedReads::stall_time(ShardId shard) const {
-  return std::clamp(kStallFactor * shards_[shard].usual_time, kShortestStall, kLongestStall);
-}
-
-void SharedReads::forget_idle_queues() {
-  std::erase_if(queues_, [](const auto& entry) { return entry.second.batches == 0; });
+  return std::clamp(kStallFactor * usual_times_[shard], kShortestStall, kLongestStall);
 }
 
 }  // namespace shoal::executor

@@ -25,7 +25,8 @@ bool ends_with_ready(char type) {
 
 Session::Session(Worker& worker, executor::Client& client, backend::Borrower& borrower,
                  backend::Account& account, std::shared_ptr<const backend::Greeting> greeting)
-    : context_(client, borrower, account, greeting->profile, worker.plans(), worker.shared_reads()),
+    : context_(client, borrower, account, greeting->profile, worker.plans(), worker.shared_reads(),
+               worker.shared_writes()),
       client_(client),
       simple_(context_),
       extended_(context_),

@@ -28,6 +28,7 @@ Worker::Worker(Shared& shared, std::size_t index, std::size_t count)
                }),
       plans_(cluster_),
       shared_reads_(cluster_),
+      shared_writes_(cluster_),
       tidy_signal_(loop_),
       sample_signal_(loop_) {}
 
@@ -61,6 +62,7 @@ Task<> Worker::tidy_up() {
     const net::Alarm alarm(tidy_signal_, 1s);
     co_await tidy_signal_.wait();
     shared_reads_.forget_idle_queues();
+    shared_writes_.tidy_up();
     cluster_.close_expired();
     plans_.trim();
     for (auto& [process, visitor] : visitors_) {

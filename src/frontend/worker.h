@@ -9,6 +9,7 @@
 #include "backend/cluster.h"
 #include "executor/plan_cache.h"
 #include "executor/shared_reads.h"
+#include "executor/shared_writes.h"
 #include "frontend/config.h"
 
 namespace shoal::frontend {
@@ -45,6 +46,7 @@ class Worker {
   backend::Cluster& cluster() { return cluster_; }
   executor::PlanCache& plans() { return plans_; }
   executor::SharedReads& shared_reads() { return shared_reads_; }
+  executor::SharedWrites& shared_writes() { return shared_writes_; }
 
   // Passes the request to the session's thread. `requester` stays open until the shards have acted,
   // since its closing tells the client that its next statement is safe.
@@ -68,6 +70,7 @@ class Worker {
   backend::Cluster cluster_;
   executor::PlanCache plans_;
   executor::SharedReads shared_reads_;
+  executor::SharedWrites shared_writes_;
   net::Signal tidy_signal_, sample_signal_;
   std::map<std::uint32_t, Visitor> visitors_;
   std::uint32_t last_serial_ = 0;

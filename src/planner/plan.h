@@ -20,6 +20,7 @@
 namespace shoal::planner {
 
 struct Lookup;
+struct SharedWrite;
 
 // Picks a statement's shards from its parameters.
 class Route {
@@ -275,7 +276,8 @@ struct Plan {
   bool generic_plan_is_safe = false;
   // A Routed read that is quick by the same test, and free of side effects and locks.
   bool shareable = false;
-  bool may_introspect = false;  // See introspection.h.
+  std::shared_ptr<const SharedWrite> shared_write;  // Null unless it may share a commit.
+  bool may_introspect = false;                      // See introspection.h.
   // The shards of the constants that it assigns to shard keys; null for none.
   std::shared_ptr<const Route> destination;
   // Its calls of currval and lastval, if the home shard is to answer them beforehand.

@@ -156,6 +156,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
     plan.shareable = plan.generic_plan_is_safe && !plan.effects.unshareable &&
                      !plan.effects.writes && !plan.reads_clock_when_parsed;
   }
+  plan.shared_write = plan_shared_write(query, plan, request);
   return plan;
 }
 

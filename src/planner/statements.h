@@ -53,6 +53,11 @@ Plan plan_explain(const sql::Statement& statement, const Request& request);
 std::shared_ptr<const Lookup> plan_lookup(const sql::Query& query, const Analysis& whole,
                                           const Request& request);
 
+// analyze_sharing.cpp
+// `plan` is the query's, with its action. Null if it must have a transaction of its own.
+std::shared_ptr<const SharedWrite> plan_shared_write(const sql::Query& query, const Plan& plan,
+                                                     const Request& request);
+
 // page.cpp
 bool reads_page_by_index(const sql::Query& query, const Analysis& analysis, const Names& names);
 

@@ -16,7 +16,7 @@ DECLARE
                                    page_end, require_unchanged, any_value, key_locator, iso_text,
                                    universal_text, read_moments,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
-                                   has_written_tables, note_arrivals, passages, usher,
+                                   has_written_tables, note_arrivals, passages, usher, require_plain,
                                    spare_hashes, spare_keys, require_no_spares, keep_waves,
                                    let_waves_go, forbid_spills, allow_spills}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,

@@ -122,6 +122,9 @@ BEGIN
           UNION ALL
           SELECT relation, 'write', shoal.call_text(function), events FROM shoal.trigger_use
         ) AS code (owner, use, sql, events) WHERE sql <> ''),
+      'plain_tables', (SELECT json_agg(json_build_array(relation::int8, is_referenced, defers_checks,
+                                                        observed))
+                       FROM shoal.plain_table),
       'triggers', shoal.describe_triggers(),
       'reaches', (SELECT json_agg(json_build_array(source::int8, target::int8, cause, events))
                   FROM shoal.reach),

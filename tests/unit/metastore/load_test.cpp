@@ -31,7 +31,7 @@ constexpr std::string_view kDocument = R"json({
   "policies": null, "unbound_roles": null, "role_members": null,
   "clock_roles": null,
   "has_deferrable_triggers": false, "has_range_limits": false,
-  "watches": null,
+  "watches": null, "plain_tables": null,
   "foreign_keys": null,
   "global_indexes": null,
   "operators": null})json";
