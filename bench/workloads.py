@@ -32,6 +32,15 @@ WORD = {
     "simple": "SELECT value FROM words WHERE key = ':n'",
     "extended": "SELECT value FROM words WHERE key = :n",
 }
+WRITES = {
+    "hot-row": (">= 10", "UPDATE pgbench_branches SET bbalance = bbalance + 1 WHERE bid = 1"),
+    "update": (">= 2", "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :n"),
+    "upsert": (
+        "",
+        "INSERT INTO tallies VALUES (:n, 1) "
+        "ON CONFLICT (key) DO UPDATE SET value = tallies.value + 1",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,15 @@ def copy_rows(endpoint: Endpoint, table: str, rows: int = ROWS) -> float:
 
 def load(endpoint: Endpoint, distribute: bool) -> None:
     initialize(endpoint, SCALE, distribute)
-    for table, key_type in ("words", "text"), ("unsharded", "int"), ("copied", "int"):
+    for table, key_type in (
+        ("words", "text"),
+        ("unsharded", "int"),
+        ("copied", "int"),
+        ("tallies", "int"),
+    ):
         endpoint.sql(f"CREATE TABLE {table} (key {key_type} PRIMARY KEY, value int)")
     if distribute:
+        endpoint.sql("SELECT shoal.distribute('tallies', 'key')")
         endpoint.sql("SELECT shoal.distribute('words', 'key'), shoal.distribute('copied', 'key')")
     copy_rows(endpoint, "words")
     copy_rows(endpoint, "unsharded")
@@ -87,13 +102,13 @@ def script(folder: str, name: str, sql: str) -> Path:
     return path
 
 
-def reads(sql: str, mode: str, clients: int, proxy: Proxy, seconds: int) -> float:
+def repeat(sql: str, mode: str, clients: int, proxy: Proxy, seconds: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return drive(proxy, seconds, mode, clients, "-f", script(folder, "read", sql))
+        return drive(proxy, seconds, mode, clients, "-f", script(folder, "statement", sql))
 
 
-def latency(proxy: Proxy, seconds: int) -> float:
-    return 1e6 / reads(ACCOUNT, "simple", 1, proxy, seconds)
+def latency(sql: str, proxy: Proxy, seconds: int) -> float:
+    return 1e6 / repeat(sql, "simple", 1, proxy, seconds)
 
 
 def quick_reads_p99(proxy: Proxy, seconds: int) -> float:
@@ -121,7 +136,7 @@ def tpcb(proxy: Proxy, seconds: int) -> float:
 
 def all_workloads() -> list[Workload]:
     point_reads = [
-        Workload(f"{table}-{mode}", "reads/s", ">= 2", partial(reads, sql, mode, CLIENTS))
+        Workload(f"{table}-{mode}", "reads/s", ">= 2", partial(repeat, sql, mode, CLIENTS))
         for mode in ("simple", "extended")
         for table, sql in (("accounts", ACCOUNT), ("text-key", WORD[mode]), ("home", HOME))
     ]
@@ -130,21 +145,40 @@ def all_workloads() -> list[Workload]:
             f"prepared-{clients}",
             "reads/s",
             target,
-            partial(reads, ACCOUNT, "prepared", clients),
+            partial(repeat, ACCOUNT, "prepared", clients),
             pool_sizes=(clients,),
             pool_mode="session",
         )
         for clients, target in ((32, ">= 1.5"), (256, ">= 3"))
     ]
+    # PgBouncer can keep prepared statements only by giving each client a connection.
+    writes = [
+        Workload(
+            f"{name}-{mode}",
+            "writes/s",
+            target,
+            partial(repeat, sql, mode, CLIENTS),
+            pool_sizes=(CLIENTS,)
+            if mode == "prepared"
+            else (1, 2, 4, 8)
+            if name == "hot-row"
+            else (8, 16, 32),
+            pool_mode="session" if mode == "prepared" else "transaction",
+        )
+        for name, (target, sql) in WRITES.items()
+        for mode in ("simple", "extended", "prepared")
+    ]
     small = partial(Workload, lower_is_better=True)
     return [
         *point_reads,
         *prepared,
-        small("latency", "µs", "<= 1", latency, pool_sizes=(1,)),
+        small("latency", "µs", "<= 1", partial(latency, ACCOUNT), pool_sizes=(1,)),
         small("p99", "µs", "<= 1", quick_reads_p99),
         small("idle-clients", "MB", "Shoal < 100 MB", idle_memory, pool_sizes=(4,), warms_up=False),
-        Workload("tls", "reads/s", "", partial(reads, ACCOUNT, "simple", CLIENTS), tls=True),
+        Workload("tls", "reads/s", "", partial(repeat, ACCOUNT, "simple", CLIENTS), tls=True),
         # Writes come last, since the vacuuming that follows them would disturb the reads.
+        *writes,
+        small("lone-write", "µs", "", partial(latency, WRITES["update"][1]), pool_sizes=(1,)),
         Workload("tpcb", "transactions/s", "", tpcb),
         Workload(
             "copy", "rows/s", "", lambda proxy, _: copy_rows(proxy, "copied"), pool_sizes=(1,)
