@@ -128,6 +128,11 @@ def assert_ids_are_unique_and_rows_stay(cluster):
         db.execute("UPDATE u SET id = 3 WHERE k = 'eu1' AND id = 4")
     db.execute("UPDATE u SET id = id + 10 WHERE k = 'eu1'")
     assert db.execute("SELECT array_agg(id ORDER BY id) FROM u").fetchone() == ([1, 2, 3, 14, 15],)
+    # This check refuses an id with the values of any other row.
+    db.execute("ALTER TABLE u ADD twin int CHECK (twin = id); UPDATE u SET twin = id")
+    db.execute("UPDATE u SET id = 20, twin = 20 WHERE k = 'eu1' AND id = 14")
+    with pytest.raises(errors.UniqueViolation, match=duplicate % 3):
+        db.execute("UPDATE u SET id = 3, twin = 3 WHERE k = 'eu1' AND id = 15")
     for shard, foreign in zip(cluster.shards, [b"european", b"american", b"european"], strict=True):
         shard.sql("CHECKPOINT")
         assert foreign not in shard.value("SELECT pg_read_binary_file(pg_relation_filepath('u'))")

@@ -13,7 +13,8 @@ BEGIN
   RETURN image;
 END $$;
 
--- The copy may collide with its model in another index, which is tested after the id's.
+-- The copy may collide with its model in another index, which is tested after the id's. NULL if
+-- it does not get that far, as a check or a generated column may not bear the id with those values.
 CREATE FUNCTION shoal.is_id_taken(g shoal.global_index, id text, model text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -32,6 +33,8 @@ EXCEPTION
     RETURN false;
   WHEN SQLSTATE 'SH004' THEN
     RETURN true;
+  WHEN integrity_constraint_violation OR data_exception OR plpgsql_error THEN
+    RETURN NULL;
 END $$;
 
 CREATE FUNCTION shoal.end_id_trial(stored bigint) RETURNS text[] LANGUAGE plpgsql AS $$
@@ -39,12 +42,12 @@ BEGIN
   RAISE USING ERRCODE = CASE stored WHEN 0 THEN 'SH004' ELSE 'SH003' END;
 END $$;
 
--- A shard that shows no row to copy can only wait for those who may be writing its first.
-CREATE FUNCTION shoal.await_first_rows(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+-- Without a trial, a shard can only wait for those who may be writing the id, and then look.
+CREATE FUNCTION shoal.await_writers(target regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   EXECUTE format('LOCK ONLY %s IN SHARE MODE', target);
   IF NOT shoal.sees_latest_commits() AND pg_relation_size(target) > 0 THEN
-    RAISE 'could not check the ids of % on shard %, where this transaction sees none of its rows',
+    RAISE 'could not check the ids of % on shard %, where this transaction may not see its rows',
       target, shoal.this_shard_name()
     USING ERRCODE = '0A000', HINT = 'Let the sequence give the ids, or use READ COMMITTED.';
   END IF;
@@ -59,14 +62,20 @@ DECLARE
   g shoal.global_index := shoal.index_named(subject);
   model text := shoal.any_row_of(g.relation);
   id text;
+  is_taken boolean;
 BEGIN
   IF model IS NULL THEN
-    PERFORM shoal.await_first_rows(g.relation);
+    PERFORM shoal.await_writers(g.relation);
     model := shoal.any_row_of(g.relation);
   END IF;
   FOR id IN SELECT given FROM unnest(ids) AS given WHERE given || model IS NOT NULL LOOP
     FOR attempt IN 1..3 LOOP
-      EXIT WHEN NOT shoal.is_id_taken(g, id, model);
+      is_taken := shoal.is_id_taken(g, id, model);
+      IF is_taken IS NULL THEN
+        PERFORM shoal.await_writers(g.relation);
+        is_taken := shoal.select_by_id(g, 'true', ARRAY[id]) IS NOT NULL;
+      END IF;
+      EXIT WHEN NOT is_taken;
       CONTINUE WHEN shoal.may_have_met_spare(g.relation, attempt);
       PERFORM shoal.raise_duplicate(
         subject, format('duplicate key value violates unique constraint "%s"', i.relname),
