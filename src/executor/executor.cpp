@@ -96,6 +96,33 @@ Task<> begin_again_in_block(Context& context, Portal& portal, bool may_retry) {
   co_await context.start_over(portal);
 }
 
+bool is_refusal_by(std::string_view guard, const Error& error) {
+  return error.sqlstate() == "0A000" && error.get('M').find(guard) != std::string_view::npos;
+}
+
+// With these words, guards refuse a write that was planned just before its table was distributed or
+// replicated. The first does so before any row is returned, and the second as the write commits.
+constexpr std::string_view kOwnerGuard = " does not belong on shard ";
+constexpr std::string_view kCopyGuard = " did not reach its copies";
+
+Task<> follow_placement(Context& context, Portal& portal, Error refusal, bool may_retry) {
+  portal.state = Portal::State::failed;
+  auto& cluster = context.participants().cluster();
+  co_await cluster.refresh();
+  if (cluster.catalog()->placement_version <= portal.catalog().placement_version)
+    throw std::move(refusal);
+  const auto& plan = portal.plan();
+  const bool is_one_step = is_any<planner::Routed>(plan) && plan.writes_home_table;
+  const bool may_have_sent_rows =
+      plan.returns_rows && (!is_one_step || is_refusal_by(kCopyGuard, refusal));
+  if (!may_retry || !plan.is_write || is_any<planner::CopyIn>(plan) || may_have_sent_rows)
+    throw placement_changed();
+  co_await context.start_over(portal);
+  portal.state = Portal::State::fresh;
+  if (context.borrower.is_left_behind()) context.borrower.epoch.reset();
+  co_await replan(context, portal);
+}
+
 }  // namespace
 
 Task<> finish_errands(Context& context) {
@@ -133,6 +160,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     expect_orphans(context, portal);
     start_statement_clock(context);
     bool uncarried = false, is_deadlocked = false;
+    std::optional<Error> refusal;
     std::optional<SecondTry> second_try;
     if (planned->plan.is_write && planned->sends_errands() && was_untouched && portal.alone &&
         portal.max_rows == 0 && attempt < kMostTries) {
@@ -168,6 +196,8 @@ Task<Outcome> execute(Context& context, Portal& portal) {
         is_deadlocked = true;
       } else if (error.sqlstate() == transaction::kUncarriedErrands) {
         planned->has_sent_errands = uncarried = true;
+      } else if (is_refusal_by(kOwnerGuard, error) || is_refusal_by(kCopyGuard, error)) {
+        refusal = error;
       } else if (error.sqlstate() != kStalePlan) {
         portal.state = Portal::State::failed;
         throw;
@@ -175,6 +205,11 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     }
     if (is_deadlocked) {
       co_await second_try->roll_back();
+      continue;
+    }
+    if (refusal) {
+      co_await follow_placement(context, portal, std::move(*refusal),
+                                was_untouched && attempt < kMostAttempts);
       continue;
     }
     if (uncarried) {
