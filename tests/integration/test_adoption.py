@@ -11,6 +11,7 @@ from psycopg import errors
 
 from harness.jobs import await_job, clean_up, finish
 from harness.observe import assert_placed, stored_rows, wait_for_event
+from harness.process import wait_for
 
 SHOP = """
 CREATE TABLE tenants (id bigserial PRIMARY KEY, spent int NOT NULL DEFAULT 0);
@@ -228,6 +229,23 @@ def test_placing_a_table_fails_no_writer_of_a_reference_table(cluster, db):
     assert stored_rows(cluster, "TABLE rates") == 4 * [[(1,)]]
 
 
+@pytest.mark.parametrize(
+    ("call", "returning", "copies"),
+    [("distribute('fresh', 'k')", "RETURNING k", 1), ("replicate('fresh')", "", 4)],
+)
+def test_a_write_follows_a_table_that_is_placed_under_it(cluster, db, call, returning, copies):
+    db.execute("CREATE TABLE fresh (k int)")
+    insert = f"INSERT INTO fresh SELECT generate_series(1, 20) {returning}"
+    with cluster.router.connect() as writer, ThreadPoolExecutor(1) as pool:
+        with db.transaction():
+            db.execute(f"SELECT shoal.{call}")
+            writing = pool.submit(writer.execute, insert)
+            wait_for_event([cluster.home], "relation")
+        assert writing.result().rowcount == 20
+    assert sum(map(len, stored_rows(cluster, "TABLE fresh"))) == 20 * copies
+    assert value(db, "SELECT count(*) FROM fresh") == 20
+
+
 def test_what_a_job_could_not_finish_is_refused_at_once(db):
     db.execute("""
         CREATE TABLE kinds (id int PRIMARY KEY);
@@ -372,3 +390,80 @@ def test_ddl_is_not_misled_by_rows_that_a_job_keeps(cluster, db):
     db.execute("UPDATE notes SET extra = 2")
     finish(cluster.router, f"revert({job})")
     assert cluster.home.sql("SELECT count(*), sum(extra) FROM notes") == [(200, 400)]
+
+
+@pytest.mark.timeout(61)
+def test_no_change_gets_in_the_way_of_a_job_that_copies_or_waits(cluster, db):
+    db.execute("""
+        CREATE TABLE words AS SELECT n AS id, NULL AS word FROM generate_series(1, 500) n;
+        CREATE TABLE kinds (id int PRIMARY KEY);
+        CREATE TABLE sorts (kind int);
+        CREATE TABLE breeds (kind int REFERENCES kinds);
+        CREATE TABLE visits (id int, page text);
+        SELECT shoal.replicate('kinds'), shoal.replicate('sorts');
+        SELECT shoal.distribute('visits', 'id')""")
+    copy = value(db, "SELECT shoal.replicate('words', max_rate => 100)")
+    await_job(cluster.home, copy, "copied_bytes > 0")
+    db.execute("UPDATE words SET word = id")
+    with pytest.raises(errors.ObjectInUse, match=f"words while job {copy} "):
+        db.execute("ALTER TABLE words ALTER word SET NOT NULL")
+
+    withdrawal = value(db, "SELECT shoal.undistribute('kinds')")
+    new_key = value(db, "SELECT shoal.distribute('visits', 'page')")
+    for job, change in [
+        (withdrawal, "ALTER TABLE sorts ADD FOREIGN KEY (kind) REFERENCES kinds"),
+        (withdrawal, "SELECT shoal.replicate('breeds')"),
+        (new_key, "ALTER TABLE visits ALTER page TYPE int USING 1"),
+        (new_key, "ALTER TABLE visits DROP page"),
+    ]:
+        with pytest.raises(errors.ObjectInUse, match=f"keep job {job} from ending"):
+            db.execute(change)
+    db.execute("ALTER TABLE visits ADD extra int")
+
+    finish(cluster.router, f"revert({copy})")
+    db.execute("ALTER TABLE words ALTER word SET NOT NULL")
+    assert standings(db)["kinds"] == ("home",)
+    assert standings(db)["visits"] == ("sharded", "text", ["page"])
+    db.execute("ALTER TABLE visits DROP id")
+    with pytest.raises(errors.FeatureNotSupported, match="shard key of public.visits"):
+        db.execute("SELECT shoal.revert(%s)", [new_key])
+
+
+def test_the_other_shards_give_up_a_table_in_batches(cluster, db):
+    db.execute("""
+        CREATE TABLE pages AS SELECT n, ''::char(900) AS pad FROM generate_series(1, 24) n;
+        SELECT shoal.replicate('pages')""")
+    with cluster.shards[1].connect(options="-c shoal.broadcast=on") as observer:
+        job = value(db, "SELECT shoal.undistribute('pages', max_rate => '32kB')")
+        wait_for(lambda: 0 < value(observer, "SELECT count(*) FROM pages") < 24, "a batch")
+    db.execute("SELECT shoal.wait(%s)", [job])
+    assert shells(cluster, "pages") == [[], [], []]
+    assert value(db, "SELECT count(*) FROM pages") == 24
+
+
+def test_writes_that_pass_the_backlog_by_reach_the_copies(cluster, db):
+    db.execute("CREATE TABLE words AS SELECT n, 'old' AS word FROM generate_series(1, 40) n")
+    job = value(db, "SELECT shoal.replicate('words', max_rate => 1500)")
+    await_job(cluster.home, job, "copied_bytes > 0")
+    with cluster.home.connect() as direct:
+        direct.execute("""
+            ALTER TABLE words DISABLE TRIGGER shoal_backlog;
+            UPDATE words SET word = 'new';
+            ALTER TABLE words ENABLE ALWAYS TRIGGER shoal_backlog""")
+    db.execute("SELECT shoal.wait(%s)", [job])
+    assert stored_rows(cluster, "SELECT DISTINCT word FROM words") == 4 * [[("new",)]]
+
+
+@pytest.mark.timeout(61)
+def test_a_revert_brings_home_the_keys_that_have_left_since(cluster, db):
+    db.execute("""
+        CREATE TABLE leases (owner text);
+        INSERT INTO leases VALUES ('ann');
+        SELECT shoal.create_keyspace('lessees', 'text', 'directory');
+        SELECT shoal.assign('lessees', 'ann', 's1')""")
+    job = finish(cluster.router, "distribute('leases', 'owner', 'lessees')")
+    db.execute("SELECT shoal.assign('lessees', 'bob', 's2')")
+    db.execute("INSERT INTO leases VALUES ('bob')")
+    finish(cluster.router, f"revert({job})")
+    assert standings(db)["leases"] == ("home",)
+    assert cluster.home.sql("TABLE leases ORDER BY 1") == [("ann",), ("bob",)]

@@ -71,9 +71,13 @@ CREATE FUNCTION shoal.logged_tables(job bigint) RETURNS regclass[] LANGUAGE sql 
 RETURN ARRAY(SELECT relation FROM shoal.open_relocation r
              WHERE r.job = logged_tables.job AND watch = 'log' ORDER BY relation);
 
--- Changes with whatever the backlog does not tell: a TRUNCATE, a new layout, another shard.
+-- Changes with whatever the backlog does not tell: a TRUNCATE, a new layout, another shard, a
+-- time in which the trigger was disabled. Or with a unique index, which older rows may break.
 CREATE FUNCTION shoal.copy_signature(job bigint) RETURNS text LANGUAGE sql STABLE
-RETURN md5(concat(ARRAY(SELECT concat(pg_relation_filenode(t), shoal.layout_of(t))
+RETURN md5(concat(ARRAY(SELECT concat(pg_relation_filenode(t), shoal.layout_of(t),
+                          ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = t AND tgname = 'shoal_backlog'),
+                          ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = t AND indisunique
+                                ORDER BY indexrelid))
                         FROM unnest(shoal.logged_tables(job)) AS t),
                   ARRAY(SELECT instance FROM shoal.shard ORDER BY id)));
 

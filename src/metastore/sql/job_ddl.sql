@@ -46,12 +46,17 @@ WHERE NOT shoal.is_relocation(job) OR shoal.is_in_transit(relation)
    OR EXISTS (SELECT FROM shoal.relocation r
               WHERE r.job = m.job AND p.relation = ANY (shoal.tree_of(r.relation)));
 
+CREATE FUNCTION shoal.refuse_change(job bigint, table_name text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE 'cannot change % while job % moves its rows', table_name, job USING ERRCODE = '55006',
+    HINT = format('Wait for it with shoal.wait(%1$s), or call it off with shoal.revert(%1$s).', job);
+END $$;
+
 CREATE FUNCTION shoal.yield_to_change(job bigint, table_name text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
   IF EXISTS (SELECT FROM shoal.move m WHERE m.job = yield_to_change.job AND NOT is_finished) THEN
-    RAISE 'cannot change % while job % moves its rows', table_name, job USING ERRCODE = '55006',
-      HINT = format('Wait for it with shoal.wait(%1$s), or call it off with shoal.revert(%1$s).', job);
+    PERFORM shoal.refuse_change(job, table_name);
   END IF;
   UPDATE shoal.job j SET is_mirrored = false WHERE id = job AND is_mirrored;
   IF FOUND AND NOT shoal.is_mover() THEN
@@ -87,6 +92,10 @@ BEGIN
   IF EXISTS (SELECT FROM shoal.move) THEN
     PERFORM shoal.yield_to_change(job, min(relation::text)) FROM shoal.moved_table
     WHERE relation = ANY (shoal.tables_behind(named)) GROUP BY job ORDER BY job;
+  END IF;
+  IF EXISTS (SELECT FROM shoal.chore) THEN
+    PERFORM shoal.refuse_change(job, relation::text) FROM shoal.filled_shell
+    WHERE relation = ANY (shoal.tables_behind(named));
   END IF;
 END $$;
 

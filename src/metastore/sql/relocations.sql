@@ -246,20 +246,40 @@ BEGIN
   END IF;
 END $$;
 
--- Judges the schema as each of this transaction's jobs will leave it, as that commits.
-CREATE FUNCTION shoal.check_relocations() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.check_prospect(tables regclass[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.unplace_keyless(), shoal.check_schema(tables, true);
+  PERFORM shoal.export_indexes(tables, false), shoal.refuse_geo_indexes();
+END $$;
+
+CREATE FUNCTION shoal.require_way_for(job bigint, tables regclass[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.check_prospect(tables);
+EXCEPTION WHEN feature_not_supported THEN
+  RAISE 'cannot make a change that would keep job % from ending', job USING ERRCODE = '55006',
+    DETAIL = format('The job would fail with: %s.', SQLERRM),
+    HINT = format('Call it off with shoal.revert(%s) first.', job);
+END $$;
+
+-- Judges the schema as each job will leave it: this transaction's, and others whose tables are
+-- `concerned`. A job could neither finish nor give up if its last step were refused.
+CREATE FUNCTION shoal.check_relocations(concerned regclass[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   queued record;
 BEGIN
-  FOR queued IN SELECT job, made_by = pg_current_xact_id() AS is_own, array_agg(member) AS tables
+  FOR queued IN SELECT job, made_by = pg_current_xact_id() AS is_own, array_agg(member) AS tables,
+                       (SELECT is_cancelled FROM shoal.job WHERE id = job)
                 FROM shoal.open_relocation, unnest(shoal.tree_of(relation)) AS member
                 GROUP BY job, made_by ORDER BY job
   LOOP
     PERFORM shoal.require_movable(queued.tables) WHERE queued.is_own;
     PERFORM shoal.set_standing(relation, prospect) FROM shoal.open_relocation WHERE job = queued.job;
-    CONTINUE WHEN NOT queued.is_own;
-    PERFORM shoal.check_schema(queued.tables, true), shoal.require_movable(queued.tables);
-    PERFORM shoal.export_indexes(queued.tables, false), shoal.refuse_geo_indexes();
+    IF queued.is_own THEN
+      PERFORM shoal.check_prospect(queued.tables), shoal.require_movable(queued.tables);
+    ELSIF queued.tables && concerned AND NOT queued.is_cancelled THEN
+      PERFORM shoal.require_way_for(queued.job, queued.tables);
+    END IF;
   END LOOP;
   RAISE SQLSTATE 'SH003';  -- Takes it all back.
 EXCEPTION WHEN SQLSTATE 'SH003' THEN
@@ -267,10 +287,16 @@ EXCEPTION WHEN SQLSTATE 'SH003' THEN
 END $$;
 
 CREATE FUNCTION shoal.seal_relocations() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  concerned regclass[];
 BEGIN
-  IF EXISTS (SELECT FROM shoal.relocation WHERE made_by = pg_current_xact_id())
-     AND NOT shoal.is_mover() THEN
-    PERFORM shoal.replicate_needed_tables();
-    PERFORM shoal.check_relocations();
+  IF NOT EXISTS (SELECT FROM shoal.relocation WHERE NOT is_over) OR shoal.is_mover() THEN
+    RETURN;
+  END IF;
+  PERFORM shoal.replicate_needed_tables() WHERE EXISTS (TABLE shoal.own_relocation);
+  concerned := shoal.with_relatives(shoal.unsettled_relations() || shoal.settled_by_transaction()
+                                    || ARRAY(SELECT relation FROM shoal.own_relocation));
+  IF EXISTS (SELECT FROM shoal.open_relocation WHERE shoal.tree_of(relation) && concerned) THEN
+    PERFORM shoal.check_relocations(concerned);
   END IF;
 END $$;

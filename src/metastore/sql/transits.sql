@@ -156,9 +156,18 @@ RETURN shoal.add_goals((chore).job, ARRAY(
   SELECT ROW(name, keys, shard)::shoal.goal
   FROM shoal.transits_of((chore).job), shoal.owners_within(stands_for, shoal.all_keys())));
 
-CREATE FUNCTION shoal.aim_at_home(chore shoal.chore) RETURNS void LANGUAGE sql
-RETURN shoal.add_goals((chore).job, ARRAY(SELECT ROW(name, shoal.all_keys(), 0)::shoal.goal
-                                          FROM shoal.transits_of((chore).job)));
+-- A revert that turns its job's waves round moves nothing else. So it copies again if other keys
+-- have left home since.
+CREATE FUNCTION shoal.aim_at_home(chore shoal.chore) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM shoal.add_goals(chore.job, ARRAY(SELECT ROW(name, shoal.all_keys(), 0)::shoal.goal
+                                           FROM shoal.transits_of(chore.job)));
+  UPDATE shoal.job j SET is_mirrored = false
+  WHERE id = (SELECT reverts FROM shoal.job WHERE id = chore.job) AND EXISTS (
+    SELECT FROM shoal.job_leg l WHERE l.job = chore.job AND NOT l.keys <@ (
+      SELECT coalesce(range_agg(m.keys), '{}') FROM shoal.move m
+      WHERE m.job = j.id AND m.keyspace = l.keyspace AND m.target = l.source));
+END $$;
 
 CREATE FUNCTION shoal.have_one_map(first text, second text) RETURNS boolean LANGUAGE sql STABLE
 RETURN ARRAY(SELECT o FROM shoal.owners_within(first, shoal.all_keys()) AS o ORDER BY shard)
@@ -223,44 +232,6 @@ END;
 
 CREATE FUNCTION shoal.forget_index(id text, items text[], sender int) RETURNS void LANGUAGE sql
 RETURN shoal.forget_entries(id::bigint);
-
--- Sends along what gives a former copy home's triggers and identities again.
-CREATE FUNCTION shoal.clear_shells(chore shoal.chore) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  PERFORM shoal.send(s.id, 'clear_shell', c.oid::regclass::text, ARRAY[''] || ARRAY(
-    SELECT format('ENABLE %s TRIGGER %I',
-                  CASE tgenabled WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END, tgname)
-    FROM pg_trigger t WHERE tgrelid = c.oid AND tgenabled <> 'D' AND NOT tgisinternal
-      AND t.oid NOT IN (SELECT oid FROM shoal.present_trigger)
-    UNION ALL
-    SELECT format('ALTER %I SET GENERATED ALWAYS', attname) FROM pg_attribute
-    WHERE attrelid = c.oid AND attidentity = 'a' AND NOT attisdropped AND NOT c.relispartition))
-  FROM pg_class c, shoal.shard s
-  WHERE c.oid = chore.subject::oid AND c.relkind = 'r' AND s.id <> 0 ORDER BY s.id;
-END $$;
-
--- Lets the rest of a chore's transaction write to shells, without users' triggers or foreign keys.
-CREATE FUNCTION shoal.open_shells() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-  SELECT set_config('shoal.broadcast', 'on', true),
-         set_config('session_replication_role', 'replica', true);
-END;
-
-CREATE FUNCTION shoal.clear_shell(target text, alterations text[], sender int) RETURNS void
-LANGUAGE plpgsql SET row_security = off AS $$
-DECLARE
-  alteration text;
-BEGIN
-  IF target::regclass IN (SELECT relation FROM shoal.placed_table) THEN
-    RETURN;
-  END IF;
-  PERFORM shoal.open_shells(), shoal.mute(true);
-  EXECUTE format('DELETE FROM ONLY %s', target::regclass);
-  PERFORM shoal.mute(false);
-  FOREACH alteration IN ARRAY array_remove(alterations, '') LOOP
-    EXECUTE format('ALTER TABLE ONLY %s %s', target::regclass, alteration);
-  END LOOP;
-END $$;
 
 -- On the other shards: follows what jobs have changed in home's list of tables.
 CREATE FUNCTION shoal.follow_relabelling(tables jsonb) RETURNS void LANGUAGE plpgsql AS $$
