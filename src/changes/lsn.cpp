@@ -11,9 +11,8 @@ namespace shoal::changes {
 Lsn parse_lsn(std::string_view text) {
   const auto half = [text](std::string_view digits) {
     std::uint32_t number = 0;
-    const char* const end = digits.data() + digits.size();
-    const auto parsed = std::from_chars(digits.data(), end, number, 16);
-    if (parsed.ec != std::errc() || parsed.ptr != end) {
+    const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), number, 16);
+    if (parsed.ec != std::errc() || parsed.ptr != digits.data() + digits.size()) {
       throw Error("08P01", fmt::format("\"{}\" is no position in a log", text));
     }
     return Lsn{number};

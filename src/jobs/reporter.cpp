@@ -26,7 +26,8 @@ void report(const Crew& crew, const std::string& job, Meter& meter) {
 }  // namespace
 
 Reporter::Reporter(const Crew& crew, std::string job, Meter& meter, std::stop_source term)
-    : thread_([crew, job = std::move(job), &meter, term](const std::stop_token& stop) mutable {
+    : thread_([crew, job = std::move(job), &meter,
+               term = std::move(term)](const std::stop_token& stop) mutable {
         try {
           report(crew.until(stop), job, meter);
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next term meets it again

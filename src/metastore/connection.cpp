@@ -124,11 +124,11 @@ void Connection::write_copy(std::string_view bytes) {
   constexpr std::size_t kPieceSize = 256 << 10;  // The server holds each piece whole.
   const auto deadline = Clock::now() + timeout_;
   while (!bytes.empty()) {
-    const std::size_t size = std::min(bytes.size(), kPieceSize);
-    if (PQputCopyData(handle_.get(), bytes.data(), static_cast<int>(size)) != 1) {
+    const std::string_view piece = bytes.substr(0, kPieceSize);
+    if (PQputCopyData(handle_.get(), piece.data(), static_cast<int>(piece.size())) != 1) {
       fail(PQerrorMessage(handle_.get()));
     }
-    bytes.remove_prefix(size);
+    bytes.remove_prefix(piece.size());
     while (PQflush(handle_.get()) == 1) {
       if (!await_socket(POLLIN | POLLOUT, deadline)) fail("no answer in time");
       if (!PQconsumeInput(handle_.get())) fail(PQerrorMessage(handle_.get()));

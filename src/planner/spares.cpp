@@ -220,6 +220,7 @@ class SpareRewriter final : public Rewriter {
     if (from.alias.empty())
       return quoted_own(relation.schema) + "." + quoted_own(relation.name) + "." + own_name;
     std::vector<std::string> names;
+    names.reserve(relation.columns.size());
     for (const std::string& alias : from.column_aliases) names.push_back(quote_name(alias));
     for (std::size_t i = names.size(); i < relation.columns.size(); ++i)
       names.push_back(i == position || !names.empty() ? quoted_own(relation.columns[i].name) : "");

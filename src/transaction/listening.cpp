@@ -69,7 +69,8 @@ Task<> Listening::mend(ShardId shard) {
 }
 
 Task<std::optional<Error>> Listening::catch_up() {
-  for (ShardId shard = 0; shard < account_.cluster().catalog()->shards.size(); ++shard) {
+  for (ShardId shard = 0; shard < static_cast<ShardId>(account_.cluster().catalog()->shards.size());
+       ++shard) {
     if (!can_mend(shard)) continue;
     if (auto failure = co_await failure_of(mend(shard))) {
       throw Error("08006", "could not listen on every shard").detail(failure->what()).fatal();
