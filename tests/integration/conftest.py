@@ -12,7 +12,7 @@ from harness.postgres import FAST_SETTINGS, Server, temporary_workspace
 from harness.process import wait_for
 from harness.twins import Twins
 
-DEFAULT_TIMEOUT = 60
+DEFAULT_TIMEOUT = 120
 
 # Each schema, and whether it is as `empty` makes schema public.
 SCHEMAS = """

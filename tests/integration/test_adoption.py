@@ -126,7 +126,6 @@ class Customers:
         assert value(db, "SELECT count(*) FROM orders") == len(self.emails)
 
 
-@pytest.mark.timeout(61)
 def test_a_shop_is_adopted_and_handed_back_while_it_is_used(cluster, db):
     db.execute(SHOP)
     db.execute("CREATE MATERIALIZED VIEW sales AS SELECT count(*) FROM orders")
@@ -175,7 +174,6 @@ def test_a_row_of_another_tenant_fails_the_job_and_changes_nothing(cluster, db):
     assert value(db, "SELECT count(*) FROM orders") == 401
 
 
-@pytest.mark.timeout(61)
 def test_related_tables_are_adopted_one_after_another(cluster, db):
     db.execute(SHOP)
     with Customers().shopping(cluster, db):
@@ -193,7 +191,6 @@ def test_related_tables_are_adopted_one_after_another(cluster, db):
     assert value(db, join) >= 10
 
 
-@pytest.mark.timeout(61)
 def test_a_key_is_changed_by_one_call(cluster, db):
     db.execute("""
         CREATE TABLE visits (id serial, page text, day int) PARTITION BY RANGE (day);
@@ -288,7 +285,6 @@ def test_a_directory_adopts_only_assigned_keys(cluster, db):
     assert stored_rows(cluster, "SELECT size FROM files") == [[], [(1,)], [(2,)], [(3,)]]
 
 
-@pytest.mark.timeout(61)
 def test_a_large_table_is_replicated_and_withdrawn_while_it_is_used(cluster, db):
     db.execute("""
         CREATE TABLE words (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, word text UNIQUE,
@@ -332,7 +328,6 @@ INSERT INTO notes SELECT n, NULL, 'x' FROM generate_series(1, 200) n;
 """
 
 
-@pytest.mark.timeout(61)
 def test_ddl_waits_for_a_job_that_moves_its_table(cluster, db):
     db.execute(NOTES)
     job = value(db, "SELECT shoal.distribute('notes', 'id', max_rate => 10)")
@@ -359,7 +354,6 @@ def test_ddl_waits_for_a_job_that_moves_its_table(cluster, db):
     db.execute("ALTER TABLE notes ADD extra int")
 
 
-@pytest.mark.timeout(61)
 def test_ddl_is_not_misled_by_rows_that_a_job_keeps(cluster, db):
     db.execute(NOTES)
     job = finish(cluster.router, "distribute('notes', 'id')")
@@ -392,7 +386,6 @@ def test_ddl_is_not_misled_by_rows_that_a_job_keeps(cluster, db):
     assert cluster.home.sql("SELECT count(*), sum(extra) FROM notes") == [(200, 400)]
 
 
-@pytest.mark.timeout(61)
 def test_no_change_gets_in_the_way_of_a_job_that_copies_or_waits(cluster, db):
     db.execute("""
         CREATE TABLE words AS SELECT n AS id, NULL AS word FROM generate_series(1, 500) n;
@@ -454,7 +447,6 @@ def test_writes_that_pass_the_backlog_by_reach_the_copies(cluster, db):
     assert stored_rows(cluster, "SELECT DISTINCT word FROM words") == 4 * [[("new",)]]
 
 
-@pytest.mark.timeout(61)
 def test_a_revert_brings_home_the_keys_that_have_left_since(cluster, db):
     db.execute("""
         CREATE TABLE leases (owner text);

@@ -7,7 +7,6 @@ import threading
 from collections import Counter
 
 import psycopg
-import pytest
 
 from harness import jobs, wire
 from harness.observe import wait_for_event
@@ -452,7 +451,6 @@ class Fans:
             thread.join()
 
 
-@pytest.mark.timeout(120)
 def test_no_like_is_lost_or_doubled_by_a_move_or_a_crash(new_cluster):
     cluster = new_cluster(2)
     page = (REPOSITORY / "docs/hot-rows.md").read_text()

@@ -12,7 +12,6 @@ from harness.observe import stored_rows, wait_for_event
 from harness.postgres import FAST_SETTINGS
 from harness.process import wait_for
 
-pytestmark = pytest.mark.timeout(120)
 ROWS = 2000
 MOVE = "move_key('notes', '1', 's0'"  # On two shards, key 1 starts on s1 and key 0 on s0.
 

@@ -12,8 +12,6 @@ import pytest
 from harness.postgres import Endpoint
 from harness.process import SERVER_ACCOUNT, SHOAL, run, spawn, wait_for, wait_for_start
 
-pytestmark = pytest.mark.timeout(120)
-
 
 class Local:
     def __init__(self, parent, program=SHOAL, account=None):

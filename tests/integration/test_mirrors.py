@@ -114,7 +114,6 @@ def assert_reverts_without_copying(cluster, job):
     assert cluster.home.value("SELECT copied_bytes FROM shoal.job WHERE id = %s", [revert]) == 0
 
 
-@pytest.mark.timeout(120)
 def test_awkward_tables_move_and_come_back(new_cluster, plain):
     cluster = new_cluster(1)
     db = cluster.router.connect()

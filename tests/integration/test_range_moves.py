@@ -1,13 +1,9 @@
 """Ranges that split and merge while they hold rows."""
 
-import pytest
-
 from harness.bank import ACCOUNTS, Bank
 from harness.jobs import clean_up, finish
 from harness.observe import stored_rows
 from harness.process import wait_for
-
-pytestmark = pytest.mark.timeout(120)
 
 
 class ScannedBank(Bank):

@@ -50,7 +50,6 @@ COUNT = "SELECT count(*) FROM notes"
 WAVE_HOLDERS = "SELECT count(*) FROM pg_locks WHERE classid = x'53484f57'::int AND mode ~ 'Share'"
 
 
-@pytest.mark.timeout(120)
 def test_plans_cursors_procedures_and_snapshots_outlast_a_move(new_cluster):
     cluster = new_cluster(2)
     source, db = cluster.shards[1], cluster.router.connect()

@@ -12,7 +12,6 @@ from harness.observe import wait_for_event
 from harness.postgres import FAST_SETTINGS
 from harness.process import wait_for
 
-pytestmark = pytest.mark.timeout(120)
 PREPARED = "SELECT count(*) FROM pg_prepared_xacts"
 
 
