@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/epoch_pin.h"
+#include "catalog/samples.h"
 #include "net/loop.h"
 #include "placement/shard_id.h"
 
@@ -51,7 +52,8 @@ struct Borrower {
   std::vector<std::string> awaited_jobs;  // See transaction/job_wait.h.
   bool is_in_statement = false;
   std::optional<EpochPin> epoch;
-  Trace* trace = nullptr;  // Under EXPLAIN ANALYZE.
+  Trace* trace = nullptr;                 // Under EXPLAIN ANALYZE.
+  std::optional<catalog::Sample> sample;  // See executor/sampling.h.
   // A shard waits for an id in the middle of a statement.
   std::function<void(ShardId, std::string_view question)> on_id_wanted;
 };

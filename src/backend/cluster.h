@@ -7,6 +7,7 @@
 #include <string>
 
 #include "backend/account.h"
+#include "backend/sampler.h"
 #include "catalog/control.h"
 
 namespace shoal::backend {
@@ -59,6 +60,7 @@ class Cluster {
   void close_all() { accounts_.clear(); }
 
   ThreadEpochs epochs;
+  Sampler sampler;
 
  private:
   void adopt_catalog();

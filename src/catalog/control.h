@@ -8,6 +8,7 @@
 #include "catalog/catalog.h"
 #include "catalog/epochs.h"
 #include "catalog/listeners.h"
+#include "catalog/samples.h"
 #include "catalog/stall.h"
 
 namespace shoal::catalog {
@@ -58,6 +59,7 @@ class Control {
 
   Listeners listeners;
   Epochs epochs;
+  SampleInbox samples;
 };
 
 }  // namespace shoal::catalog

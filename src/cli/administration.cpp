@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "cli/console.h"
 
 namespace shoal::cli {
@@ -16,6 +17,7 @@ struct Request {
   std::string region;
   std::string max_rate;
   std::string keep = "1 hour";
+  std::string measure = "slots";
   std::int64_t job = 0;
   bool dry_run = false;
   bool all = false;
@@ -112,17 +114,21 @@ void add_shard(CLI::App& app) {
 }
 
 void add_rebalance(CLI::App& app) {
-  Command command(app, "rebalance", "Spread the keys evenly over the shards, online",
-                  [](Console& console, const Request& request) {
-                    if (request.dry_run) {
-                      return console.show_rows("SELECT * FROM shoal.rebalance_plan()",
-                                               "There is nothing to move.");
-                    }
-                    console.follow(console.call(fmt::format("rebalance({})", kMoveArguments),
-                                                {request.max_rate, request.keep}));
-                  });
+  Command command(
+      app, "rebalance", "Spread the keys evenly over the shards, online",
+      [](Console& console, const Request& request) {
+        const std::string by = "by => " + quote_literal(request.measure);
+        if (request.dry_run) {
+          return console.show_rows(fmt::format("SELECT * FROM shoal.rebalance_plan({})", by),
+                                   "There is nothing to move.");
+        }
+        console.follow(console.call(fmt::format("rebalance({}, {})", kMoveArguments, by),
+                                    {request.max_rate, request.keep}));
+      });
   command.moves_keys().app.add_flag("--dry-run", command.request->dry_run,
                                     "Show what would move, and move nothing");
+  command.app.add_option("--by", command.request->measure, "What to level [slots]")
+      ->check(CLI::IsMember({"slots", "size", "load"}));
 }
 
 void add_job(CLI::App& app) {

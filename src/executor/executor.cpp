@@ -8,6 +8,7 @@
 #include "executor/moving_keys.h"
 #include "executor/orphans.h"
 #include "executor/residency.h"
+#include "executor/sampling.h"
 #include "executor/second_try.h"
 #include "executor/supervision.h"
 #include "transaction/errands.h"
@@ -153,6 +154,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     }
   }
   const bool was_untouched = context.transaction.untouched();
+  begin_sample(context);
   for (int attempt = 1;; ++attempt) {
     while (!pin_epoch(context, portal)) co_await replan(context, portal);
     const auto planned = portal.statement;  // EXECUTE replaces the portal's.
@@ -181,6 +183,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       note_orphans(context, portal);
       if (!context.borrower.awaited_jobs.empty()) co_await wait_for_jobs(context);
       if (second_try) second_try->release_rows();
+      if (context.borrower.sample) finish_sample(context, portal);
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
       if (!suspended && !portal.alone) portal.tag = outcome.tag;
@@ -228,9 +231,14 @@ Task<> open(Context& context, Portal& portal) {
   start_statement_clock(context);
   if (portal.catalog().has_gates) co_await enter_gates(context, portal);
   auto shards = routed->route->shards(portal.bind.values);
-  if (routed->is_obstructed(shards)) co_return co_await open_across(context, portal);
-  if (shards.size() > 1 && routed->adds_up) co_return;
-  co_await open_on_shards(context, portal, std::move(shards));
+  const bool is_obstructed = routed->is_obstructed(shards);
+  if (!is_obstructed && shards.size() > 1 && routed->adds_up) co_return;
+  begin_sample(context);
+  co_await (is_obstructed ? open_across(context, portal)
+                          : open_on_shards(context, portal, std::move(shards)));
+  // Otherwise its Execute is counted.
+  if (context.borrower.sample && portal.state != Portal::State::fresh)
+    finish_sample(context, portal);
 }
 
 void close(Context& context, Portal& portal) {

@@ -6,6 +6,7 @@
 #include "executor/actions.h"
 #include "executor/enlist.h"
 #include "executor/position.h"
+#include "executor/sampling.h"
 #include "executor/sharing.h"
 #include "transaction/errands.h"
 
@@ -98,6 +99,7 @@ Task<> run_split(Context& context, Portal& portal, const planner::InsertRoute& r
   for (const auto& [shard, piece] : split.pieces) shards.push_back(shard);
   std::ranges::sort(shards);
   shards.erase(std::unique(shards.begin(), shards.end()), shards.end());
+  sample_rows(context, portal, shards, evaluated, drawn);
   if (split.pieces.size() > 1) context.transaction.open_implicit();
   const auto group = co_await enlist(context, portal, std::move(shards));
 
@@ -191,6 +193,7 @@ Task<> store_rows(Context& context, Portal& portal, const Drawn& drawn, bool may
     co_await unlift(context, portal);
     shard = numbered_shard(portal, drawn);
   }
+  if (shard) sample_rows(context, portal, {*shard}, {}, drawn);
   co_await (shard ? run_numbered(context, portal, *shard, drawn, may_run_again)
                   : run_split(context, portal, route_of(portal), drawn));
 }

@@ -5,6 +5,7 @@
 #include "executor/actions.h"
 #include "executor/ask_index.h"
 #include "executor/moving_rows.h"
+#include "executor/sampling.h"
 #include "executor/shard_memory.h"
 #include "executor/supervision.h"
 
@@ -79,7 +80,7 @@ class Search {
   Task<Outcome> find() {
     const std::optional<ShardId> guess = first_guess();
     if (guess) {
-      Outcome outcome = co_await run_unchanged(context_, portal_, {*guess});
+      Outcome outcome = co_await run_unchanged(context_, portal_, visiting(context_, {*guess}));
       if (outcome.has_rows()) co_return outcome;
     }
     supervise(context_);
@@ -98,13 +99,14 @@ class Search {
   }
 
   Task<Outcome> read_and_learn(ShardSet shards) {
-    Outcome outcome = co_await run_unchanged(context_, portal_, std::move(shards));
+    Outcome outcome =
+        co_await run_unchanged(context_, portal_, visiting(context_, std::move(shards)));
     if (outcome.has_rows()) shard_memory().remember(row_hash(), context_.client.source_of_rows);
     co_return outcome;
   }
 
   Task<Outcome> lock_and_learn(ShardId shard) {
-    Outcome outcome = co_await run_on_shards(context_, portal_, {shard});
+    Outcome outcome = co_await run_on_shards(context_, portal_, visiting(context_, {shard}));
     if (outcome.has_rows()) shard_memory().remember(row_hash(), shard);
     co_return outcome;
   }
@@ -188,7 +190,8 @@ class Search {
       {
         const Client::Diversion holding(context_.client,
                                         [&rows](const wire::Message& row) { hold_row(rows, row); });
-        outcome = co_await run_routed(context_, portal_, routed_, before.shards_to_read());
+        outcome = co_await run_routed(context_, portal_, routed_,
+                                      visiting(context_, before.shards_to_read()));
       }
       const IndexAnswer after = co_await ask_index(context_, portal_, lookup_, hash_, true);
       if (after.shards == before.shards && after.stamp == before.stamp) {

@@ -65,6 +65,7 @@ Task<> Worker::tidy_up() {
     shared_writes_.tidy_up();
     cluster_.close_expired();
     plans_.trim();
+    cluster_.sampler.hand_over(shared_.control.samples);
     for (auto& [process, visitor] : visitors_) {
       if (visitor.session != nullptr) visitor.session->release_memory();
     }

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "catalog/directory_reader.h"
 #include "metastore/deadlocks.h"
+#include "metastore/heat_watch.h"
 #include "metastore/logins.h"
 #include "metastore/metastore.h"
 #include "metastore/presence.h"
@@ -54,6 +55,7 @@ class Member final : public Membership {
         listener_(home_, kBriefTimeout) {
     refresh();
     deadlocks_.emplace(registration_);
+    heat_.emplace(registration_, samples);
     follower_.emplace("follow the catalog", kRetryInterval,
                       [this](const std::stop_token& stop) { follow(stop); });
     cleaner_.emplace("clean up commit decisions", kCleanUpInterval,
@@ -65,6 +67,7 @@ class Member final : public Membership {
     follower_.reset();
     cleaner_.reset();
     deadlocks_.reset();
+    heat_.reset();
     std::vector<std::jthread> farewells;
     farewells.reserve(presences_.size());
     for (auto& entry : presences_) farewells.emplace_back([&entry] { entry.second.reset(); });
@@ -236,6 +239,7 @@ class Member final : public Membership {
   std::optional<Worker> follower_;
   std::optional<Worker> cleaner_;
   std::optional<DeadlockDetector> deadlocks_;
+  std::optional<HeatWatch> heat_;
 };
 
 }  // namespace

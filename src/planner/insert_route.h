@@ -54,6 +54,11 @@ class SplitInsert final : public InsertRoute {
 
   explicit SplitInsert(Parts parts);
 
+  const Parts& parts() const { return parts_; }
+  // The first column of a row's key, as a range keyspace would locate it.
+  std::optional<types::Estimate> key_of(std::size_t row, Values parameters, const Rows& evaluated,
+                                        const Drawn& drawn) const;
+
   std::size_t rows() const override { return parts_.keys.size() / parts_.key_slots.size(); }
   std::optional<ShardId> whole(Values parameters) const override;
   std::optional<Piece> evaluation(Values parameters) const override;

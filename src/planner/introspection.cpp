@@ -51,7 +51,8 @@ constexpr ShownCatalog kShownCatalogs[] = {
 // keeps its label.
 constexpr std::string_view kViewDefinition = "pg_get_viewdef";
 constexpr std::string_view kExportSnapshot = "pg_export_snapshot";
-// Shoal's own, which is given the other shards' sizes likewise.
+// Shoal's own, which are given the other shards' sizes likewise; the first only with `by`.
+constexpr std::string_view kRebalance = "rebalance";
 constexpr std::string_view kDryRun = "rebalance_plan";
 
 constexpr std::string_view kSystemColumns[] = {"tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"};
@@ -98,8 +99,8 @@ class Introspection {
     for (const sql::Expr* call : calls_) {
       result.exports_snapshot |= call->text == kExportSnapshot;
       if (call->text == kViewDefinition || call->text == kExportSnapshot) continue;
-      result.sources.insert(call->text);
-      if (call->text == kDatabaseSize || call->text == kDryRun) continue;
+      result.sources.emplace(call->text == kRebalance ? kDryRun : call->text);
+      if (call->text == kDatabaseSize || weighs_keys(*call)) continue;
       const auto name = relation_name(call->args[0], parameters);
       if (!name) result.relations.reset();
       if (name && result.relations) result.relations->emplace_back(*name);
@@ -165,7 +166,7 @@ class Introspection {
       has_bare_system_column_ |= is_system && expr.qualifier.empty();
     }
     if (expr.kind == sql::ExprKind::call) {
-      (calls_builtin(expr) || is_dry_run(expr) ? calls_ : other_calls_).push_back(&expr);
+      (calls_builtin(expr) || weighs_keys(expr) ? calls_ : other_calls_).push_back(&expr);
     }
     sql::for_each_operand(expr, [this](const sql::Expr& operand) { visit(operand); });
     if (expr.query) visit(*expr.query);
@@ -182,8 +183,10 @@ class Introspection {
            (call.schema.empty() && function != nullptr && function->bodies.empty());
   }
 
-  bool is_dry_run(const sql::Expr& call) const {
-    return call.text == kDryRun &&
+  bool weighs_keys(const sql::Expr& call) const {
+    const bool has_measure =
+        call.args.size() == 3 || std::ranges::count(call.args, "by", &sql::Expr::qualifier) > 0;
+    return (call.text == kDryRun || (call.text == kRebalance && has_measure)) &&
            (call.schema == "shoal" || (call.schema.empty() && request_.names.searches("shoal")));
   }
 
@@ -230,7 +233,9 @@ class Introspection {
   void rewrite_call(const sql::Expr& call, std::string_view first_arguments) {
     const auto begin = static_cast<std::size_t>(call.location);
     const sql::Token open = find_opening(request_.lexer(begin));
-    edits_[begin] = {open.end(), fmt::format("shoal.{}({}", call.text, first_arguments)};
+    // As an overload, it would make calls with untyped arguments ambiguous.
+    const std::string name = call.text == kRebalance ? "rebalance_with_sizes" : call.text;
+    edits_[begin] = {open.end(), fmt::format("shoal.{}({}", name, first_arguments)};
   }
 
   void rewrite_table(const sql::From& from, const ShownCatalog& shown, std::string_view measured) {
@@ -280,7 +285,7 @@ bool may_introspect(std::string_view sql) {
       return is_quoted ? token.text.substr(1, token.text.size() - 2) == name : token.is(name);
     };
     if (is_named(kViewDefinition) || is_named(kExportSnapshot) || is_named(kDryRun) ||
-        std::ranges::any_of(kSizeFunctions, is_named) ||
+        is_named(kRebalance) || std::ranges::any_of(kSizeFunctions, is_named) ||
         std::ranges::any_of(kShownCatalogs, is_named, &ShownCatalog::name)) {
       return true;
     }

@@ -102,11 +102,10 @@ Reach reach_of(Analysis& analysis, const Request& request) {
   for (const TableUse& use : analysis.tables) {
     if (locks_sharded_rows(use)) locked.push_back(use.relation->oid);
   }
-  return {footprint.has_parameters || request.names.catalog().has_gates
-              ? route
-              : fixed_route(route->shards({})),
-          footprint.home_only ? "a statement that needs the home shard too" : analysis.obstacle,
-          keyless, std::move(locked)};
+  return {
+      footprint.has_parameters || request.names.catalog().has_gates ? route : settled_route(route),
+      footprint.home_only ? "a statement that needs the home shard too" : analysis.obstacle,
+      keyless, std::move(locked)};
 }
 
 Plan plan_query(const sql::Query& query, const Request& request) {

@@ -9,7 +9,9 @@ namespace {
 
 class FixedRoute final : public Route {
  public:
-  explicit FixedRoute(ShardSet shards) : shards_(std::move(shards)) {}
+  explicit FixedRoute(ShardSet shards, std::shared_ptr<const KeyRoute> origin = nullptr)
+      : shards_(std::move(shards)), origin_(std::move(origin)) {}
+  const KeyRoute* origin() const { return origin_.get(); }
   ShardSet shards(Values /*parameters*/) const override { return shards_; }
   bool list_waves(Values /*parameters*/, placement::WaveList& /*to*/) const override {
     return true;
@@ -17,6 +19,7 @@ class FixedRoute final : public Route {
 
  private:
   ShardSet shards_;
+  std::shared_ptr<const KeyRoute> origin_;
 };
 
 void keep_common(Hashes& kept, Hashes& other) {
@@ -30,6 +33,16 @@ void keep_common(Hashes& kept, Hashes& other) {
 
 std::shared_ptr<const Route> fixed_route(ShardSet shards) {
   return std::make_shared<FixedRoute>(std::move(shards));
+}
+
+std::shared_ptr<const Route> settled_route(std::shared_ptr<const KeyRoute> route) {
+  ShardSet shards = route->shards({});
+  return std::make_shared<FixedRoute>(std::move(shards), std::move(route));
+}
+
+const KeyRoute* key_route_of(const Route& route) {
+  const auto* fixed = dynamic_cast<const FixedRoute*>(&route);
+  return fixed != nullptr ? fixed->origin() : dynamic_cast<const KeyRoute*>(&route);
 }
 
 std::shared_ptr<const Route> home_route() {

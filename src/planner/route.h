@@ -34,6 +34,7 @@ class KeyRoute final : public Route {
 
   ShardSet shards(Values parameters) const override;
   bool list_waves(Values parameters, placement::WaveList& to) const override;
+  const Parts& parts() const { return parts_; }
 
  private:
   bool collect(TermId id, const Hasher& hasher, Hashes& to) const;
@@ -44,6 +45,10 @@ class KeyRoute final : public Route {
 };
 
 std::shared_ptr<const Route> fixed_route(ShardSet shards);
+// For a statement without parameters: works out its shards once.
+std::shared_ptr<const Route> settled_route(std::shared_ptr<const KeyRoute> route);
+// What a route goes or went by; null if no key decides it.
+const KeyRoute* key_route_of(const Route& route);
 std::shared_ptr<const Route> home_route();
 std::shared_ptr<const Route> any_shard_route();
 

@@ -25,7 +25,7 @@ DECLARE
                                            pg_table_size, pg_indexes_size, pg_total_relation_size,
                                            pg_database_size, stand_ins, dumped_namespaces,
                                            dumped_functions, dumped_publications, dumped_relations,
-                                           dumped_indexes, pg_export_snapshot}';
+                                           dumped_indexes, pg_export_snapshot, rebalance_with_sizes}';
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
@@ -43,7 +43,8 @@ DECLARE
                                   from_text, given_rows, key_condition, sees_latest_commits,
                                   drop_column_guards, run_on_path, path_of, is_trusted_by,
                                   end_trial, end_id_trial, announce_deferral, pause_keys,
-                                  begin_validation, is_stray, is_spare, is_own_version}';
+                                  begin_validation, is_stray, is_spare, is_own_version,
+                                  shard_heat, key_heat, statement_heat}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,

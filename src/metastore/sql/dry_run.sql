@@ -21,6 +21,17 @@ BEGIN
     WHERE steps > 0);
 END $$;
 
+-- An amount that lies at a key, or else stays on a shard.
+CREATE TYPE shoal.burden AS (keyspace text, locator bytea, shard int, amount float8);
+
+CREATE FUNCTION shoal.size_burdens(sums jsonb) RETURNS SETOF shoal.burden LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT k.name, decode(substr(key, 13), 'hex'), NULL::int, value::float8
+  FROM (VALUES (shoal.keyspace_sizes()), (sums #> '{rebalance_plan, 0}')) AS measured (counters),
+       jsonb_each(counters)
+  JOIN shoal.keyspace k ON shoal.size_prefix(k.name) = left(key, 12);
+END;
+
 -- How much of a keyspace a set is: its part of all hashes, or else the number of its keys or ranges.
 CREATE FUNCTION shoal.extent(strategy text, keys shoal.key_set) RETURNS numeric
 LANGUAGE sql IMMUTABLE
@@ -39,15 +50,13 @@ BEGIN ATOMIC
     FROM shoal.keyspace k, shoal.owners_within(k.name, shoal.all_keys()) o
     WHERE k.name IN (SELECT keyspace FROM unnest(moves)) GROUP BY k.name
   ), point AS MATERIALIZED (
-    SELECT left(key, 12) AS prefix, decode(substr(key, 13), 'hex') AS locator, value::numeric AS bytes
-    FROM (VALUES (shoal.keyspace_sizes()), (sums #> '{rebalance_plan, 0}')) AS measured (counters),
-         jsonb_each(counters)
+    SELECT * FROM shoal.size_burdens(sums)
   )
   SELECT m.keyspace, source.name, target.name,
          round(100 * shoal.extent(w.strategy, m.keys) / total, 2),
          CASE WHEN sums ? 'rebalance_plan' THEN (
-           SELECT coalesce(sum(bytes), 0)::bigint FROM point
-           WHERE prefix = shoal.size_prefix(m.keyspace) AND m.keys @> locator) END
+           SELECT coalesce(sum(amount), 0)::bigint FROM point
+           WHERE point.keyspace = m.keyspace AND m.keys @> locator) END
   FROM unnest(moves) AS m
   JOIN whole w ON w.keyspace = m.keyspace
   JOIN shoal.shard source ON source.id = m.source
@@ -56,13 +65,13 @@ BEGIN ATOMIC
 END;
 
 -- With a job, what it has yet to move; otherwise what shoal.rebalance would.
-CREATE FUNCTION shoal.rebalance_plan(sums jsonb, job bigint DEFAULT NULL)
+CREATE FUNCTION shoal.rebalance_plan(sums jsonb, job bigint DEFAULT NULL, by text DEFAULT 'slots')
 RETURNS SETOF shoal.plan_line
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
   PERFORM shoal.require_administrator('rebalance_plan');
   IF job IS NULL THEN
-    RETURN QUERY SELECT * FROM shoal.describe_plan(shoal.plan_moves(true), sums);
+    RETURN QUERY SELECT * FROM shoal.describe_plan(shoal.plan_rebalance(by, sums), sums);
     RETURN;
   ELSIF NOT EXISTS (SELECT FROM shoal.job j WHERE id = job) THEN
     RAISE undefined_object USING MESSAGE = format('job %s does not exist', job);
@@ -73,8 +82,8 @@ BEGIN
     WHERE g.job = rebalance_plan.job AND o.shard <> g.shard), sums);
 END $$;
 
-CREATE FUNCTION shoal.rebalance_plan(job bigint DEFAULT NULL) RETURNS SETOF shoal.plan_line
-LANGUAGE sql STABLE
+CREATE FUNCTION shoal.rebalance_plan(job bigint DEFAULT NULL, by text DEFAULT 'slots')
+RETURNS SETOF shoal.plan_line LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT * FROM shoal.rebalance_plan('{}'::jsonb, job);
+  SELECT * FROM shoal.rebalance_plan('{}'::jsonb, job, by);
 END;

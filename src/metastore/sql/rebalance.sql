@@ -57,16 +57,26 @@ RETURN ARRAY(SELECT m FROM (SELECT k FROM shoal.keyspace k WHERE stands_for IS N
 CREATE FUNCTION shoal.goals_of(moves shoal.planned_move[]) RETURNS shoal.goal[] LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT (keyspace, keys, target)::shoal.goal FROM unnest(moves));
 
-CREATE FUNCTION shoal.rebalance(max_rate text DEFAULT NULL, keep interval DEFAULT '1 hour')
+-- A router puts this in place of a call of shoal.rebalance that has `by`; see dry_run.sql.
+CREATE FUNCTION shoal.rebalance_with_sizes(sums jsonb, max_rate text DEFAULT NULL,
+                                           keep interval DEFAULT '1 hour', by text DEFAULT 'slots')
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
 BEGIN
   PERFORM shoal.begin_administration('rebalance');
-  RETURN shoal.start_job('rebalance', shoal.goals_of(shoal.plan_moves(true)), max_rate, keep);
+  RETURN shoal.start_job('rebalance', shoal.goals_of(shoal.plan_rebalance(by, sums)), max_rate, keep);
 END $$;
 
-CREATE FUNCTION shoal.rebalance(max_rate bigint, keep interval DEFAULT '1 hour') RETURNS bigint
-LANGUAGE sql RETURN shoal.rebalance(max_rate::text, keep);
+CREATE FUNCTION shoal.rebalance_with_sizes(sums jsonb, max_rate bigint, keep interval DEFAULT '1 hour',
+                                           by text DEFAULT 'slots') RETURNS bigint
+LANGUAGE sql RETURN shoal.rebalance_with_sizes(sums, max_rate::text, keep, by);
+
+CREATE FUNCTION shoal.rebalance(max_rate text DEFAULT NULL, keep interval DEFAULT '1 hour',
+                                by text DEFAULT 'slots') RETURNS bigint
+LANGUAGE sql RETURN shoal.rebalance_with_sizes('{}', max_rate, keep, by);
+
+CREATE FUNCTION shoal.rebalance(max_rate bigint, keep interval DEFAULT '1 hour', by text DEFAULT 'slots')
+RETURNS bigint LANGUAGE sql RETURN shoal.rebalance(max_rate::text, keep, by);
 
 CREATE FUNCTION shoal.drain_shard(name text, max_rate text DEFAULT NULL,
                                   keep interval DEFAULT '1 hour') RETURNS bigint

@@ -1,7 +1,14 @@
 -- What administrators read.
 
 CREATE VIEW shoal.shards AS
-SELECT id, name, url, region, id = 0 AS is_home, weight, is_draining FROM shoal.shard;
+SELECT id, name, url, region, id = 0 AS is_home, weight, is_draining,
+       load, bytes, growth, is_hot, is_growing, cause, remedy, remedy_sql
+-- DISTINCT lets a query that wants none of these figures do without them.
+FROM shoal.shard LEFT JOIN (SELECT DISTINCT ON (id) * FROM shoal.shard_heat()) AS heat USING (id);
+
+CREATE VIEW shoal.hot_keys AS SELECT * FROM shoal.key_heat();
+
+CREATE VIEW shoal.statements AS SELECT * FROM shoal.statement_heat();
 
 CREATE VIEW shoal.tables AS
 SELECT s.nspname AS schema, c.relname AS name,

@@ -291,3 +291,30 @@ CREATE TABLE shoal.refresh (
   refreshed_at timestamptz,
   duration interval
 );
+
+CREATE TYPE shoal.burden AS (keyspace text, locator bytea, shard int, amount float8);
+
+CREATE UNLOGGED TABLE shoal.heat_report (
+  router text PRIMARY KEY,
+  made_at timestamptz NOT NULL,
+  totals jsonb NOT NULL
+);
+
+CREATE UNLOGGED TABLE shoal.shard_size (
+  shard int,
+  measured_at timestamptz,
+  bytes bigint NOT NULL,
+  PRIMARY KEY (shard, measured_at)
+);
+
+CREATE UNLOGGED TABLE shoal.size_sample (
+  shard int PRIMARY KEY,
+  keys jsonb NOT NULL
+);
+
+CREATE TYPE shoal.weighed_slot AS (keyspace text, slot int, shard int, amount float8);
+
+CREATE TYPE shoal.finding AS (
+  relation regclass, keyspace text, locator bytea, value bytea, is_cut boolean, shard int,
+  load float8, writes float8, bytes float8, cause text
+);
