@@ -233,7 +233,8 @@ def test_each_client_gets_what_one_server_would_give(cluster, plain):
             for side, message in zip(sides, messages, strict=False)
         ]
         assert sorted(outline(names, own) for own in replies) == sorted(expected), sql
-        ways[number, protocol] = way
+        # With a row for each client, one statement in the batch means that the rest came later.
+        ways[number, protocol] = SHARED if way == SUMMED and "@$1" in sql else way
 
     for table in TABLES:
         stored = f"SELECT to_jsonb(r) - 'at' - 'token' FROM {table} r WHERE k = 1 ORDER BY id"
