@@ -183,6 +183,11 @@ BEGIN
   PERFORM shoal.start_search(subject, shoal.as_owner(key.child, (key.queries).finding_users, items));
 END $$;
 
+-- Whether a cascade may send children to other shards, which must then know the new keys beforehand.
+CREATE FUNCTION shoal.moves_children(key shoal.kept_key) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_constraint c JOIN shoal.placed_table p ON p.relation = conrelid
+               WHERE c.oid = (moves_children.key).oid AND conkey && p.key);
+
 -- Tells the children's shards of parents that were deleted or given other keys. As on one server,
 -- a statement's cascades come before the checks that they would satisfy.
 CREATE FUNCTION shoal.leave_children(topic text, items text[], sender int) RETURNS void
@@ -191,6 +196,9 @@ DECLARE
   subject shoal.key_check := topic::shoal.key_check;
   key shoal.kept_key := shoal.key_of(subject);
 BEGIN
+  IF subject.cause = 'update' AND subject.action = 'c' AND shoal.moves_children(key) THEN
+    PERFORM shoal.send(id, 'reserve_keys', topic, items) FROM shoal.shard ORDER BY id;
+  END IF;
   PERFORM shoal.send(CASE WHEN subject.action IN ('a', 'r') AND NOT subject.leads
                           THEN shoal.afterwards(s.id) ELSE s.id END,
                      'serve_children', topic, share)
@@ -229,27 +237,39 @@ END $$;
 
 -- Each shard's parents cascade in turn. If one takes a key that a later shard's parent gives up,
 -- their children would be mixed.
-CREATE FUNCTION shoal.require_unused_keys(key shoal.kept_key, changes text[], width int)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION shoal.refuse_used_key(key shoal.kept_key) RETURNS void LANGUAGE sql
+RETURN shoal.fail('0A000', format('cannot cascade to a key that rows of %s already refer to', (key).child),
+                  'Change the keys in two statements, by way of values that no row has.');
+
+-- The round, and then the new keys of its batches so far, each after its constraint.
+CREATE FUNCTION shoal.reserved_keys() RETURNS text[] LANGUAGE sql STABLE
+RETURN (SELECT CASE WHEN listed[1] = round THEN listed ELSE ARRAY[round] END
+        FROM current_setting('shoal.round') AS round,
+             CAST(nullif(current_setting('shoal.cascaded', true), '') AS text[]) AS listed);
+
+CREATE FUNCTION shoal.reserve_keys(topic text, changes text[], sender int) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
+  key shoal.kept_key := shoal.key_of(topic::shoal.key_check);
+  width int := (SELECT cardinality(conkey) FROM pg_constraint WHERE oid = key.oid);
   finding text := (key.queries).finding_children;
   taken text[] := ARRAY(SELECT (item::text[])[width + 1:]::text FROM unnest(changes) AS item);
   users text[] := shoal.as_owner(key.child, finding, taken);
-  -- The round, and then the new keys of its earlier batches, each after its constraint.
-  earlier text[] := nullif(current_setting('shoal.cascaded', true), '');
 BEGIN
-  IF earlier[1] IS DISTINCT FROM current_setting('shoal.round') THEN
-    earlier := ARRAY[current_setting('shoal.round')];
-  END IF;
   PERFORM set_config('shoal.cascaded',
-                     (earlier || ARRAY(SELECT concat(key.oid, unnest(taken))))::text, true);
-  IF cardinality(users) > 0 AND NOT users <@ shoal.as_owner(key.child, finding, changes)
-     OR cardinality(shoal.as_owner(key.child, finding, ARRAY(
-          SELECT item FROM unnest(changes) AS item
-          WHERE concat(key.oid, (item::text[])[:width]) IN (SELECT unnest(earlier))))) > 0 THEN
-    PERFORM shoal.fail('0A000',
-      format('cannot cascade to a key that rows of %s already refer to', key.child),
-      'Change the keys in two statements, by way of values that no row has.');
+                     (shoal.reserved_keys() || ARRAY(SELECT concat(key.oid, unnest(taken))))::text, true);
+  IF cardinality(users) > 0 AND NOT users <@ shoal.as_owner(key.child, finding, changes) THEN
+    PERFORM shoal.refuse_used_key(key);
+  END IF;
+END $$;
+
+CREATE FUNCTION shoal.require_unreserved_keys(key shoal.kept_key, changes text[], width int)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF cardinality(shoal.as_owner(key.child, (key.queries).finding_children, ARRAY(
+       SELECT item FROM unnest(changes) AS item
+       WHERE concat(key.oid, (item::text[])[:width]) IN (SELECT unnest(shoal.reserved_keys()))))) > 0 THEN
+    PERFORM shoal.refuse_used_key(key);
   END IF;
 END $$;
 
@@ -266,7 +286,8 @@ BEGIN
   PERFORM shoal.await_links(key.oid, ARRAY(SELECT (item::text[])[:width]::text
                                            FROM unnest(items) AS item));
   IF subject.cause = 'update' AND subject.action = 'c' THEN
-    PERFORM shoal.require_unused_keys(key, items, width);
+    PERFORM shoal.require_unreserved_keys(key, items, width);
+    PERFORM shoal.reserve_keys(topic, items, sender) WHERE NOT shoal.moves_children(key);
   END IF;
   IF action IS NOT NULL THEN
     PERFORM shoal.as_owner(key.child, action, items, current_setting('shoal.client_path'));
