@@ -14,6 +14,7 @@
 #include "catalog/foreign_key.h"
 #include "placement/directory.h"
 #include "placement/keyspace.h"
+#include "placement/salt.h"
 
 // An immutable picture of the cluster and its schema, shared between threads.
 namespace shoal::catalog {
@@ -111,6 +112,7 @@ struct Relation {
   std::size_t keyspace = 0;      // Position in Catalog::keyspaces.
   std::vector<std::size_t> key;  // Positions in `columns`.
   std::vector<types::KeyType> key_types;
+  placement::Salts salts;  // If there are any, the key's second column is their sub-key.
   std::vector<GlobalIndex> global_indexes;  // Not those of its partitions.
 
   // SQL that runs when the relation is written: trigger functions as calls, rules, defaults and
@@ -129,6 +131,8 @@ struct Relation {
   std::optional<Plain> plain;
   std::optional<Hiding> hiding;  // While shards may hold spare rows that it would show.
 
+  // Equal for tables whose rows with equal keys lie together. A salted table has its own.
+  std::size_t colocation() const { return salts.empty() ? keyspace : ~std::size_t{oid}; }
   // Where in the shard key a column is, if it is.
   std::optional<std::size_t> key_place(std::size_t column) const;
   std::optional<std::size_t> key_place(std::string_view column) const;

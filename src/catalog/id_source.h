@@ -14,6 +14,7 @@ struct IdSource {
   std::string identity_column;  // In the client's encoding.
   std::int64_t index = 0;       // The global index that keeps the column unique; 0 for none.
   bool for_code = false;        // A shard's function asks, perhaps with its owner's rights.
+  std::int64_t parts = 0;       // In place of a sequence: any number below this, at random.
 
   auto operator<=>(const IdSource&) const = default;
 };

@@ -282,6 +282,8 @@ class Loader {
         draft->relation.distribution = Distribution::reference;
       } else {
         distribute(*draft, row[1], row[2], row.at(3));
+        for (const Json& salt : row.at(4))
+          draft->relation.salts.push_back({salt.at("hash"), salt.at("first"), salt.at("ways")});
       }
     }
   }

@@ -20,8 +20,8 @@ bool is_local(const ForeignKey& key) {
 Marks key_of(const Relation& table, std::size_t place) {
   const types::KeyFamily family = table.key_types[place].family;
   const bool may_round = types::is_moment(family) && family != types::KeyFamily::date;
-  return {{{"", std::string(may_round ? kRoundable : "") + std::to_string(table.keyspace) + "#" +
-                    std::to_string(place)}}};
+  return {{{"", std::string(may_round ? kRoundable : "") + std::to_string(table.colocation()) +
+                    "#" + std::to_string(place)}}};
 }
 
 Marks once_stored(Marks value) {

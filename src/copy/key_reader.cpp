@@ -54,9 +54,16 @@ std::optional<std::uint64_t> KeyReader::point(std::string_view content) {
     const auto point = point_in_ranges(content, false);
     return point ? point : point_in_ranges(content, true);
   }
-  const auto value = read(content, layout_.key[0]);
-  return value ? types::hash_key(*value, layout_.key[0].type, types::KeyUse::store, stored_)
-               : std::nullopt;
+  const auto key = hash(content, layout_.key[0]);
+  const placement::Salt* salt = key ? placement::find_salt(layout_.salts, *key) : nullptr;
+  if (salt == nullptr) return key;
+  const auto sub_key = hash(content, layout_.key[1]);
+  return sub_key ? std::optional(salt->point_of(*sub_key)) : std::nullopt;
+}
+
+std::optional<std::uint64_t> KeyReader::hash(std::string_view content, const KeyField& key) {
+  const auto value = read(content, key);
+  return value ? types::hash_key(*value, key.type, types::KeyUse::store, stored_) : std::nullopt;
 }
 
 std::optional<std::uint64_t> KeyReader::point_in_ranges(std::string_view content, bool asks) {

@@ -32,6 +32,7 @@ class KeyReader {
  private:
   // The value is valid until the next call.
   std::optional<Value> read(std::string_view content, const KeyField& key);
+  std::optional<std::uint64_t> hash(std::string_view content, const KeyField& key);
   std::optional<std::uint64_t> point_in_ranges(std::string_view content, bool asks);
   std::optional<std::string_view> find_field(std::string_view line, std::size_t field) const;
   std::size_t field_end(std::string_view line, std::size_t at) const;

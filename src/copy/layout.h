@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "placement/salt.h"
 #include "types/key.h"
 
 namespace shoal::copy {
@@ -33,6 +34,7 @@ struct KeyField {
 // What decides where a COPY stream's rows end and what their keys are.
 struct Layout : Syntax {
   std::vector<KeyField> key;
+  placement::Salts salts;
   // `client` is the ENCODING option, if there is one. The binary format ignores that option.
   types::Encodings encodings;
   std::size_t max_row_bytes = std::size_t{1} << 30;

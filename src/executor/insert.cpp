@@ -1,6 +1,7 @@
 // INSERT ... VALUES whose rows go to several shards, or need values from the home shard first.
 
 #include <algorithm>
+#include <random>
 
 #include "base/oids.h"
 #include "executor/actions.h"
@@ -233,11 +234,24 @@ Task<> store_with_ids(Context& context, Portal& portal, const Drawn& drawn) {
   planned->ids_are_in_doubt = !drawn.empty() && transaction::has_errands(context.participants());
 }
 
+std::vector<catalog::Id> choose_parts(std::int64_t parts, std::size_t count) {
+  thread_local std::minstd_rand dice{std::random_device()()};
+  std::uniform_int_distribution<std::int64_t> any_part(0, parts - 1);
+  std::vector<catalog::Id> chosen(count);
+  for (catalog::Id& part : chosen) part.value = any_part(dice);
+  return chosen;
+}
+
 Task<Outcome> run_rewritten(Context& context, Portal& portal) {
   const auto planned = portal.statement;
   Drawn drawn;
-  for (const auto& [source, count] : route_of(portal).draws())
-    drawn.push_back((co_await draw_ids(context, portal, source, count)).list);
+  for (const auto& [source, count] : route_of(portal).draws()) {
+    if (source.parts > 0) {
+      drawn.push_back(choose_parts(source.parts, count));
+    } else {
+      drawn.push_back((co_await draw_ids(context, portal, source, count)).list);
+    }
+  }
   co_await store_with_ids(context, portal, drawn);
   co_return co_await send_held_rows(context, portal);
 }

@@ -183,6 +183,8 @@ class Cutter::InsertSource {
         router_draws &= std::ranges::none_of(numberings_, [&](const Numbering& earlier) {
           return planner::is_same_sequence(earlier.source, *source);
         });
+        // The rows' locators would need both columns of the key.
+        router_draws &= table_.salts.empty() || !table_.key_place(column.name);
         numberings_.push_back({.source = *source,
                                .column = values_.size(),
                                .keyspace = table_.key_place(column.name)

@@ -134,7 +134,7 @@ Rowset Analyzer::stored_table(const Resolved& resolved, bool inserted) {
   if (table == nullptr) return rows;
 
   const bool sharded = resolved.is(Distribution::sharded);
-  if (sharded) rows.groups = {facts_.add_group(table->keyspace)};
+  if (sharded) rows.groups = {facts_.add_group(table->colocation())};
   for (std::size_t i = 0; i < table->columns.size(); ++i) {
     const std::optional<std::size_t> place = table->key_place(i);
     Variable variable{.family = column_family(table->columns[i], place.has_value()),

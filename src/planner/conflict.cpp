@@ -13,11 +13,11 @@ bool may_conflict_elsewhere(const sql::Query& insert, const catalog::Relation& t
     });
   };
   if (std::ranges::all_of(table.key, is_arbiter)) return false;
-  // A partitioned table lists none of its partitions' indexes.
-  return table.global_indexes.empty() ||
-         std::ranges::any_of(table.global_indexes, [](const catalog::GlobalIndex& index) {
-           return index.kind != catalog::GlobalIndex::Kind::lookup;
-         });
+  // A partitioned table lists none of its partitions' indexes. A salted one has no partitions.
+  if (table.global_indexes.empty()) return table.salts.empty();
+  return std::ranges::any_of(table.global_indexes, [](const catalog::GlobalIndex& index) {
+    return index.kind != catalog::GlobalIndex::Kind::lookup;
+  });
 }
 
 }  // namespace shoal::planner

@@ -45,6 +45,7 @@ copy::Syntax syntax_of(const sql::Copy& copy) {
 copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table,
                        const std::vector<std::string>& fields, const Names& names) {
   copy::Layout layout = framing_of(copy, names);
+  layout.salts = table.salts;
   for (std::size_t place = 0; place < table.key.size(); ++place) {
     const std::string& key = table.columns[table.key[place]].name;
     const auto names_key = [&](std::string_view name) {

@@ -18,7 +18,7 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
 }
 
 bool is_not_built(std::string_view name) {
-  return is_one_of(name, {"add_replica", "restore_point", "salt", "unsalt"});
+  return is_one_of(name, {"add_replica", "restore_point"});
 }
 
 bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
@@ -85,7 +85,7 @@ bool note_administration(std::string_view name, Footprint& footprint) {
            "drop_index",  "scope_foreign_key", "create_keyspace", "assign",         "rebalance",
            "drain_shard", "remove_shard",      "move_key",        "split",          "merge",
            "auto_split",  "undistribute",      "revert",          "cleanup",        "alter_shard",
-           "unpin_key",   "create_copy",       "verify_copy"}))
+           "unpin_key",   "create_copy",       "verify_copy",     "salt",           "unsalt"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
   footprint.adds_shard |= is_one_of(name, {"add_shard", "remove_shard"});

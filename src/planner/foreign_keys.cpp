@@ -13,7 +13,7 @@ namespace {
 
 bool pairs_shard_keys(const sql::ForeignKey& key, const catalog::Relation& child,
                       const catalog::Relation& parent, const Names& names) {
-  if (child.keyspace != parent.keyspace) return false;
+  if (child.colocation() != parent.colocation() || !child.salts.empty()) return false;
   const auto primary = std::ranges::find_if(parent.indexes, &catalog::Index::primary);
   const auto parent_place = [&](std::size_t at) -> std::optional<std::size_t> {
     if (at < key.parent_columns.size())

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/bytes.h"
 #include "base/oids.h"
@@ -40,9 +41,10 @@ Oid find_sequence(std::string_view text, const Names& names) {
 std::optional<catalog::IdSource> source_for(const catalog::Relation& table,
                                             const catalog::Column& column, Oid relation,
                                             std::string identity_column = {}) {
-  const bool is_whole_number =
-      table.key.size() == 1 && table.key_types[0].family == types::KeyFamily::integer;
-  if (relation == 0 || (table.key_place(column.name) && !is_whole_number)) return std::nullopt;
+  const std::optional<std::size_t> place = table.key_place(column.name);
+  const bool can_locate = !place || ((table.key.size() == 1 || !table.salts.empty()) &&
+                                     table.key_types[*place].family == types::KeyFamily::integer);
+  if (relation == 0 || !can_locate) return std::nullopt;
   catalog::IdSource source{relation, std::move(identity_column)};
   for (const catalog::GlobalIndex& index : table.global_indexes) {
     if (index.kind == catalog::GlobalIndex::Kind::id && &table.columns[*index.column] == &column)
@@ -130,6 +132,21 @@ std::optional<catalog::IdSource> id_source(const catalog::Relation& table,
   if (name->kind != sql::ExprKind::string || !types::is_plain_ascii(name->text))
     return std::nullopt;
   return source_for(table, column, find_sequence(name->text, names));
+}
+
+std::optional<catalog::IdSource> part_source(const catalog::Relation& table,
+                                             const catalog::Column& column) {
+  constexpr std::string_view kBefore = "floor((random() * (";
+  constexpr std::string_view kAfter = ")::double precision))";
+  const std::string_view sql = column.default_sql;
+  if (table.salts.empty() || table.key_place(column.name) != 1U ||
+      table.key_types[1].family != types::KeyFamily::integer || !sql.starts_with(kBefore)) {
+    return std::nullopt;
+  }
+  catalog::IdSource source;
+  const char* end = std::from_chars(sql.data() + kBefore.size(), sql.end(), source.parts).ptr;
+  if (source.parts < 1 || std::string_view(end, sql.end()) != kAfter) return std::nullopt;
+  return source;
 }
 
 bool mentions_sequences(std::string_view sql) {

@@ -22,6 +22,10 @@ inline bool is_same_sequence(const catalog::IdSource& a, const catalog::IdSource
   return a.relation == b.relation && a.identity_column == b.identity_column;
 }
 
+// For a sub-key whose default is floor(random() * n), which a router can choose as well as a shard.
+std::optional<catalog::IdSource> part_source(const catalog::Relation& table,
+                                             const catalog::Column& column);
+
 // True if `sql` could tell, or change, the order in which a statement's ids are drawn.
 bool mentions_sequences(std::string_view sql);
 

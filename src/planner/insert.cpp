@@ -48,6 +48,7 @@ class InsertPlanner {
     for (std::size_t slot = 0; slot < columns_.size(); ++slot) fill_slot(slot, parts);
     const bool evaluates = std::ranges::any_of(parts.slots, &SplitInsert::Slot::evaluated);
     choose_draws(parts);
+    parts.evaluates_for_salt = evaluates_only_sub_key(parts);
     if (evaluates && std::ranges::any_of(analysis_.items, &ItemTraits::returns_set)) {
       throw unsupported("cannot generate keys or ids for a set-returning function in VALUES",
                         "List the rows one by one.");
@@ -126,9 +127,10 @@ class InsertPlanner {
     for (std::size_t row = 0; row < rows_.size(); ++row) {
       const Cell cell = parts.cells[row * columns_.size() + slot];
       if (cell == Cell::copied) continue;
-      const auto source = cell == Cell::defaulted
-                              ? id_source(table_, *columns_[slot], names_)
-                              : id_source(table_, *columns_[slot], rows_[row][slot], names_);
+      auto source = cell == Cell::defaulted
+                        ? id_source(table_, *columns_[slot], names_)
+                        : id_source(table_, *columns_[slot], rows_[row][slot], names_);
+      if (!source && cell == Cell::defaulted) source = part_source(table_, *columns_[slot]);
       if (!source || (common && common != source)) return std::nullopt;
       common = source;
     }
@@ -163,6 +165,15 @@ class InsertPlanner {
         if (parts.cells[i] != Cell::copied) parts.cells[i] = Cell::drawn;
       }
     }
+  }
+
+  bool evaluates_only_sub_key(const Parts& parts) const {
+    const auto is_free = [](const SplitInsert::Slot& slot) {
+      return !slot.evaluated || slot.key_place == 1U;
+    };
+    return !table_.salts.empty() && std::ranges::all_of(parts.slots, is_free) &&
+           !default_needs_home(table_.columns[table_.key[1]], names_.catalog()) &&
+           std::ranges::none_of(analysis_.items, &ItemTraits::needs_home);
   }
 
   bool uses_sequences(std::size_t slot, const Parts& parts) const {

@@ -24,9 +24,7 @@ std::string literal(const std::optional<std::string>& value) {
   return fmt::format("{0}${1}{0}$", tag, *value);
 }
 
-std::uint64_t parse_point(const std::optional<std::string>& text,
-                          const placement::Keyspace& keyspace) {
-  if (keyspace.is_range()) return keyspace.point_at(from_hex(text.value_or("")));
+std::uint64_t parse_hash(const std::optional<std::string>& text) {
   std::int64_t hash = 0;
   if (text) std::from_chars(text->data(), text->data() + text->size(), hash);
   return static_cast<std::uint64_t>(hash);
@@ -72,21 +70,71 @@ bool SplitInsert::checks(const Drawn& drawn) const {
 
 std::optional<ShardId> SplitInsert::known_shard(std::size_t row, Values parameters,
                                                 const Drawn& drawn) const {
-  if (!draws_key(row)) return known_shard(row, parameters);
-  const std::size_t slot = *parts_.key_slots[0];
+  const placement::Keyspace& keyspace = *parts_.keyspace;
+  if (keyspace.is_range()) {
+    return draws_key(row) ? keyspace.shard_of(drawn_point(row, 0, drawn))
+                          : known_shard(row, parameters);
+  }
+  const auto point = hashed_point(row, parameters, {&drawn});
+  return point ? std::optional(keyspace.shard_of(*point)) : std::nullopt;
+}
+
+ShardId SplitInsert::evaluated_shard(std::size_t row, Values parameters, const Drawn& drawn,
+                                     const Row& evaluated) const {
+  const placement::Keyspace& keyspace = *parts_.keyspace;
+  if (keyspace.is_range()) return keyspace.shard_at(from_hex(evaluated.back().value_or("")));
+  return keyspace.shard_of(hashed_point(row, parameters, {&drawn, &evaluated}).value());
+}
+
+std::uint64_t SplitInsert::drawn_point(std::size_t row, std::size_t place,
+                                       const Drawn& drawn) const {
+  const std::size_t slot = *parts_.key_slots[place];
   const catalog::Id id = drawn[parts_.slots[slot].draw][id_number(row, slot)];
-  return parts_.keyspace->shard_at(locate_id(id.value, *parts_.keyspace));
+  return parts_.keyspace->point_at(locate_id(id.value, *parts_.keyspace));
+}
+
+std::optional<std::uint64_t> SplitInsert::hash_of(std::size_t row, std::size_t place,
+                                                  Values parameters, Found found) const {
+  if (draws_key(row, place)) {
+    if (found.drawn == nullptr) return std::nullopt;
+    return drawn_point(row, place, *found.drawn);
+  }
+  const std::optional<Constant>& key = parts_.keys[row * parts_.key_slots.size() + place];
+  const Hasher hasher{parts_.table->key_types[place], types::KeyUse::store, parts_.encodings,
+                      parameters};
+  const std::optional<std::uint64_t> hash = key ? hasher.hash(*key) : std::nullopt;
+  if (hash || found.evaluated == nullptr) return hash;
+  return parse_hash(found.evaluated->at(evaluated_slots_.size() + place));
+}
+
+std::optional<std::uint64_t> SplitInsert::hashed_point(std::size_t row, Values parameters,
+                                                       Found found) const {
+  const std::optional<std::uint64_t> key = hash_of(row, 0, parameters, found);
+  const placement::Salt* salt = key ? placement::find_salt(parts_.table->salts, *key) : nullptr;
+  if (salt == nullptr) return key;
+  const std::optional<std::uint64_t> sub_key = hash_of(row, 1, parameters, found);
+  return sub_key ? std::optional(salt->point_of(*sub_key)) : std::nullopt;
+}
+
+// Whether only the home shard can tell where the row belongs.
+bool SplitInsert::needs_locating(std::size_t row, Values parameters) const {
+  if (known_point(row, parameters)) return false;
+  if (parts_.table->salts.empty()) return !draws_key(row);
+  const auto is_unknown = [&](std::size_t place) {
+    return !draws_key(row, place) && !hash_of(row, place, parameters, {});
+  };
+  return is_unknown(0) || is_unknown(1);
 }
 
 std::optional<std::uint64_t> SplitInsert::known_point(std::size_t row, Values parameters) const {
   const placement::Keyspace& keyspace = *parts_.keyspace;
+  if (!keyspace.is_range()) return hashed_point(row, parameters, {});
   types::Estimate whole;
   for (std::size_t place = 0; place < parts_.key_slots.size(); ++place) {
     const std::optional<Constant>& key = parts_.keys[row * parts_.key_slots.size() + place];
     if (!key) return std::nullopt;
     const Hasher hasher{parts_.table->key_types[place], types::KeyUse::store, parts_.encodings,
                         parameters};
-    if (!keyspace.is_range()) return hasher.hash(*key);
     Estimates own;
     if (key->is_array || !hasher.locate({&*key, 1}, own)) return std::nullopt;
     whole.append(own[0]);
@@ -109,7 +157,7 @@ bool SplitInsert::list_waves(Values parameters, placement::WaveList& to) const {
 }
 
 std::optional<ShardId> SplitInsert::whole(Values parameters) const {
-  if (evaluates_ || !parts_.draws.empty()) return std::nullopt;
+  if ((evaluates_ && !parts_.evaluates_for_salt) || !parts_.draws.empty()) return std::nullopt;
   return only_shard(parameters, {});
 }
 
@@ -125,7 +173,7 @@ std::optional<ShardId> SplitInsert::only_shard(Values parameters, const Drawn& d
 std::optional<Piece> SplitInsert::evaluation(Values parameters) const {
   bool needed = evaluates_;
   for (std::size_t row = 0; row < rows() && !needed; ++row)
-    needed = !draws_key(row) && !known_shard(row, parameters);
+    needed = needs_locating(row, parameters);
   if (!needed) return std::nullopt;
 
   PieceBuilder query(parts_.source);
@@ -154,8 +202,14 @@ std::string SplitInsert::evaluated_locator_sql() const {
     if (const auto& place = parts_.slots[evaluated_slots_[i]].key_place)
       values[*place] = fmt::format("column{}", i + 1);
   }
-  const std::string sql = locator_sql(*parts_.table, *parts_.keyspace, values);
-  return parts_.keyspace->is_range() ? "pg_catalog.encode(" + sql + ", 'hex')" : sql;
+  if (parts_.keyspace->is_range())
+    return "pg_catalog.encode(" + locator_sql(*parts_.table, *parts_.keyspace, values) + ", 'hex')";
+  // Each column's hash apart, as the router may draw the other.
+  for (std::size_t place = 0; place < values.size(); ++place) {
+    const Wrapping wrapping = hash_wrapping(parts_.table->key_types[place]);
+    values[place] = wrapping.before + values[place] + wrapping.after;
+  }
+  return fmt::to_string(fmt::join(values, ", "));
 }
 
 void SplitInsert::add_evaluated_row(std::size_t row, Values parameters, PieceBuilder& query) const {
@@ -165,7 +219,8 @@ void SplitInsert::add_evaluated_row(std::size_t row, Values parameters, PieceBui
     if (cell(row, slot) == Cell::defaulted) {
       query.add(parts_.slots[slot].default_sql);
     } else if (cell(row, slot) == Cell::computed ||
-               (place && slot < parts_.width && !draws_key(row) && !known_shard(row, parameters) &&
+               (place && slot < parts_.width && !draws_key(row, *place) &&
+                needs_locating(row, parameters) &&
                 parts_.keys[row * parts_.key_slots.size() + *place].value_or(Constant{}).source !=
                     Constant::Source::null)) {
       query.copy(item(row, slot));
@@ -182,9 +237,7 @@ InsertRoute::Split SplitInsert::split(Values parameters, const Rows& evaluated,
   ShardSet shards;
   for (std::size_t row = 0; row < rows(); ++row) {
     const std::optional<ShardId> known = known_shard(row, parameters, drawn);
-    owners[row] =
-        known ? *known
-              : parts_.keyspace->shard_of(parse_point(evaluated.at(row).back(), *parts_.keyspace));
+    owners[row] = known ? *known : evaluated_shard(row, parameters, drawn, evaluated.at(row));
     add_shard(shards, owners[row]);
   }
 

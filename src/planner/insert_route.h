@@ -45,6 +45,8 @@ class SplitInsert final : public InsertRoute {
     std::vector<Draw> draws;
     bool checks_ids = false;  // Only ids that are not fresh can leave errands.
     bool overrides_identity = false;
+    // Only the sub-key is evaluated, and any shard could do that for a key that is not salted.
+    bool evaluates_for_salt = false;
     enum class Order {
       any,      // Nothing is returned.
       by_row,   // Each row returns exactly one.
@@ -76,12 +78,24 @@ class SplitInsert final : public InsertRoute {
   sql::Span item(std::size_t row, std::size_t slot) const {
     return parts_.source.items[row * parts_.width + slot];
   }
+  // What is known of a row's key besides the statement's constants.
+  struct Found {
+    const Drawn* drawn = nullptr;
+    const Row* evaluated = nullptr;
+  };
+  std::optional<std::uint64_t> hash_of(std::size_t row, std::size_t place, Values parameters,
+                                       Found found) const;
+  std::optional<std::uint64_t> hashed_point(std::size_t row, Values parameters, Found found) const;
+  bool needs_locating(std::size_t row, Values parameters) const;
   std::optional<std::uint64_t> known_point(std::size_t row, Values parameters) const;
   std::optional<ShardId> known_shard(std::size_t row, Values parameters) const;
   std::optional<ShardId> known_shard(std::size_t row, Values parameters, const Drawn& drawn) const;
-  bool draws_key(std::size_t row) const {
-    return parts_.key_slots[0] && cell(row, *parts_.key_slots[0]) == Cell::drawn;
+  ShardId evaluated_shard(std::size_t row, Values parameters, const Drawn& drawn,
+                          const Row& evaluated) const;
+  bool draws_key(std::size_t row, std::size_t place = 0) const {
+    return parts_.key_slots[place] && cell(row, *parts_.key_slots[place]) == Cell::drawn;
   }
+  std::uint64_t drawn_point(std::size_t row, std::size_t place, const Drawn& drawn) const;
   std::size_t id_number(std::size_t row, std::size_t slot) const {
     return id_numbers_[row * parts_.slots.size() + slot];
   }
@@ -96,7 +110,7 @@ class SplitInsert final : public InsertRoute {
                PieceBuilder& builder) const;
 
   Parts parts_;
-  std::vector<std::size_t> evaluated_slots_;  // The evaluation's columns; the locator follows them.
+  std::vector<std::size_t> evaluated_slots_;  // The evaluation's columns, before the locator's.
   std::vector<std::size_t> id_numbers_;       // By cell, its place in its draw.
   std::optional<Piece> numbered_;
   bool evaluates_ = false;

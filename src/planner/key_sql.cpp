@@ -3,6 +3,29 @@
 #include <fmt/core.h>
 
 namespace shoal::planner {
+namespace {
+
+Wrapping call_wrapping(std::string_view function, const types::KeyType& key) {
+  return {fmt::format("{}((", function), fmt::format("){}{})", key_cast(key), storing_cast(key))};
+}
+
+std::string array_of_salts(const placement::Salts& salts, std::uint64_t placement::Salt::* field) {
+  std::string list;
+  for (const placement::Salt& salt : salts)
+    list += fmt::format("{}{}", list.empty() ? "" : ",", static_cast<std::int64_t>(salt.*field));
+  return "'{" + list + "}'";
+}
+
+Wrapping salted_wrapping(const catalog::Relation& table, std::size_t place) {
+  const auto [before, after] = hash_wrapping(table.key_types[place]);
+  if (place == 0) return {"shoal.salted_hash(" + before, after + ", "};
+  return {before,
+          fmt::format("{}, {}, {}, {})", after, array_of_salts(table.salts, &placement::Salt::hash),
+                      array_of_salts(table.salts, &placement::Salt::first_point),
+                      array_of_salts(table.salts, &placement::Salt::ways))};
+}
+
+}  // namespace
 
 std::string_view key_cast(const types::KeyType& key) {
   switch (key.family) {
@@ -27,12 +50,17 @@ std::string storing_cast(const types::KeyType& key) {
   return fmt::format("::pg_catalog.varchar({})::pg_catalog.text", key.max_length);
 }
 
+Wrapping hash_wrapping(const types::KeyType& key) {
+  return call_wrapping("shoal.key_hash", key);
+}
+
 Wrapping locator_wrapping(const catalog::Relation& table, const placement::Keyspace& keyspace,
                           std::size_t place) {
+  if (!table.salts.empty()) return salted_wrapping(table, place);
   const types::KeyType& key = table.key_types[place];
-  return {fmt::format("{}shoal.{}((", place == 0 ? "" : " OPERATOR(pg_catalog.||) ",
-                      keyspace.is_range() ? "key_locator" : "key_hash"),
-          fmt::format("){}{})", key_cast(key), storing_cast(key))};
+  if (!keyspace.is_range()) return hash_wrapping(key);
+  return call_wrapping(
+      place == 0 ? "shoal.key_locator" : " OPERATOR(pg_catalog.||) shoal.key_locator", key);
 }
 
 std::string locator_sql(const catalog::Relation& table, const placement::Keyspace& keyspace,

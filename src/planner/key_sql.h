@@ -20,6 +20,9 @@ struct Wrapping {
   std::string after;
 };
 
+// Gives one column's hash.
+Wrapping hash_wrapping(const types::KeyType& key);
+
 // With the columns' values in these, one after another, a key gives its hash as a bigint, or in a
 // range keyspace its locator. Either way the result's binary form is the locator.
 Wrapping locator_wrapping(const catalog::Relation& table, const placement::Keyspace& keyspace,

@@ -87,7 +87,9 @@ bool KeyRoute::collect(const KeyedTable& table, Values parameters, Hashes& to) c
   const placement::Keyspace& keyspace = parts_.catalog->keyspaces[table.relation->keyspace];
   if (!keyspace.is_range()) {
     const Hasher hasher{table.relation->key_types[0], table.use, parts_.encodings, parameters};
-    return collect(*table.keys[0], hasher, to);
+    if (!collect(*table.keys[0], hasher, to)) return false;
+    if (!table.relation->salts.empty()) expand_salted(table, parameters, to);
+    return true;
   }
   for (const KeySpan& span : spans_of(table, parts_.terms, parts_.encodings, parameters).list) {
     for (auto [point, end] = keyspace.points_within(span.low, span.high); point < end; ++point) {
@@ -95,6 +97,23 @@ bool KeyRoute::collect(const KeyedTable& table, Values parameters, Hashes& to) c
     }
   }
   return true;
+}
+
+void KeyRoute::expand_salted(const KeyedTable& table, Values parameters, Hashes& hashes) const {
+  const Hasher hasher{table.relation->key_types[1], table.use, parts_.encodings, parameters};
+  Hashes points;
+  for (const std::uint64_t hash : hashes) {
+    const placement::Salt* salt = placement::find_salt(table.relation->salts, hash);
+    if (salt == nullptr) {
+      points.push_back(hash);
+    } else if (Hashes sub_keys; table.keys[1] && collect(*table.keys[1], hasher, sub_keys)) {
+      for (const std::uint64_t sub_key : sub_keys) points.push_back(salt->point_of(sub_key));
+    } else {
+      for (std::uint64_t way = 0; way < salt->ways; ++way)
+        points.push_back(salt->point_of_way(way));
+    }
+  }
+  hashes = std::move(points);
 }
 
 bool KeyRoute::list_waves(Values parameters, placement::WaveList& to) const {

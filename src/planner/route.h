@@ -38,8 +38,10 @@ class KeyRoute final : public Route {
 
  private:
   bool collect(TermId id, const Hasher& hasher, Hashes& to) const;
-  // Appends the points of the table's keys. Returns false if it may need any key.
+  // Puts the points of the table's keys into the empty `to`. Returns false if it may need any key.
   bool collect(const KeyedTable& table, Values parameters, Hashes& to) const;
+  // Replaces each salted key among `hashes` by the points of the ways that are needed.
+  void expand_salted(const KeyedTable& table, Values parameters, Hashes& hashes) const;
 
   Parts parts_;
 };

@@ -6,7 +6,7 @@ DECLARE
                                  next_identity, snowflake, uuidv7,
                                  create_index, drop_index, scope_foreign_key, route_function}';
   for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
-                                 move_key, split, merge, auto_split,
+                                 move_key, split, merge, auto_split, salt, unsalt,
                                  undistribute, pause, resume, revert, cleanup,
                                  enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
   for_copies constant name[] := '{create_copy, verify_copy}';
@@ -14,7 +14,7 @@ DECLARE
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value, key_locator, iso_text,
-                                   universal_text, read_moments,
+                                   universal_text, read_moments, salted_hash,
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
                                    has_written_tables, note_arrivals, passages, usher, require_plain,
                                    spare_hashes, spare_keys, require_no_spares, keep_waves,

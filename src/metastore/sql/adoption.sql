@@ -56,7 +56,9 @@ RETURN shoal.with_relatives(ARRAY(
   SELECT unnest(shoal.tree_of(relation)) FROM shoal.open_relocation r
   WHERE EXISTS (SELECT FROM shoal.chore c WHERE c.job = r.job AND handler IN (
                   'plan_checks', 'leave_keyspaces', 'return_home', 'become_references'))
-    AND NOT EXISTS (SELECT FROM shoal.chore c WHERE c.job = r.job AND handler = 'announce')));
+    AND NOT EXISTS (SELECT FROM shoal.chore c WHERE c.job = r.job AND handler = 'announce')
+  UNION ALL
+  TABLE shoal.table_being_salted));
 
 -- For the routers' catalog: as if each had a trigger for every change.
 CREATE VIEW shoal.announced_watch AS

@@ -89,7 +89,7 @@ BEGIN
         WHERE indisvalid AND indpred IS NULL AND amname IN ('btree', 'hash')
           AND c.relnamespace IN (SELECT oid FROM shoal.user_schema)),
       'placed', (SELECT json_agg(json_build_array(relation::oid::int8, keyspace, key,
-                   CASE strategy WHEN 'range' THEN shoal.describe_key(relation, key) END))
+                   CASE strategy WHEN 'range' THEN shoal.describe_key(relation, key) END, salts))
                  FROM shoal.placed_table LEFT JOIN shoal.keyspace ON name = keyspace
                  WHERE relation NOT IN (TABLE shoal.departing_copy)),
       -- Triggers that send errands: whether on INSERT and on DELETE, and their conditions' columns.

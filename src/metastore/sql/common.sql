@@ -73,7 +73,8 @@ CREATE VIEW shoal.own_lock AS
 SELECT locktype, relation, mode FROM pg_locks WHERE pid = pg_backend_pid();
 
 CREATE VIEW shoal.sharded_table AS
-SELECT p.relation, p.keyspace, k.family, p.key[1] AS key_number, a.attname AS key_name, p.key
+SELECT p.relation, p.keyspace, k.family || coalesce(', ' || p.sub_family, '') AS family,
+       p.key[1] AS key_number, a.attname AS key_name, p.key, p.salts
 FROM shoal.placed_table p
 JOIN shoal.keyspace k ON k.name = p.keyspace
 JOIN pg_attribute a ON a.attrelid = p.relation AND a.attnum = p.key[1];

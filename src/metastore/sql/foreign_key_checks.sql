@@ -79,7 +79,9 @@ RETURNS TABLE (holding int, share text[]) LANGUAGE plpgsql STABLE AS $$
 DECLARE
   placed record;
 BEGIN
-  SELECT relation, keyspace, family, shoal.strategy_of(keyspace) = 'range' AS is_range INTO placed
+  SELECT relation, keyspace, (shoal.column_families(family))[1] AS family,
+         shoal.strategy_of(keyspace) = 'range' AS is_range,
+         ARRAY(SELECT int8send(hash) FROM unnest(salts)) AS salted INTO placed
   FROM shoal.sharded_table WHERE relation = holder;
   IF NOT FOUND OR place IS NULL THEN
     RETURN QUERY SELECT CASE WHEN placed.relation IS NULL THEN 0 END, items;
@@ -87,10 +89,12 @@ BEGIN
   END IF;
   RETURN QUERY
   SELECT owner, array_agg(item ORDER BY turn)
-  FROM (SELECT item, turn, coalesce(shoal.owner_at(placed.keyspace, CASE
+  FROM (SELECT item, turn, CASE
                  WHEN placed.is_range THEN shoal.locate_text(placed.family, (item::text[])[place])
-                 ELSE shoal.hashed_locator(placed.family, (item::text[])[place]) END), 0)
-        FROM unnest(items) WITH ORDINALITY AS listed (item, turn)) AS located (item, turn, owner)
+                 ELSE shoal.hashed_locator(placed.family, (item::text[])[place]) END
+        FROM unnest(items) WITH ORDINALITY AS listed (item, turn) OFFSET 0) AS located (item, turn, locator),
+       LATERAL (SELECT CASE WHEN locator = ANY (placed.salted) THEN NULL
+                            ELSE coalesce(shoal.owner_at(placed.keyspace, locator), 0) END) AS held (owner)
   GROUP BY owner ORDER BY min(turn);
 END $$;
 

@@ -175,8 +175,8 @@ BEGIN
   RETURN queries;
 END $$;
 
--- Where in an item the shard key of `holder` is, if it is one column, and the other side's values
--- are located alike.
+-- Where in an item the shard key of `holder` is, if it is one column apart from a sub-key, and the
+-- other side's values are located alike.
 CREATE FUNCTION shoal.shard_key_place(holder regclass, columns smallint[], other regclass,
                                       other_columns smallint[]) RETURNS int LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -184,7 +184,8 @@ BEGIN ATOMIC
   JOIN pg_attribute a ON a.attrelid = other AND a.attnum = other_columns[place]
   LEFT JOIN pg_collation c ON c.oid = a.attcollation
   WHERE t.relation = holder AND c.collisdeterministic IS NOT FALSE
-    AND t.family = shoal.range_family_of((shoal.base_type(other, a.attnum)).type);
+    AND CASE WHEN t.salts IS NULL THEN t.family ELSE (shoal.column_families(t.family))[1] END
+        = shoal.range_family_of((shoal.base_type(other, a.attnum)).type);
 END;
 
 -- The keys that Shoal has a part in, as reconcile_foreign_keys last found them.

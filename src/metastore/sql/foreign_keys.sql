@@ -29,6 +29,7 @@ SELECT c.oid, c.conname AS name, c.conrelid::regclass AS child, c.confrelid::reg
          WHEN parent.relation IS NULL AND child.relation IS NULL THEN 'native'
          WHEN child.relation IS NOT NULL AND child.keyspace IS NULL THEN 'refused'
          WHEN (child.keyspace = parent.keyspace) IS NOT TRUE THEN 'cluster'
+         WHEN child.salts IS NOT NULL OR parent.salts IS NOT NULL THEN 'cluster'
          WHEN child.key = ARRAY(SELECT c.conkey[array_position(c.confkey, number)]
                                 FROM unnest(parent.key) AS number) THEN 'native'
          WHEN cardinality(child.key) > 1 THEN 'cluster'
@@ -96,7 +97,7 @@ BEGIN
                        'Use ''tenant'' or ''cluster''.');
   ELSIF scope = 'tenant' AND NOT EXISTS (
     SELECT FROM shoal.sharded_table a JOIN shoal.sharded_table b USING (keyspace)
-    WHERE a.relation = "table" AND b.relation = parent AND cardinality(a.key) = 1)
+    WHERE a.relation = "table" AND b.relation = parent AND cardinality(a.key || b.key) = 2)
   THEN
     PERFORM shoal.fail('0A000', format('cannot keep a foreign key of %s to one shard key', "table"),
                        format('Distribute %s and %s in one keyspace first, by one column.', "table", parent));

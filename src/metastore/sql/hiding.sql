@@ -62,6 +62,8 @@ BEGIN
     RETURN 'true';
   ELSIF shoal.strategy_of(placed.keyspace) = 'range' THEN
     RETURN format(test, shoal.locator_sql(target, prefix), 'spare_keys', target);
+  ELSIF placed.salts IS NOT NULL THEN
+    RETURN format(test, shoal.row_hash_sql(target, prefix), 'spare_hashes', target);
   END IF;
   RETURN format(test, format(
     'COALESCE(pg_catalog.' || CASE (shoal.base_type(target, placed.key[1])).type::regtype

@@ -123,7 +123,7 @@ BEGIN
   hashed := shoal.evaluate(g, hashing, items);
   PERFORM shoal.send(keeper, g.kind || '_entries', subject, array_agg(
             ARRAY[change, hashed[n][1], hashed[n][2],
-                  CASE change WHEN '~' THEN shoal.owner_of(g.relation, hashed[n][2])
+                  CASE change WHEN '~' THEN shoal.owner_of(g.relation, hashed[n][2], hashed[n][3]::bigint)
                               ELSE sender END::text,
                   CASE WHEN change <> '-' AND g.kind = 'unique' THEN substr(items[n], 2) END]::text
             ORDER BY n), is_router_here => true)
@@ -145,7 +145,8 @@ BEGIN
   RETURN EXISTS (SELECT FROM pg_type WHERE oid = ANY (own_types) AND typtype <> 'e');
 END $$;
 
--- For each item, {the value of an expression over the index's columns, the row's shard key}.
+-- For each item, {the value of an expression over the index's columns, the row's shard key, the hash
+-- of its sub-key}.
 CREATE FUNCTION shoal.evaluate(g shoal.global_index, expression text, items text[]) RETURNS text[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -155,7 +156,7 @@ DECLARE
   statement text;
   answer text[];
 BEGIN
-  SELECT shoal.key_text_sql(t, ''),
+  SELECT format('%s, %s::text', shoal.key_text_sql(t, ''), shoal.sub_hash_sql(t, '')),
          ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = target AND atttypid >= 16384)
   INTO key_text, own_types FROM shoal.sharded_table t WHERE relation = target;
   FOR n IN 1..cardinality(items) LOOP
@@ -189,10 +190,15 @@ BEGIN
   END LOOP;
 END $$;
 
+-- Entries do not change when their key is salted, and so stand for all of its ways.
 CREATE FUNCTION shoal.shards_of(target regclass, keys text[]) RETURNS int[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN ARRAY(SELECT DISTINCT shoal.owner_of(target, key) FROM unnest(keys) AS key ORDER BY 1);
+  RETURN ARRAY(SELECT DISTINCT shoal.owner_of(target, key, way::bigint << 50)
+               FROM unnest(keys) AS key, generate_series(0, (
+                 SELECT coalesce(max(ways), 1) - 1 FROM shoal.placed_table, unnest(salts)
+                 WHERE relation = target)) AS way
+               ORDER BY 1);
 END $$;
 
 -- The shards that may hold rows whose value has this hash. NULL if its rows are too many to tell.

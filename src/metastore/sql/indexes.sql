@@ -168,11 +168,13 @@ LATERAL (VALUES
                     CASE g.kind WHEN 'id' THEN
                       replace(shoal.doubtful_id_condition(g), '%', '%%') || ' AND ' END, are_written),
    'watch_index'),
-  ('update', format('UPDATE ON %%s FOR EACH ROW WHEN (record_image_ne(ROW(%s), ROW(%s)))',
-                    before, after), 'watch_index'),
+  -- It is known by its name, and a salted table's also compares the sub-key.
+  (CASE WHEN shoal.is_salted(g.relation) THEN 'salted_update' ELSE 'update' END,
+   format('UPDATE ON %%s FOR EACH ROW WHEN (record_image_ne(ROW(%s), ROW(%s)))',
+          before, after), 'watch_index'),
   ('delete', format('DELETE ON %%s FOR EACH ROW WHEN %s', are_written), 'watch_index'),
   ('truncate', 'TRUNCATE ON %s', 'clear_entries')) AS event (name, definition, function)
-WHERE g.kind <> 'id' OR event.name IN ('insert', 'update');
+WHERE g.kind <> 'id' OR event.name NOT IN ('delete', 'truncate');
 
 -- Without its trigger it has missed changes, or its columns have been rewritten.
 CREATE FUNCTION shoal.is_kept_up(g shoal.global_index) RETURNS boolean LANGUAGE plpgsql STABLE AS $$

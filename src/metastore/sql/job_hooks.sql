@@ -8,12 +8,15 @@ CREATE FUNCTION shoal.prepare_job(job bigint) RETURNS boolean LANGUAGE sql RETUR
 
 -- The first call is in the transaction that ends the job's waves.
 CREATE FUNCTION shoal.finish_job(job bigint) RETURNS boolean LANGUAGE sql
-RETURN shoal.finish_relocation(job);
+BEGIN ATOMIC
+  SELECT shoal.plan_salt_finish(job);
+  SELECT shoal.finish_relocation(job);
+END;
 
 -- Likewise, for a job that has failed or has been cancelled.
 CREATE FUNCTION shoal.abandon_job(job bigint) RETURNS boolean LANGUAGE sql
-RETURN shoal.finish_relocation(job);
+RETURN shoal.finish_job(job);
 
 -- The job that undoes this one, or NULL if giving its keys back is enough.
 CREATE FUNCTION shoal.revert_job(job bigint) RETURNS bigint LANGUAGE sql
-RETURN shoal.revert_relocation(job);
+RETURN coalesce(shoal.revert_salting(job), shoal.revert_relocation(job));

@@ -64,14 +64,15 @@ BEGIN
   RETURN value;
 END $$;
 
--- Both are NULL for a table that is not sharded.
-CREATE FUNCTION shoal.locate("table" regclass, key text, OUT keyspace text, OUT locator bytea)
+-- Both are NULL for a table that is not sharded. With its sub-key's hash, a salted key gives a way.
+CREATE FUNCTION shoal.locate("table" regclass, key text, sub_hash bigint DEFAULT NULL,
+                             OUT keyspace text, OUT locator bytea)
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
   placed record;
   listed text[];
 BEGIN
-  SELECT k.name, k.family, k.strategy, p.key INTO placed
+  SELECT k.name, k.family, k.strategy, p.key, p.salts INTO placed
   FROM shoal.placed_table p JOIN shoal.keyspace k ON k.name = p.keyspace WHERE p.relation = "table";
   keyspace := placed.name;
   IF placed.strategy = 'range' THEN
@@ -84,13 +85,18 @@ BEGIN
     locator := shoal.hashed_locator(placed.family,
       CASE WHEN key LIKE '% ' THEN shoal.stored_text("table", placed.key[1], key) ELSE key END);
   END IF;
+  IF placed.salts IS NOT NULL THEN
+    SELECT int8send(shoal.salted_hash(shoal.hash_at(locator), sub_hash, array_agg(hash),
+                                      array_agg(first), array_agg(ways)))
+    INTO locator FROM unnest(placed.salts);
+  END IF;
 END $$;
 
 -- The shard's id.
-CREATE FUNCTION shoal.owner_of("table" regclass, key text) RETURNS int
+CREATE FUNCTION shoal.owner_of("table" regclass, key text, sub_hash bigint DEFAULT NULL) RETURNS int
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
-  located record := shoal.locate("table", key);
+  located record := shoal.locate("table", key, sub_hash);
 BEGIN
   RETURN CASE WHEN located.keyspace IS NOT NULL THEN shoal.owner_at(located.keyspace, located.locator)
               WHEN "table" IS NOT NULL THEN 0 END;

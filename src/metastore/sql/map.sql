@@ -19,7 +19,7 @@ RETURN json_build_object(
   'moves', shoal.describe_moves(),
   'copies', shoal.describe_second_copies(),
   'tables', (SELECT coalesce(json_agg(t), '[]')
-             FROM (SELECT relation, keyspace, shoal.column_names(relation, key) AS key
+             FROM (SELECT relation, keyspace, shoal.column_names(relation, key) AS key, sub_family, salts
                    FROM shoal.placed_table JOIN pg_class ON oid = relation) AS t));
 
 CREATE FUNCTION shoal.store_placements(placements jsonb) RETURNS void LANGUAGE plpgsql AS $$
@@ -38,6 +38,7 @@ BEGIN
   FROM jsonb_to_recordset(placements -> 'tables')
        AS t (relation regclass, keyspace text, key name[])
   WHERE relation NOT IN (SELECT p.relation FROM shoal.placed_table p);
+  PERFORM shoal.store_salts(placements -> 'tables');
   PERFORM shoal.store_scopes(placements -> 'scopes');
   PERFORM shoal.store_moves(placements -> 'moves');
 

@@ -204,8 +204,8 @@ BEGIN
     AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = shoal.caller());
 END $$;
 
--- Deletes the row, and returns {tuple, image, key} for it. Each silent change costs the session its
--- cached plans, so once that has cost as much as a scan, the update's other rows go with it.
+-- Deletes the row, and returns {tuple, image, key, sub-key's hash} for it. Each silent change costs the
+-- session its cached plans, so once that has cost as much as a scan, the update's other rows go with it.
 CREATE FUNCTION shoal.take_rows(target regclass, tuple tid, taken bigint)
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -219,8 +219,9 @@ BEGIN
   END IF;
   RETURN shoal.change_silently(target, format(
     'WITH gone AS (DELETE FROM ONLY %s t WHERE t.ctid = ANY ($1::tid[] %s) '
-    'RETURNING ARRAY[t.ctid::text, concat(t.*), %s] AS line) SELECT array_agg(line) FROM gone',
-    target, others, shoal.key_text_sql(placed, 't.')), ARRAY[tuple::text]);
+    'RETURNING ARRAY[t.ctid::text, concat(t.*), %s, %s::text] AS line) SELECT array_agg(line) FROM gone',
+    target, others, shoal.key_text_sql(placed, 't.'), shoal.sub_hash_sql(placed, 't.')),
+    ARRAY[tuple::text]);
 END $$;
 
 CREATE FUNCTION shoal.is_leaving(target regclass, place tid) RETURNS boolean
@@ -258,7 +259,8 @@ BEGIN
     RAISE INFO USING ERRCODE = 'SH015', MESSAGE = 'this statement has rows for other shards';
   END IF;
   INSERT INTO shoal.leaving_row
-  SELECT own, last + n, target, gone[n][1]::tid, shoal.owner_of(target, gone[n][3]), gone[n][2]
+  SELECT own, last + n, target, gone[n][1]::tid,
+         shoal.owner_of(target, gone[n][3], gone[n][4]::bigint), gone[n][2]
   FROM generate_subscripts(gone, 1) n;
   PERFORM set_config('shoal.last_leaving', (last + array_length(gone, 1))::text, true);
 END $$;

@@ -45,6 +45,8 @@ DECLARE
 BEGIN
   IF shoal.strategy_of(t.keyspace) = 'range' THEN
     RETURN format('(%s) IS NOT TRUE', shoal.in_keys_sql(t.relation, 'new.', keys));
+  ELSIF t.salts IS NOT NULL THEN
+    hash := shoal.salted_hash_sql(t, 'new.');
   END IF;
   RETURN format('(%s) IS %s', shoal.hash_test_sql(hash, keys),
                 CASE WHEN keys @> int8send(0) THEN 'FALSE' ELSE 'NOT TRUE' END);

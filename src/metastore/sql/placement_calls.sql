@@ -41,7 +41,7 @@ FROM shoal.range_limit;
 
 CREATE VIEW shoal.table_call (step, statement) AS
 WITH placed AS (
-  SELECT relation, key, coalesce(stands_for, keyspace) AS keyspace, shoal.full_name(relation) AS name,
+  SELECT relation, (shoal.standing_of(relation)).key, coalesce(stands_for, keyspace) AS keyspace, shoal.full_name(relation) AS name,
          c.relispartition
   FROM shoal.placed_table p JOIN pg_class c ON c.oid = p.relation
   LEFT JOIN shoal.keyspace k ON k.name = p.keyspace
@@ -68,7 +68,11 @@ FROM shoal.live_pin p JOIN placed USING (keyspace) GROUP BY keyspace, p.keys, p.
 UNION ALL
 SELECT 7, format('SELECT shoal.create_copy(%L, %L, %L, keyspace => %L, reuse => true);', relname,
                  shoal.full_name(source), array_to_string(shoal.column_names(relation, key), ', '), keyspace)
-FROM shoal.second_copy JOIN placed USING (relation) JOIN pg_class ON oid = relation;
+FROM shoal.second_copy JOIN placed USING (relation) JOIN pg_class ON oid = relation
+UNION ALL
+SELECT 8, format('SELECT shoal.wait(shoal.salt(%L, %L, %s, by => %L, keep => ''0''));',
+                 name, s.key, ways, by)
+FROM shoal.salts s JOIN placed ON relation = "table";
 
 CREATE VIEW shoal.placement_calls (statement) AS
 SELECT statement FROM (SELECT 1, * FROM shoal.keyspace_call UNION ALL SELECT 2, * FROM shoal.table_call

@@ -247,7 +247,7 @@ END $$;
 CREATE FUNCTION shoal.key_text_sql(placed shoal.sharded_table, prefix text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  IF cardinality(placed.key) = 1 AND placed.family <> 'timestamptz' THEN
+  IF cardinality(placed.key) = 1 AND placed.family <> 'timestamptz' OR placed.salts IS NOT NULL THEN
     RETURN format('%s%I::text', prefix, placed.key_name);
   END IF;
   RETURN (SELECT format(CASE count(*) WHEN 1 THEN '%s' ELSE 'ARRAY[%s]::text' END, string_agg(

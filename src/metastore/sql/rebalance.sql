@@ -137,6 +137,10 @@ DECLARE
 BEGIN
   PERFORM shoal.begin_administration('move_key');
   moved := shoal.keys_of("table", key);
+  IF shoal.salt_of("table", shoal.hash_at(lower(moved.keys))) IS NOT NULL THEN
+    PERFORM shoal.fail('55000', format('cannot move key %L of %s, which is salted', key, "table"),
+                       'Call shoal.unsalt first, or name another table of the keyspace.');
+  END IF;
   target := shoal.shard_named(shard);
   goals := ARRAY[(moved.keyspace, moved.keys, target.id)::shoal.goal];
   PERFORM shoal.admit_goals('move_key', goals);

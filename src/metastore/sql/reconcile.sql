@@ -9,7 +9,7 @@ WHERE kind IN ('r', 'p', 'm')
 -- `definition` has a place for the table. A trigger is up to date if it has `argument`.
 CREATE VIEW shoal.wanted_trigger (relation, name, argument, definition, condition) AS
 -- Triggers fire in the order of their names, and this one must precede foreign keys' "RI_".
-SELECT t.relation, 'A_shoal_owned', g.digest,
+SELECT t.relation, 'A_shoal_owned', g.digest || coalesce(md5(t.salts::text), ''),
        'AFTER INSERT OR UPDATE ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION shoal.guard_owned',
        shoal.guard_condition(t, g.keys, g.asks_map)
 FROM shoal.sharded_table t

@@ -72,7 +72,8 @@ RETURN ARRAY(SELECT target UNION SELECT relid FROM pg_partition_tree(target));
 CREATE FUNCTION shoal.standing_of(target regclass) RETURNS shoal.standing LANGUAGE sql STABLE
 RETURN coalesce((
   SELECT ROW(CASE WHEN keyspace IS NULL THEN 'reference' ELSE 'sharded' END,
-             coalesce(stands_for, keyspace), key)::shoal.standing
+             coalesce(stands_for, keyspace),
+             CASE WHEN salts IS NULL THEN key ELSE key[:1] END)::shoal.standing
   FROM shoal.placed_table LEFT JOIN shoal.keyspace ON name = keyspace WHERE relation = target),
   shoal.at_home());
 
@@ -155,6 +156,7 @@ CREATE FUNCTION shoal.relocate(target regclass, origin shoal.standing, destinati
 DECLARE
   job bigint;
 BEGIN
+  PERFORM shoal.require_unsalted(target);
   IF origin.distribution <> 'home' THEN
     job := shoal.join_job('undistribute', target, origin, shoal.at_home(), max_rate, keep);
   END IF;

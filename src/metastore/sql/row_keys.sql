@@ -10,8 +10,9 @@ BEGIN
 END $$;
 
 CREATE FUNCTION shoal.row_hash_sql(relation regclass, prefix text) RETURNS text LANGUAGE sql STABLE
-RETURN coalesce((SELECT format('shoal.key_hash(%s%I)', prefix, key_name) FROM shoal.sharded_table t
-                 WHERE t.relation = row_hash_sql.relation), prefix || 'hash');
+RETURN coalesce((SELECT CASE WHEN salts IS NULL THEN format('shoal.key_hash(%s%I)', prefix, key_name)
+                             ELSE shoal.salted_hash_sql(t, prefix) END
+                 FROM shoal.sharded_table t WHERE t.relation = row_hash_sql.relation), prefix || 'hash');
 
 CREATE FUNCTION shoal.locator_sql(relation regclass, prefix text) RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT CASE WHEN t.key IS NOT NULL THEN shoal.range_locator_sql(t, prefix)

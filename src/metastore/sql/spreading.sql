@@ -107,9 +107,11 @@ WHERE p.shard IN (SELECT shard FROM shoal.future_owners(p.keyspace, p.keys));
 
 CREATE VIEW shoal.pins AS SELECT keyspace, key, shard FROM shoal.live_pin;
 
-CREATE FUNCTION shoal.pinned_keys(keyspace text) RETURNS shoal.key_set LANGUAGE sql STABLE
-RETURN (SELECT coalesce(range_agg(keys), '{}') FROM shoal.live_pin p
-        WHERE p.keyspace = pinned_keys.keyspace);
+CREATE FUNCTION shoal.pinned_keys(keyspace text) RETURNS shoal.key_set LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT coalesce(range_agg(keys), '{}') FROM shoal.live_pin p
+          WHERE p.keyspace = pinned_keys.keyspace) + shoal.pinned_ways(keyspace);
+END $$;
 
 -- Places the slots of a keyspace that holds no rows, at once. One that a job concerns stays.
 CREATE FUNCTION shoal.spread(empty text) RETURNS void LANGUAGE plpgsql AS $$

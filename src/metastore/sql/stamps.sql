@@ -75,7 +75,7 @@ BEGIN
     SELECT tgrelid, shoal.row_version(tableoid, ctid, xmin)
     FROM pg_trigger WHERE tgrelid = ANY (listed)
     UNION ALL
-    SELECT t.relation, shoal.text_stamp(concat('placed', t.keyspace, t.key, g.digest))
+    SELECT t.relation, shoal.text_stamp(concat('placed', t.keyspace, t.key, t.salts, g.digest))
     FROM shoal.placed_table t LEFT JOIN guarded g USING (keyspace)
     UNION ALL
     SELECT g.relation, g.id FROM shoal.global_index g

@@ -59,13 +59,18 @@ CREATE TABLE shoal.placement (
   PRIMARY KEY (keyspace, low)
 );
 
+-- See salted_keys.sql.
+CREATE TYPE shoal.key_salt AS (key text, hash bigint, first bigint, ways int);
+
 -- Holds this shard's own OIDs and column numbers, and so follows renames. Each partition has a
 -- row, and so stays sharded when it is detached.
 CREATE TABLE shoal.placed_table (
   relation regclass PRIMARY KEY,
   keyspace text,  -- NULL for a reference table.
   key smallint[],
-  copied_layout text  -- A reference table's layout when its rows were last copied.
+  copied_layout text,  -- A reference table's layout when its rows were last copied.
+  sub_family text,     -- These two are NULL unless it has salted keys.
+  salts shoal.key_salt[]
 );
 
 -- The keys of directory and geo keyspaces, on every shard. Only their changes travel.

@@ -91,7 +91,7 @@ BEGIN
   PERFORM shoal.send(s.id, CASE WHEN is_geo THEN 'try_ids' ELSE 'try_rows' END, subject,
                      array_agg(CASE WHEN is_geo THEN known[n][1] ELSE substr(items[n], 2) END))
   FROM generate_subscripts(items, 1) n, shoal.shard s
-  WHERE starts_with(items[n], '~') AND s.id <> shoal.owner_of(g.relation, known[n][2])
+  WHERE starts_with(items[n], '~') AND s.id <> shoal.owner_of(g.relation, known[n][2], known[n][3]::bigint)
   GROUP BY s.id ORDER BY s.id;
 END $$;
 

@@ -15,7 +15,8 @@ SELECT s.nspname AS schema, c.relname AS name,
        CASE WHEN p.relation IS NULL THEN 'home'
             WHEN p.keyspace IS NULL THEN 'reference' ELSE 'sharded' END AS distribution,
        (SELECT array_agg(attname ORDER BY array_position(p.key, attnum))
-        FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (p.key)) AS key,
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (p.key)
+          AND (p.salts IS NULL OR attnum = p.key[1])) AS key,
        coalesce(k.stands_for, p.keyspace) AS keyspace
 FROM pg_class c
 JOIN shoal.user_schema s ON s.oid = c.relnamespace

@@ -22,7 +22,7 @@ constexpr std::string_view kDocument = R"json({
   "columns": [[101, 2, "id", 23, -1, "integer", "nextval('s')", "", false, "integer"],
               [101, 3, "k", 200, -1, "public.code", null, "", false, "character varying"]],
   "indexes": [[101, [3, 2], true, true], [101, [2, 0], true, false], [101, [0], false, false]],
-  "placed": [[101, "text", [3], null]],
+  "placed": [[101, "text", [3], null, null]],
   "code": [[102, "write", "public.audit()", 8], [201, "domain", "(VALUE > '')", 20]],
   "reaches": [[101, 102, 8, 8]],
   "functions": [["sum", "f", false, "s", ["SELECT 1"], false, ["public", "sql", false, 0, null, null]],

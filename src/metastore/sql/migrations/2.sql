@@ -318,3 +318,6 @@ CREATE TYPE shoal.finding AS (
   relation regclass, keyspace text, locator bytea, value bytea, is_cut boolean, shard int,
   load float8, writes float8, bytes float8, cause text
 );
+
+CREATE TYPE shoal.key_salt AS (key text, hash bigint, first bigint, ways int);
+ALTER TABLE shoal.placed_table ADD sub_family text, ADD salts shoal.key_salt[];
