@@ -129,6 +129,9 @@ def test_each_cause_is_named_with_a_remedy_that_runs(new_cluster):
     assert admin.sql(remedies) == [("Salt it.", salt)]
     watcher = admin.connect(user="watcher", password="w")
     assert watcher.execute(remedies).fetchall() == [("Salt it.", None)]
+    admin.sql("SELECT shoal.wait(%s)", [admin.value(salt)])
+    ways = "SELECT shard, cause FROM shoal.hot_keys WHERE key = '7' ORDER BY shard"
+    assert admin.sql(ways) == [("s0", None), ("s1", None)]
 
     forget_load(cluster)
     client = cluster.start_router().connect()

@@ -72,6 +72,8 @@ CREATE TYPE shoal.finding AS (
 CREATE VIEW shoal.heat_finding AS
 WITH state AS MATERIALIZED (TABLE shoal.shard_state)
 SELECT ROW(relation, keyspace, locator, value, is_cut, shard, k.load, writes, k.bytes, CASE
+         WHEN EXISTS (SELECT FROM shoal.salted_key x WHERE x.relation = k.relation
+                      AND (int8send((salt).hash) = locator OR shoal.all_ways(salt) @> locator)) THEN NULL
          WHEN is_busy AND table_load >= k.load * 2 / 3
               AND (NOT is_large OR shoal.pinned_keys(keyspace) @> locator) THEN 'hot key'
          WHEN is_busy OR is_large THEN 'giant tenant' END)::shoal.finding AS finding

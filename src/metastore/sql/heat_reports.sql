@@ -125,11 +125,15 @@ SELECT item ->> 0, place::int - 1, sum(load::float8 * part)
 FROM shoal.reported('stretches'), jsonb_array_elements(item -> 1) WITH ORDINALITY AS listed (load, place)
 GROUP BY 1, 2;
 
--- The table is 0 for the call of a routed function.
+-- The table is 0 for the call of a routed function. A salted key's load is divided among its ways.
 CREATE VIEW shoal.key_load (relation, keyspace, locator, value, is_cut, load, writes) AS
-SELECT (item ->> 0)::oid, item ->> 1, decode(item ->> 2, 'hex'), decode(item ->> 3, 'hex'),
-       (item -> 4)::boolean, (item -> 5)::float8 * part, (item -> 6)::float8 * part
-FROM shoal.reported('keys');
+SELECT (item ->> 0)::oid, item ->> 1, coalesce(lower(way.keys), decode(item ->> 2, 'hex')),
+       decode(item ->> 3, 'hex'), (item -> 4)::boolean, (item -> 5)::float8 * part / coalesce((salt).ways, 1),
+       (item -> 6)::float8 * part / coalesce((salt).ways, 1)
+FROM shoal.reported('keys')
+LEFT JOIN shoal.salted_key
+  ON relation = (item ->> 0)::oid AND int8send((salt).hash) = decode(item ->> 2, 'hex')
+LEFT JOIN shoal.each_way(salt) AS way ON true;
 
 CREATE VIEW shoal.key_size AS
 SELECT shard, name, keyspace, decode(locator, 'hex') AS locator, decode(value, 'hex') AS value, is_cut,
