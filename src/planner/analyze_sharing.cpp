@@ -220,10 +220,15 @@ class SharingJudge {
             (!may_not_run && core_of_constant(operand) != nullptr));
   }
 
-  // A foreign key may refer to it, and then a change has other rows to find.
+  // A foreign key may refer to it, or to a column that is generated from it, and then a change has
+  // other rows to find.
   bool is_unique(std::size_t column) const {
-    return std::ranges::any_of(table_.indexes, [column](const catalog::Index& index) {
-      return index.unique && std::ranges::count(index.columns, column) > 0;
+    const auto may_follow = [&](std::size_t indexed) {
+      return indexed == column || (plain_.is_referenced && table_.columns[indexed].generated &&
+                                   plain_.is_observed[column]);
+    };
+    return std::ranges::any_of(table_.indexes, [&](const catalog::Index& index) {
+      return index.unique && std::ranges::any_of(index.columns, may_follow);
     });
   }
 

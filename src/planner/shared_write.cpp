@@ -85,7 +85,9 @@ Total::Total(const SharedWrite& write, Values first)
 std::optional<Total::Addends> Total::addends_of(Values parameters) const {
   if (!write_.sum) return std::nullopt;
   for (const SharedWrite::Operand& fallback : write_.sum->fallbacks) {
-    if (!read_integer(fallback.value(parameters))) return std::nullopt;
+    // The steps must start from a value that the column could hold, whichever integer it is.
+    const auto start = read_integer(fallback.value(parameters));
+    if (!start || *start > INT16_MAX || *start < -INT16_MAX) return std::nullopt;
   }
   Addends addends;
   for (const SharedWrite::Operand& operand : write_.sum->addends) {

@@ -17,7 +17,8 @@ SUMMED, SHARED, ALONE = "summed", "shared", "alone"
 KEY = "k int, id int, PRIMARY KEY (k, id)"
 TABLES = {
     "t": """n int DEFAULT 0, m bigint DEFAULT 0, small int2 DEFAULT 32764, empty int,
-            bounded int DEFAULT 2 CHECK (bounded >= 0) CHECK (bounded <= 10),
+            bounded int NOT NULL DEFAULT 2 CHECK (bounded >= 0) CHECK (bounded <= 10),
+            unset int CHECK (unset >= 2), unset_small int2,
             gapped int DEFAULT 0 CHECK (gapped <> 3), typed not_three DEFAULT 0,
             divisor int DEFAULT 0, quotient int GENERATED ALWAYS AS (6 / (divisor - 3)) STORED,
             indexed int DEFAULT 0, ratio float4 DEFAULT 16777216, price numeric(4, 1) DEFAULT 0,
@@ -72,6 +73,8 @@ CASES = [
     (f"UPDATE t SET small = small + $1 {ROW}", ONES, None),
     (f"UPDATE t SET bounded = bounded - $1 {ROW}", ONES, None),
     (f"UPDATE t SET bounded = bounded + $1 {ROW}", [[20], [-20]], None),
+    (f"UPDATE t SET unset = COALESCE(unset, 0) + $1 {ROW}", ONES, None),
+    (f"UPDATE t SET unset_small = COALESCE(unset_small, 32770) - $1 {ROW}", ONES, None),
     *(
         (f"UPDATE t SET {column} = {column} + $1 {ROW}", ONES, None)
         for column in ("gapped", "typed", "divisor", "indexed")
@@ -278,6 +281,21 @@ def test_binary_amounts_and_rows_found_by_id(cluster):
     assert not is_summed(5)  # It would not fit the parameter.
     assert set(rounds) == set(ONE_ROW)
     assert cluster.router.value("SELECT n FROM posts WHERE id = 1") == 10_000 * len(rounds)
+
+
+def test_no_write_mends_a_generated_key_that_another_broke(cluster):
+    cluster.router.sql(
+        f"""CREATE TABLE derived ({KEY}, n int, code int GENERATED ALWAYS AS (n * id) STORED,
+                                  UNIQUE (k, code));
+            CREATE TABLE follower ({KEY},
+              FOREIGN KEY (k, id) REFERENCES derived (k, code) INITIALLY DEFERRED)"""
+    )
+    cluster.router.sql("SELECT shoal.distribute('derived', 'k'), shoal.distribute('follower', 'k')")
+    cluster.router.sql("INSERT INTO derived VALUES (1, 1, 1); INSERT INTO follower VALUES (1, 1)")
+    crowd = Crowd(cluster)
+    wait_for(crowd.shares, "a shared commit")
+    flip = wire.query("UPDATE derived SET n = n * -1 WHERE k = 1 AND id = 1")
+    assert [tag(replies) for replies in crowd.run([flip] * 2)] == ["23503"] * 2
 
 
 def test_roles_and_settings_keep_writes_apart(cluster):

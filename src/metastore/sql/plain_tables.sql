@@ -14,8 +14,11 @@ CREATE FUNCTION shoal.observed_columns(relation oid) RETURNS int[] LANGUAGE plpg
 BEGIN
   RETURN ARRAY(
     SELECT unnest(conkey) FROM pg_constraint
-    WHERE conrelid = relation AND contype <> 'n'
-      AND NOT (contype = 'c' AND convalidated AND shoal.is_bound(conbin::text))
+    WHERE conrelid = relation
+      -- A NULL passes any bound, so COALESCE could start the steps on the wrong side of it.
+      AND NOT (convalidated AND (contype = 'n' OR contype = 'c' AND shoal.is_bound(conbin::text)
+                                 AND (SELECT attnotnull FROM pg_attribute
+                                      WHERE attrelid = relation AND attnum = conkey[1])))
     UNION
     SELECT attnum FROM pg_attribute WHERE attrelid = relation AND atttypid >= 10000
     UNION
