@@ -118,6 +118,9 @@ def test_arguments_stay_values_and_bad_input_is_refused(shop, admin):
         ([":a", "':a", ":a$$ ", text, None, "2", "q"], True)
     ]
 
+    define(admin, "large", [{"do": "SELECT repeat('x', 1 << 20)", "returns": ["x"]}])
+    assert outcome(admin, start(admin, "large")) == "54000"
+
     one = {"do": "SELECT 1"}
     for steps, sqlstate in [
         ({}, "22023"),
@@ -204,6 +207,28 @@ def test_steps_have_the_callers_privileges_and_no_more(shop, admin, app):
         "refresh_every('top_ten', NULL)",
     ]:
         assert failure_of(app, f"SELECT shoal.{call}").sqlstate == "42501"
+
+
+def test_code_that_runs_as_its_owner_does_not_borrow_the_sessions_role(shop, admin, app):
+    admin.execute("CREATE TABLE starters (who name); GRANT INSERT ON starters TO app")
+    define(admin, "sign", [{"do": "INSERT INTO starters VALUES (current_user)"}])
+    app.execute("""CREATE FUNCTION app.ask(call text) RETURNS text
+                   LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+                     EXECUTE 'SELECT shoal.' || call INTO call; RETURN call;
+                   END $$""")
+    # The function's SQL is dynamic, so it is called where the router need not plan it.
+    home, ask = shop.home.connect(), "SELECT app.ask(%s)"
+    [job] = home.execute(ask, ["start_saga('sign', '{}')"]).fetchone()
+    assert outcome(admin, int(job)) is None
+    assert shop.router.sql("TABLE starters") == [("app",)]
+    for call in [
+        "start_saga_as('postgres', (TABLE shoal.own_warrant), 'sign', '{}', NULL)",
+        "start_saga_as('postgres', NULL, 'sign', '{}', NULL)",
+        "define_saga('sign', NULL)",
+        f"skip_undo({job}, '1')",
+        "refresh_every('top_ten', NULL)",
+    ]:
+        assert failure_of(home, ask, [call]).sqlstate == "42501", call
 
 
 def test_the_top_ten(shop, admin):

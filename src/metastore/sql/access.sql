@@ -10,7 +10,8 @@ DECLARE
                                  undistribute, pause, resume, revert, cleanup,
                                  enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
   for_copies constant name[] := '{create_copy, verify_copy}';
-  for_tasks constant name[] := '{define_saga, start_saga, skip_undo, refresh_every, finish_task}';
+  -- Not define_saga, skip_undo or refresh_every: an administrator's session may run others' code.
+  for_tasks constant name[] := '{start_saga, start_saga_as, finish_task}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
                                    page_end, require_unchanged, any_value, key_locator, iso_text,
@@ -74,7 +75,7 @@ BEGIN
                    'REVOKE ALL ON SCHEMA shoal, shoal_owners FROM %1$s', grantee);
   END LOOP;
   GRANT USAGE ON SCHEMA shoal TO PUBLIC;
-  GRANT SELECT ON shoal.gate, shoal.sagas TO PUBLIC;
+  GRANT SELECT ON shoal.gate, shoal.sagas, shoal.own_warrant TO PUBLIC;
 
   FOR f IN SELECT oid::regprocedure AS signature, proname AS name FROM pg_proc
            WHERE pronamespace = 'shoal'::regnamespace

@@ -37,21 +37,40 @@ RETURN EXISTS (SELECT FROM shoal.saga WHERE id = job);
 CREATE VIEW shoal.expired_saga AS
 SELECT id FROM shoal.saga WHERE finished_at < now() - interval '7 days';
 
+-- A SECURITY DEFINER function cannot see who called it. The session's role will not do, as that may
+-- be running a lesser one's function or index. So the caller shows a warrant that only it can read.
+CREATE VIEW shoal.warrant AS
+SELECT rolname AS role, sha256(sha256(textsend(concat_ws(' ', 'warrant', secret, r.oid)))) AS warrant
+FROM shoal.cluster, pg_roles r;
+
+CREATE VIEW shoal.own_warrant WITH (security_barrier) AS
+SELECT warrant FROM shoal.warrant WHERE role = current_user;
+
 CREATE FUNCTION shoal.start_saga(name text, arguments jsonb, request_id text DEFAULT NULL)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN shoal.start_saga_as(current_user, (TABLE shoal.own_warrant), name, arguments, request_id);
+END $$;
+
+CREATE FUNCTION shoal.start_saga_as(role_name name, warrant bytea, name text, arguments jsonb,
+                                    request_id text)
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
-  caller oid := (SELECT oid FROM pg_roles WHERE rolname = shoal.caller());
+  caller oid := (SELECT oid FROM pg_roles WHERE rolname = role_name);
   definition shoal.saga_definition;
   job bigint;
 BEGIN
   PERFORM shoal.require_home('start_saga');
+  IF NOT EXISTS (SELECT FROM shoal.warrant w WHERE role = role_name AND w.warrant = start_saga_as.warrant) THEN
+    PERFORM shoal.fail('42501', format('cannot start a saga for role %s', role_name), 'Call shoal.start_saga.');
+  END IF;
   LOOP
     SELECT id INTO job FROM shoal.saga
-    WHERE role = caller AND name = start_saga.name AND request_id = start_saga.request_id;
+    WHERE role = caller AND name = start_saga_as.name AND request_id = start_saga_as.request_id;
     EXIT WHEN FOUND;
 
-    SELECT * INTO definition FROM shoal.saga_definition WHERE name = start_saga.name;
+    SELECT * INTO definition FROM shoal.saga_definition WHERE name = start_saga_as.name;
     IF NOT FOUND THEN
       PERFORM shoal.fail('42704', format('saga "%s" does not exist', name),
                          'An administrator makes one with shoal.define_saga.');
@@ -61,7 +80,7 @@ BEGIN
     ELSIF NOT arguments ?& definition.arguments THEN
       PERFORM shoal.refuse_saga(format('saga "%s" needs the argument "%s"', name, needed),
                                 'Its arguments are ' || array_to_string(definition.arguments, ', ') || '.')
-      FROM unnest(definition.arguments) AS needed WHERE NOT start_saga.arguments ? needed;
+      FROM unnest(definition.arguments) AS needed WHERE NOT start_saga_as.arguments ? needed;
     ELSIF octet_length(request_id) > 1000 OR octet_length(arguments::text) > 1 << 20 THEN
       PERFORM shoal.fail('54000', 'a saga takes at most 1 MB of arguments, and a request_id of 1000 bytes',
                          'Store large values in a table, and pass their key.');
@@ -133,6 +152,10 @@ BEGIN
                                                        cardinality(first_row), cardinality(step.results));
       END IF;
       s.arguments := s.arguments || jsonb_object(step.results, first_row);
+      IF octet_length(s.arguments::text) > 1 << 20 THEN
+        PERFORM shoal.fail('54000', 'a saga takes at most 1 MB of arguments, with what its steps return',
+                           'Store large values in a table, and return their key.');
+      END IF;
     END IF;
   END IF;
   PERFORM shoal.store_saga(s);
