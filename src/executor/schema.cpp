@@ -184,6 +184,7 @@ Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
   if (!ddl.reshaped_sql.empty()) co_await make_way(context, portal, ddl);
   Group others = co_await enlist(context, portal, portal.catalog().all_shards());
   Participant& home = *others.front();
+  if (!ddl.preparation_sql.empty()) co_await run_on(Group{&home}, ddl.preparation_sql);
   others.erase(others.begin());
   for (const Participant* member : others) member->connection->profile = nullptr;
   co_await run_on(others, "SET shoal.broadcast = on");

@@ -91,6 +91,11 @@ Broadcast plan_change(const sql::Definition& definition, const Request& request)
     action.preparation_sql =
         call_on_table("drop_column_guards", *table.relation, {definition.replaced_columns}, names);
   }
+  if (action.changes_catalog && !action.transactional && !definition.relations.empty()) {
+    action.preparation_sql = "SELECT shoal.check_concurrent_change(" +
+                             relations_sql(definition.relations, names) +
+                             (definition.adds_unique ? ", true)" : ", false)");
+  }
   plan_foreign_keys(definition, table, request, action);
   // The other shards' idle copies may stand outside the new bounds.
   if (definition.bounds_sequence)

@@ -143,9 +143,14 @@ def test_a_copy_follows_ddl_and_grants_or_refuses_them(cluster, db):
         "GRANT SELECT ON by_seller TO clerk": "0A000 .* privileges",
         "CREATE UNIQUE INDEX ON by_seller (seller, id)": "0A000 .* unique index",
         "DROP INDEX by_seller_id_idx": "0A000 .* needs its index",
+        "CREATE UNIQUE INDEX CONCURRENTLY ON by_seller (seller, id)": "0A000 .* unique index",
+        "DROP INDEX CONCURRENTLY by_seller_id_idx": "0A000 .* needs its index",
         "SELECT shoal.undistribute('by_seller')": "0A000 .* fixed",
     }.items():
         assert re.match(expected, refusal(db, statement))
+    db.execute("CREATE INDEX CONCURRENTLY spare ON by_seller (id, total)")
+    db.execute("DROP INDEX CONCURRENTLY by_seller_id_idx")
+    db.execute("DROP INDEX CONCURRENTLY IF EXISTS by_seller_id_idx")
 
     db.execute(
         """CREATE DOMAIN grade AS int NOT NULL CHECK (VALUE > 0);

@@ -9,7 +9,7 @@ DECLARE
                                  move_key, split, merge, auto_split, salt, unsalt,
                                  undistribute, pause, resume, revert, cleanup,
                                  enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
-  for_copies constant name[] := '{create_copy, verify_copy}';
+  for_copies constant name[] := '{create_copy, verify_copy, check_concurrent_change}';
   -- Not define_saga, skip_undo or refresh_every: an administrator's session may run others' code.
   for_tasks constant name[] := '{start_saga, start_saga_as, finish_task}';
   -- Routers write these into clients' statements.

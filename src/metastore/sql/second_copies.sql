@@ -64,12 +64,12 @@ CREATE FUNCTION shoal.quoted_list(names name[]) RETURNS text LANGUAGE sql IMMUTA
 RETURN (SELECT string_agg(quote_ident(name), ', ') FROM unnest(names) AS name);
 
 -- Whether the copy has an index that finds its rows by the source's primary key.
-CREATE FUNCTION shoal.finds_by_identity(target regclass, source regclass) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION shoal.finds_by_identity(target regclass, source regclass, ignored regclass[] DEFAULT '{}')
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
   key name[] := shoal.column_names(source, shoal.primary_key_of(source));
 BEGIN
-  RETURN EXISTS (SELECT FROM shoal.row_index WHERE relation = target
+  RETURN EXISTS (SELECT FROM shoal.row_index WHERE relation = target AND index <> ALL (ignored::oid[])
                    AND shoal.column_names(target, (indkey::int2[])[:cardinality(key) - 1]) = key);
 END $$;
 

@@ -94,6 +94,20 @@ CREATE FUNCTION shoal.refuse_for_copy(c shoal.second_copy, problem text, remedy 
 LANGUAGE sql
 RETURN shoal.fail('0A000', format('cannot keep the second copy %s: %s', (c).relation, problem), remedy);
 
+-- CONCURRENTLY commits before follow_sources could refuse it, and all later DDL would be refused
+-- in its place. `named` has the table of a new index, or an index that is to be dropped.
+CREATE FUNCTION shoal.check_concurrent_change(named regclass[], adds_unique boolean) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM shoal.refuse_for_copy(c, 'a copy cannot have a unique index', 'Make a plain index.')
+  FROM shoal.second_copy c WHERE adds_unique AND relation = ANY (named);
+  PERFORM shoal.refuse_for_copy(c, 'it needs its index on the source''s primary key',
+                                'Make another such index first.')
+  FROM shoal.second_copy c JOIN pg_index ON indrelid = relation
+  WHERE indexrelid = ANY (named::oid[]) AND identity IS NOT NULL
+    AND NOT shoal.finds_by_identity(relation, source, named);
+END $$;
+
 -- The values are converted as an assignment would, until the next scan brings the source's. The
 -- cast and the copy's indexes may be the owner's code.
 CREATE FUNCTION shoal.retype_copied_column(c shoal.second_copy, name name, definition text)
