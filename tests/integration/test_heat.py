@@ -151,6 +151,15 @@ def test_each_cause_is_named_with_a_remedy_that_runs(new_cluster):
     assert b"anna".hex() not in str(cluster.home.sql("SELECT totals FROM shoal.heat_report"))
 
     forget_load(cluster)
+    admin.sql("""
+        CREATE FUNCTION files_of(t int) RETURNS bigint
+          RETURN (SELECT count(*) FROM files WHERE tenant = t);
+        SELECT shoal.route_function('files_of(int)', 't')""")
+    psql(cluster.start_router(), "SELECT files_of(3);" * 150)
+    causes = "SELECT key, cause FROM shoal.hot_keys WHERE cause IS NOT NULL"
+    await_rows(admin, causes, [("3", "giant tenant")])
+
+    forget_load(cluster)
     giant = cluster.keys("files")[1]
     admin.sql(f"""
         INSERT INTO files SELECT {giant}, repeat('x', 1000) FROM generate_series(1, 6000);
@@ -200,3 +209,34 @@ def test_rebalancing_by_load(new_cluster):
     assert all(72 <= shards.count(shard.name) <= 88 for shard in cluster.shards)
     assert admin.value("SELECT count(*) FROM t") == 240
     assert admin.sql(PLAN_BY_LOAD) == []
+
+
+def test_a_key_is_not_shown_under_a_table_that_may_not_have_it(cluster, db):
+    db.execute("""
+        CREATE TABLE pages (k text);
+        CREATE TABLE secrets (k text);
+        CREATE FUNCTION knows(key text) RETURNS bigint
+          RETURN (SELECT count(*) FROM secrets WHERE k = key);
+        SELECT shoal.distribute('pages', 'k', 'words'), shoal.distribute('secrets', 'k', 'words');
+        SELECT shoal.route_function('knows(text)', 'key', 'words');
+        CREATE ROLE onlooker LOGIN PASSWORD 'o';
+        GRANT SELECT ON shoal.hot_keys, pages TO onlooker""")
+    client = cluster.start_router().connect()
+    client.execute("SELECT knows('password')")
+    client.execute("SELECT * FROM pages WHERE k = 'index'")
+    keys = "SELECT key FROM shoal.hot_keys WHERE keyspace = 'words' ORDER BY key"
+    await_rows(cluster.router, keys, [("index",), ("password",)])
+    onlooker = cluster.router.connect(user="onlooker", password="o")
+    assert onlooker.execute(keys).fetchall() == [("index",)]
+
+    # A sample of sizes outlives its table's name.
+    owner = cluster.shard_for("secrets", "large")
+    owner.sql("INSERT INTO secrets SELECT 'large' FROM generate_series(1, 50000)")
+    sample = json.dumps(owner.value("SELECT shoal.largest_keys()"))
+    with cluster.home.connect() as home, home.transaction(force_rollback=True):
+        home.execute("SELECT shoal.record_size(%s, 0, %s)", [cluster.shards.index(owner), sample])
+        db.execute("ALTER TABLE secrets RENAME TO renamed")
+        large = """SELECT "table"::text FROM shoal.hot_keys WHERE key = 'large'"""
+        assert home.execute(large).fetchall() == [("renamed",)]
+    db.execute("GRANT SELECT ON renamed TO onlooker")
+    assert ("password",) in onlooker.execute(keys).fetchall()

@@ -41,24 +41,25 @@ JOIN shoal.placed_table t ON t.relation = coalesce(pg_partition_root(seen.relati
                          AND t.keyspace = seen.keyspace
 GROUP BY t.relation, t.keyspace HAVING sum(steps) >= 30 AND sum(rises) >= 0.75 * sum(steps);
 
--- A key with its figures over all tables, under the table that has most of them.
+-- A key with its figures over all tables, under the table that has most of them. Calls of routed
+-- functions are listed under the keyspace's first table, but are no part of its `table_load`.
 CREATE VIEW shoal.weighed_key AS
 WITH seen (relation, keyspace, locator, value, is_cut, load, writes, bytes) AS (
   SELECT *, NULL::float8 FROM shoal.key_load
   UNION ALL
-  SELECT to_regclass(name), keyspace, locator, value, is_cut, 0, 0, bytes FROM shoal.key_size
-  WHERE NOT is_total AND bytes >= 1 << 20 AND shard = shoal.owner_at(keyspace, locator)
+  SELECT relation, keyspace, locator, value, is_cut, 0, 0, bytes FROM shoal.key_size
+  WHERE relation IS NOT NULL AND NOT is_total AND bytes >= 1 << 20 AND shard = shoal.owner_at(keyspace, locator)
 ), by_table AS (
   SELECT t.relation, s.keyspace, locator, value, is_cut, sum(load) AS load, sum(writes) AS writes,
-         sum(bytes) AS bytes
+         sum(bytes) AS bytes, sum(load) FILTER (WHERE s.relation <> 0) AS table_load
   FROM seen s JOIN shoal.placed_table t
     ON t.keyspace = s.keyspace AND t.relation = coalesce(pg_partition_root(s.relation), nullif(s.relation, 0), (
          SELECT min(relation::oid) FROM shoal.placed_table p WHERE p.keyspace = s.keyspace))
   GROUP BY 1, 2, 3, 4, 5
 )
-SELECT (array_agg(relation ORDER BY load DESC, bytes DESC NULLS LAST))[1] AS relation, keyspace, locator,
+SELECT (array_agg(relation ORDER BY coalesce(table_load, 0) DESC, bytes DESC NULLS LAST))[1] AS relation, keyspace, locator,
        value, is_cut, shoal.owner_at(keyspace, locator) AS shard, sum(load) AS load, sum(writes) AS writes,
-       sum(bytes) AS bytes, max(load) AS table_load
+       sum(bytes) AS bytes, max(table_load) AS table_load
 FROM by_table WHERE keyspace IN (SELECT name FROM shoal.keyspace WHERE stands_for IS NULL)
 GROUP BY keyspace, locator, value, is_cut;
 

@@ -95,11 +95,16 @@ EXCEPTION WHEN lock_not_available OR undefined_table OR undefined_column THEN
   NULL;
 END $$;
 
+-- A sample may outlast its tables' names, so each gets home's OID.
 CREATE FUNCTION shoal.record_size(shard_id int, bytes bigint, keys jsonb) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
   SELECT set_config('synchronous_commit', 'off', true);
   INSERT INTO shoal.shard_size VALUES (shard_id, now(), bytes) ON CONFLICT DO NOTHING;
-  INSERT INTO shoal.size_sample SELECT shard_id, keys WHERE keys <> 'null'
+  INSERT INTO shoal.size_sample
+  SELECT shard_id, (
+    SELECT coalesce(jsonb_agg(item || jsonb_build_object('relation', to_regclass(item ->> 'name')::oid)), '[]')
+    FROM jsonb_array_elements(nullif(keys, 'null')) AS item)
+  WHERE keys <> 'null'
   ON CONFLICT (shard) DO UPDATE SET keys = excluded.keys;
 END;
 
@@ -136,7 +141,7 @@ LEFT JOIN shoal.salted_key
 LEFT JOIN shoal.each_way(salt) AS way ON true;
 
 CREATE VIEW shoal.key_size AS
-SELECT shard, name, keyspace, decode(locator, 'hex') AS locator, decode(value, 'hex') AS value, is_cut,
+SELECT shard, relation, keyspace, decode(locator, 'hex') AS locator, decode(value, 'hex') AS value, is_cut,
        is_total, bytes
 FROM shoal.size_sample, jsonb_to_recordset(keys)
-  AS listed (name text, keyspace text, locator text, value text, is_cut boolean, is_total boolean, bytes float8);
+  AS listed (relation oid, keyspace text, locator text, value text, is_cut boolean, is_total boolean, bytes float8);

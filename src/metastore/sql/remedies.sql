@@ -55,6 +55,14 @@ RETURN shoal.caller_is_administrator() OR EXISTS (
   WHERE relation = target AND has_schema_privilege(shoal.caller(), relnamespace, 'USAGE')
     AND has_column_privilege(shoal.caller(), relation, p.key[1], 'SELECT') AND NOT relrowsecurity);
 
+-- A routed function's argument may be a key of any table in its keyspace.
+CREATE FUNCTION shoal.may_see_key(f shoal.finding) RETURNS boolean LANGUAGE sql STABLE
+RETURN shoal.caller_is_administrator() OR shoal.may_see_keys((f).relation) AND NOT EXISTS (
+  SELECT FROM shoal.key_load l JOIN shoal.placed_table p USING (keyspace)
+  JOIN pg_class c ON c.oid = p.relation AND NOT relispartition
+  WHERE l.relation = 0 AND keyspace = (f).keyspace AND locator = (f).locator
+    AND NOT shoal.may_see_keys(p.relation));
+
 -- A column that could be hashed instead: the key's own, or else one of the primary key's.
 CREATE FUNCTION shoal.hashing_remedy(target regclass, OUT remedy text, OUT remedy_sql text)
 LANGUAGE plpgsql STABLE AS $$
@@ -118,7 +126,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
   exact text;
 BEGIN
-  IF shoal.may_see_keys(f.relation) THEN
+  IF shoal.may_see_key(f) THEN
     SELECT * INTO key, exact FROM shoal.name_key(f);
   END IF;
   IF f.cause = 'rising range key' THEN
@@ -200,7 +208,7 @@ BEGIN
          round(least(100, 100 * f.load / greatest(s.load, 1))::numeric, 1), f.bytes::bigint,
          f.cause, e.remedy, e.remedy_sql
   FROM (SELECT finding FROM shoal.heat_finding
-        WHERE shoal.may_read('shoal.hot_keys') AND shoal.may_see_keys((finding).relation)
+        WHERE shoal.may_read('shoal.hot_keys') AND shoal.may_see_key(finding)
         ORDER BY (finding).cause IS NULL, (finding).load DESC, (finding).bytes DESC LIMIT 100) AS top,
        LATERAL (SELECT (finding).*) AS f JOIN shoal.shard_state s ON s.id = f.shard,
        shoal.explain_finding(finding) AS e
