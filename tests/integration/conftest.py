@@ -93,6 +93,14 @@ def kept_clusters(workspace):
         cluster.close()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def replace_cluster_with_jobs(kept_clusters):
+    """Jobs go on after their tables have gone, and leave records. No other module meets them."""
+    yield
+    if kept_clusters and kept_clusters[0].home.value("SELECT count(*) FROM shoal.jobs"):
+        kept_clusters.pop().close()
+
+
 @pytest.fixture
 def cluster(workspace, kept_clusters):
     """Four shards and a router. One that a test has broken is replaced."""

@@ -160,7 +160,7 @@ def test_administration_needs_a_router_and_an_administrator(cluster, db):
     db.execute("CREATE ROLE visitor")
     refused(cluster.home.sql, "SELECT shoal.replicate('t')", "through a router")
     with pytest.raises(errors.UndefinedObject):
-        cluster.home.sql("SELECT shoal.wait(7)")
+        cluster.home.sql("SELECT shoal.wait(-1)")
     visitor = cluster.home.connect(options="-c role=visitor")
     for statement in [
         "SELECT shoal.distribute('t', 'k')",

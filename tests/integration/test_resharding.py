@@ -102,7 +102,7 @@ class Faults:
         self.bank.await_rounds()
 
 
-RUNNER = "SELECT host FROM shoal.live_backend JOIN shoal.router ON id = router WHERE has_seat"
+RUNNER = "SELECT host FROM shoal.live_backend JOIN shoal.router ON id = router WHERE seat = 'jobs'"
 NO_CHANGES = "LOCK shoal.cluster IN ROW SHARE MODE"
 LAST_WAVE = "SELECT shoal.enter(ARRAY[max(id)::int]) FROM shoal.move WHERE source = 1"
 # For each phase, the fault of the first run and that of the second.
