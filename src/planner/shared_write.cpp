@@ -4,9 +4,9 @@
 #include <boost/container_hash/hash.hpp>
 #include <charconv>
 
-#include "base/bytes.h"
 #include "base/oids.h"
 #include "base/text.h"
+#include "types/number.h"
 
 namespace shoal::planner {
 namespace {
@@ -25,12 +25,7 @@ std::int64_t integer_limit(const Value& value) {
 std::optional<std::int64_t> read_integer(const Value& value) {
   if (!value.bytes || integer_limit(value) == 0) return std::nullopt;
   const std::string_view bytes = *value.bytes;
-  if (value.binary) {
-    if (value.type == oid::kInt2 && bytes.size() == 2) return load_big<std::int16_t>(bytes.data());
-    if (value.type == oid::kInt4 && bytes.size() == 4) return load_big<std::int32_t>(bytes.data());
-    if (value.type == oid::kInt8 && bytes.size() == 8) return load_big<std::int64_t>(bytes.data());
-    return std::nullopt;
-  }
+  if (value.binary) return types::read_integer(bytes, true, value.type, /*round=*/false);
   std::int64_t number = 0;
   const char* const end = std::to_address(bytes.end());
   const auto [stop, error] = std::from_chars(std::to_address(bytes.begin()), end, number);
