@@ -1,6 +1,7 @@
 """Routers, and a cluster of shards behind them."""
 
 import contextlib
+import itertools
 import json
 import re
 import signal
@@ -70,6 +71,7 @@ class Cluster:
         self.settings = settings
         self.shards: list[Server] = []
         self.extra_routers: list[Router] = []
+        self.replica_numbers = itertools.count(1)
         with contextlib.ExitStack() as self.cleanup:
             self.home = self.start_server()
             run([SHOAL, "init", self.home.url], {"PGPASSWORD": self.home.password})
@@ -92,6 +94,15 @@ class Cluster:
         )
         self.shards.append(server)
         return server
+
+    def start_replica(self, primary: Server, synchronous: bool = False) -> Server:
+        """A streaming replica, of which the catalog knows nothing yet."""
+        name = f"{primary.name}r{next(self.replica_numbers)}"
+        replica = Server(self.workspace, name, self.settings, primary)
+        self.cleanup.callback(replica.close)
+        if synchronous:
+            primary.require_replicas(replica)
+        return replica
 
     def add_shard(self, server: Server, url_options: str = "") -> None:
         self.router.sql("SELECT shoal.add_shard(%s, %s)", [server.name, server.url + url_options])

@@ -1,6 +1,7 @@
 """Real PostgreSQL servers in a temporary folder."""
 
 import contextlib
+import os
 import secrets
 import shutil
 import signal
@@ -12,7 +13,15 @@ from typing import Any
 
 import psycopg
 
-from harness.process import SERVER_ACCOUNT, free_port, run, spawn, wait_for_start
+from harness.process import (
+    SERVER_ACCOUNT,
+    free_port,
+    freeze_family,
+    run,
+    spawn,
+    wait_for,
+    wait_for_start,
+)
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
 ADMIN = "postgres"
@@ -104,6 +113,10 @@ class Workspace:
         return hand_over(certificate), hand_over(key)
 
 
+def literal(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
 def hand_over(path: Path) -> Path:
     if SERVER_ACCOUNT:
         shutil.chown(path, SERVER_ACCOUNT, SERVER_ACCOUNT)
@@ -117,15 +130,25 @@ def temporary_workspace() -> Iterator[Workspace]:
 
 
 class Server(Endpoint):
-    """Runs from construction until `close`."""
+    """Runs from construction until `close`. With a `primary`, it is a streaming replica."""
 
-    def __init__(self, workspace: Workspace, name: str, settings: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        name: str,
+        settings: Mapping[str, object],
+        primary: "Server | None" = None,
+    ) -> None:
         super().__init__(free_port())
         self.name = name
+        self.frozen: list[int] = []
         self.settings: dict[str, object] = {"port": self.port} | SETTINGS | dict(settings)
         self.folder = workspace.folder(name)
         self.log = self.folder / "log"
-        run(["cp", "-a", workspace.template, self.folder])
+        if primary:
+            self.copy_from(primary)
+        else:
+            run(["cp", "-a", workspace.template, self.folder])
         self.start()
 
     def start(self) -> None:
@@ -137,7 +160,82 @@ class Server(Endpoint):
     def crash(self) -> None:
         """Stops without a checkpoint, so that the next start has to recover."""
         self.process.send_signal(signal.SIGQUIT)
+        self.thaw()
         self.process.wait()
+
+    def freeze(self) -> None:
+        """Stops the postmaster and its children. Their sockets stay open."""
+        if not self.frozen and self.process.poll() is None:
+            self.frozen = freeze_family(self.process.pid)
+
+    def thaw(self) -> None:
+        # The postmaster comes last, since it would free the ids of children that end.
+        while self.frozen:
+            os.kill(self.frozen.pop(), signal.SIGCONT)
+
+    def configure(self, **settings: object) -> None:
+        """ALTER SYSTEM, for settings that the constructor was not given."""
+        with self.connect() as connection:
+            for name, value in settings.items():
+                connection.execute(f"ALTER SYSTEM SET {name} = {literal(value)}")
+            connection.execute("SELECT pg_reload_conf()")
+
+    def copy_from(self, primary: "Server") -> None:
+        # A slot would outlive its replica, and count as a move's leftover.
+        primary.configure(wal_keep_size="512MB")
+        data = self.folder / "data"
+        command = [PROGRAMS / "pg_basebackup", "-D", data, "--no-sync", "--checkpoint=fast"]
+        command += ["--no-manifest", "--wal-method=fetch"]
+        if spawn(command, self.log, primary.env, SERVER_ACCOUNT).wait() != 0:
+            raise RuntimeError(f"pg_basebackup failed:\n{self.log.read_text()}")
+        (data / "standby.signal").touch()
+        with (data / "postgresql.auto.conf").open("a") as file:
+            file.write(f"primary_conninfo = {literal(self.conninfo_of(primary))}\n")
+            file.write("synchronous_standby_names = ''\nwal_retrieve_retry_interval = 100ms\n")
+
+    def conninfo_of(self, primary: "Server") -> str:
+        login = f"user={ADMIN} password={primary.password} application_name={self.name}"
+        return f"host=127.0.0.1 port={primary.port} {login}"
+
+    def follow(self, primary: "Server") -> None:
+        """Makes a replica stream from another primary, as after a promotion."""
+        self.configure(primary_conninfo=self.conninfo_of(primary))
+
+    def become_replica_of(self, primary: "Server") -> None:
+        """Throws the data away, and starts again on the same port."""
+        self.crash()
+        shutil.rmtree(self.folder / "data")
+        self.copy_from(primary)
+        self.start()
+
+    def require_replicas(self, *replicas: "Server") -> None:
+        """From its return, a commit waits for all of `replicas`. Call with none to end that."""
+        names = ", ".join(f'"{replica.name}"' for replica in replicas)
+        self.configure(synchronous_standby_names=f"FIRST {len(replicas)} ({names})" * bool(names))
+        count = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"
+        wait_for(lambda: self.value(count) == len(replicas), "synchronous replicas")
+
+    def promote(self) -> None:
+        """Returns once the replica takes writes."""
+        self.sql("SELECT pg_promote(wait => false)")
+        wait_for(lambda: not self.value("SELECT pg_is_in_recovery()"), "the promotion")
+
+    def pause_replay(self) -> None:
+        """The replica goes on receiving, but shows nothing new."""
+        self.sql("SELECT pg_wal_replay_pause()")
+        state = "SELECT pg_get_wal_replay_pause_state()"
+        wait_for(lambda: self.value(state) == "paused", "replay to pause")
+
+    def resume_replay(self) -> None:
+        self.sql("SELECT pg_wal_replay_resume()")
+
+    def catch_up_with(self, primary: "Server") -> None:
+        """Returns once the replica shows all that `primary` has committed."""
+        # This commit flushes the asynchronous ones before it.
+        with primary.connect(options="-c synchronous_commit=local") as connection:
+            [(lsn,)] = connection.execute("SELECT pg_logical_emit_message(true, 'test', '')::text")
+        shown = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
+        wait_for(lambda: self.value(shown, [lsn]), "the replica to catch up")
 
     def close(self) -> None:
         self.close_clients()

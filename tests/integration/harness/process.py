@@ -1,6 +1,7 @@
 """Child processes that cannot outlive their parent, and waiting for them."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -75,6 +76,27 @@ def wait_for_start(
         return ready()
 
     return wait_for(poll, f"the process that writes {log}", seconds=90)
+
+
+def freeze_family(parent: int) -> list[int]:
+    """Stops a process and then its children, and gives their ids, the parent's first."""
+
+    def status(pid: object) -> list[str]:
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        except (FileNotFoundError, ProcessLookupError):
+            return ["Z", "0"]
+
+    def stop(pids: list[int]) -> list[int]:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: all(status(pid)[0] in "TZ" for pid in pids), "processes to stop")
+        return pids
+
+    # A stopped parent neither forks nor reaps, so its children keep their ids.
+    stop([parent])
+    everyone = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    return [parent, *stop([pid for pid in everyone if status(pid)[1] == str(parent)])]
 
 
 def free_port() -> int:
