@@ -213,7 +213,7 @@ class Server(Endpoint):
         names = ", ".join(f'"{replica.name}"' for replica in replicas)
         self.configure(synchronous_standby_names=f"FIRST {len(replicas)} ({names})" * bool(names))
         count = "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'"
-        wait_for(lambda: self.value(count) == len(replicas), "synchronous replicas")
+        wait_for(lambda: self.sql(count) == [(len(replicas),)], "synchronous replicas")
 
     def promote(self) -> None:
         """Returns once the replica takes writes."""
@@ -224,7 +224,7 @@ class Server(Endpoint):
         """The replica goes on receiving, but shows nothing new."""
         self.sql("SELECT pg_wal_replay_pause()")
         state = "SELECT pg_get_wal_replay_pause_state()"
-        wait_for(lambda: self.value(state) == "paused", "replay to pause")
+        wait_for(lambda: self.sql(state) == [("paused",)], "replay to pause")
 
     def resume_replay(self) -> None:
         self.sql("SELECT pg_wal_replay_resume()")
@@ -235,7 +235,7 @@ class Server(Endpoint):
         with primary.connect(options="-c synchronous_commit=local") as connection:
             [(lsn,)] = connection.execute("SELECT pg_logical_emit_message(true, 'test', '')::text")
         shown = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
-        wait_for(lambda: self.value(shown, [lsn]), "the replica to catch up")
+        wait_for(lambda: bool(self.value(shown, [lsn])), "the replica to catch up")
 
     def close(self) -> None:
         self.close_clients()
