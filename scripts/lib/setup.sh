@@ -65,6 +65,19 @@ install_build_tools() {
   install_packages "postgresql-server-dev-$major" "postgresql-$major"
 }
 
+# A major version that the distribution may lack, in a place where the tests' harness looks.
+install_postgresql() {
+  local prefix=$PWD/build/postgresql-$1
+  # Root runs servers under another account, which may not be able to enter the repository.
+  ((EUID != 0)) || prefix=/opt/postgresql-$1
+  [[ -x /usr/lib/postgresql/$1/bin/initdb || -x $prefix/bin/initdb ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Install package postgresql-$1, or put micromamba on PATH." >&2
+    exit 1
+  fi
+  (umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "postgresql=$1")
+}
+
 install_django() {
   install_packages python3-django python3-psycopg2
 }

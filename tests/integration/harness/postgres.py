@@ -14,6 +14,7 @@ from typing import Any
 import psycopg
 
 from harness.process import (
+    REPOSITORY,
     SERVER_ACCOUNT,
     free_port,
     freeze_family,
@@ -23,7 +24,23 @@ from harness.process import (
     wait_for_start,
 )
 
-PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
+
+def find_programs(wanted: str) -> Path:
+    """`wanted` is a major version, a folder of programs, or empty for the distribution's newest."""
+    if not wanted:
+        return max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
+    places = [f"/usr/lib/postgresql/{wanted}", f"/opt/postgresql-{wanted}"]
+    places.append(f"{REPOSITORY}/build/postgresql-{wanted}")
+    for folder in [Path(place, "bin") for place in places] if wanted.isdigit() else [Path(wanted)]:
+        if (folder / "initdb").exists():
+            return folder.resolve()
+    raise RuntimeError(f"no PostgreSQL for POSTGRES={wanted}; scripts/test installs a version")
+
+
+PROGRAMS = find_programs(os.environ.get("POSTGRES", ""))
+MAJOR = int(run([PROGRAMS / "postgres", "--version"]).stdout.split()[2].split(".")[0])
+# Routers and tests need client programs that are as new as the servers.
+os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
 ADMIN = "postgres"
 DATABASE = "postgres"
 PASSWORD = secrets.token_hex(16)
