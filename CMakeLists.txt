@@ -26,7 +26,7 @@ set_source_files_properties(${adapter} src/auth/saslprep.cpp src/types/encoding.
 set_source_files_properties(src/metastore/scripts.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Pure: no I/O.
-shoal_layer(base fmt::fmt spdlog::spdlog Boost::headers)
+shoal_layer(base fmt::fmt spdlog::spdlog Boost::headers nlohmann_json::nlohmann_json)
 shoal_layer(wire shoal_base)
 shoal_layer(auth shoal_base OpenSSL::Crypto pgcommon)
 shoal_layer(types shoal_base pgcommon)

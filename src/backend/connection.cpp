@@ -46,10 +46,12 @@ Connection::Connection(Link link, ShardId shard, std::string shard_name, Borrowe
       shard_(shard),
       shard_name_(std::move(shard_name)),
       loop_(borrower.signal.loop()) {
+  meters_.opened_connections.add();
   lend_to(&borrower);
 }
 
 Connection::~Connection() {
+  if (borrower_ != nullptr) meters_.lent_connections.add(-1);
   // A server notices a closed socket only when it next uses it.
   if (busy() && !cancelled_) cancel();
   if (busy() || broken_) return;
@@ -58,6 +60,7 @@ Connection::~Connection() {
 }
 
 void Connection::lend_to(Borrower* borrower) {
+  meters_.lent_connections.add(int{borrower != nullptr} - int{borrower_ != nullptr});
   borrower_ = borrower;
   stream().watch(borrower != nullptr ? &borrower->signal : nullptr);
 }
@@ -153,6 +156,7 @@ void Connection::sync() {
 
 void Connection::end_exchange() {
   awaiting_ready_ = true;
+  sent_at_ = loop_.now();
   stream().flush();
 }
 
@@ -243,6 +247,7 @@ bool Connection::absorb(const wire::Message& message) {
       copying_in_ = true;
       break;
     case server::kReady:
+      meters_.round_trips.observe(loop_.now() - sent_at_);
       status_ = wire::Reader(message.body()).byte();
       for (std::size_t i = parsed_; i < parsing_.size(); ++i) last_use_.erase(parsing_[i]);
       parsing_.clear();

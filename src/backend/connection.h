@@ -13,6 +13,7 @@
 #include "backend/notify_trace.h"
 #include "backend/profile.h"
 #include "backend/trace.h"
+#include "base/meters.h"
 #include "wire/protocol.h"
 
 namespace shoal::backend {
@@ -147,6 +148,9 @@ class Connection {
   std::string shard_name_;
   net::Loop& loop_;
   Borrower* borrower_ = nullptr;
+  ShardMeters& meters_ = Meters::own().shard(shard_);
+  Counted is_open_{meters_.connections};
+  net::Clock::time_point sent_at_;
 
   boost::unordered_flat_map<std::uint64_t, std::uint64_t> last_use_;  // Of prepared statements.
   std::uint64_t uses_ = 0;

@@ -10,12 +10,14 @@
 #include "executor/residency.h"
 #include "executor/steps.h"
 #include "executor/supervision.h"
+#include "executor/timing.h"
 
 namespace shoal::executor {
 namespace {
 
 Task<Gathered> gather_surveyed(Context& context, const Portal& portal) {
   const auto surveyed = co_await survey(context, portal, false);
+  reach_tier(context, surveyed->plan.is_partial ? 3 : 4);
   Parameters parameters(portal.bind.values, portal.statement->description->parameters);
   std::vector<Fetched> fetched = co_await fetch_inputs(context, portal, *surveyed);
   for (std::size_t input = 0; input < fetched.size(); ++input) {
@@ -54,6 +56,7 @@ Task<Outcome> start(Context& context, Portal& portal, bool suspends) {
   admit_fan_out(context);
   const auto surveyed = co_await survey(context, portal, true);
   if (surveyed->plan.ends_in_write) {
+    reach_tier(context, 4);
     send_description(context, portal);
     co_return co_await run_write(context, portal, *surveyed);
   }

@@ -66,6 +66,7 @@ struct Context {
   // Of the client's statement in hand; see supervision.h.
   struct Running {
     int depth = 0;
+    int tier = 1;  // As EXPLAIN numbers them.
     bool spans_shards = false;
     bool warned = false;
     bool looks_up = false;       // By a global index, which shoal.cross_shard lets pass.

@@ -11,6 +11,7 @@
 #include "executor/sampling.h"
 #include "executor/second_try.h"
 #include "executor/supervision.h"
+#include "executor/timing.h"
 #include "transaction/errands.h"
 
 namespace shoal::executor {
@@ -154,6 +155,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
     }
   }
   const bool was_untouched = context.transaction.untouched();
+  const StatementTimer timer(context, portal);
   begin_sample(context);
   for (int attempt = 1;; ++attempt) {
     while (!pin_epoch(context, portal)) co_await replan(context, portal);
@@ -184,6 +186,7 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       if (!context.borrower.awaited_jobs.empty()) co_await wait_for_jobs(context);
       if (second_try) second_try->release_rows();
       if (context.borrower.sample) finish_sample(context, portal);
+      timer.note_success(portal);
       const bool suspended = outcome.end == Outcome::End::suspended;
       portal.state = suspended ? Portal::State::suspended : Portal::State::done;
       if (!suspended && !portal.alone) portal.tag = outcome.tag;
@@ -233,6 +236,7 @@ Task<> open(Context& context, Portal& portal) {
   auto shards = routed->route->shards(portal.bind.values);
   const bool is_obstructed = routed->is_obstructed(shards);
   if (!is_obstructed && shards.size() > 1 && routed->adds_up) co_return;
+  const StatementTimer timer(context, portal);
   begin_sample(context);
   co_await (is_obstructed ? open_across(context, portal)
                           : open_on_shards(context, portal, std::move(shards)));

@@ -1,5 +1,7 @@
 #include "executor/supervision.h"
 
+#include "executor/timing.h"
+
 namespace shoal::executor {
 namespace {
 
@@ -19,6 +21,7 @@ void supervise(Context& context) {
 }
 
 void admit_fan_out(Context& context) {
+  reach_tier(context, 2);
   supervise(context);
   if (context.running.looks_up) return;
   const CrossShard policy = context.transaction.profile()->router.cross_shard;
@@ -39,6 +42,7 @@ void before_spanning_shards(Context& context, const planner::Plan& plan) {
   using namespace planner;
   // These have no narrower form, and DDL has its own ways of giving up.
   if (is_any<Broadcast, CopyIn, Listen, Release>(plan)) return;
+  reach_tier(context, 2);
   // Each inserted row goes to its own shard only, and a cursor was admitted when it was declared.
   if (is_any<Insert, UseCursor, Explain>(plan)) return supervise(context);
   admit_fan_out(context);

@@ -33,6 +33,8 @@ Session::Session(Worker& worker, executor::Client& client, backend::Borrower& bo
       greeting_(std::move(greeting)) {}
 
 Task<> Session::run(CancelKey key) {
+  const Counted client(Meters::own().clients);
+  Meters::own().logins.add();
   send_parameters();
   wire::Writer(client_.stream().output(), server::kBackendKey).int32(key.process).int32(key.secret);
   send_ready();
@@ -138,6 +140,7 @@ Task<> Session::recover(Error error) {
   co_await context_.transaction.fail();
   if (context_.transaction.lost_state()) throw std::move(error);
   client_.forward(std::exchange(context_.transaction.notices, {}));
+  Meters::own().count_error(error.sqlstate());
   wire::write_error(client_.stream().output(), server::kError, error);
   client_.flush();
 }

@@ -23,6 +23,8 @@ struct Address {
   Options options;
   // Tried when the password file has no entry for the server, or one that the server refuses.
   std::string fallback_password;
+  // The session is a user's, and keeps the settings of its role.
+  bool is_users = false;
 };
 using Addresses = std::map<ShardId, Address>;
 

@@ -170,7 +170,8 @@ void Connection::open() {
     throw Error("08006", "lost the connection to a shard");
   }
   prepared_.clear();
-  Options options = with_administrative_settings(address_.options);
+  Options options =
+      address_.is_users ? address_.options : with_administrative_settings(address_.options);
   bool opened = try_open(options);
   if (!opened && !address_.fallback_password.empty() && PQconnectionUsedPassword(handle_.get())) {
     options["password"] = address_.fallback_password;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/meters.h"
 #include "base/text.h"
 #include "metastore/connection.h"
 
@@ -31,6 +32,7 @@ void settle(Connection& participant, Connection& decider, ShardId decider_id,
         fmt::format("{} PREPARED {}", committed ? "COMMIT" : "ROLLBACK", quote_literal(gid));
     participant.query("SELECT set_config('role', $1, false)", {preparer});
     participant.run(command);
+    (committed ? Meters::own().recovered_commits : Meters::own().recovered_rollbacks).add();
     log::info("recovered a transaction: " + command);
   } catch (const Error& error) {
     const std::string_view code = error.sqlstate();

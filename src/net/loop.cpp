@@ -121,9 +121,10 @@ Task<> Loop::offload(std::function<void()> work) {
 }
 
 void Loop::finish_turn() {
+  now_ = Clock::now();
   const bool quiet = ready_.empty();
   if (!quiet) awake_until_ = {};
-  if (!awaiting_lull_.empty() && (quiet || Clock::now() > lull_deadline_)) {
+  if (!awaiting_lull_.empty() && (quiet || now_ > lull_deadline_)) {
     last_.insert(last_.end(), awaiting_lull_.begin(), awaiting_lull_.end());
     awaiting_lull_.clear();
   }
@@ -136,7 +137,7 @@ void Loop::finish_turn() {
     for (Stream* stream : unflushed_) stream->flush_turn();
     unflushed_.clear();
   } while (!ready_.empty());
-  if (awaiting_lull_.empty() && Clock::now() >= awake_until_) {
+  if (awaiting_lull_.empty() && now_ >= awake_until_) {
     uv_idle_stop(&handles_->stay_awake);
   } else {
     uv_idle_start(&handles_->stay_awake, [](uv_idle_t*) {});

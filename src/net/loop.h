@@ -31,6 +31,9 @@ class Loop {
   void stop() { stopping_ = true; }
   bool stopping() const { return stopping_; }
 
+  // When this turn began. It costs no reading of the clock.
+  Clock::time_point now() const { return now_; }
+
   // Any thread may call.
   void post(std::function<void()> work);
 
@@ -77,7 +80,7 @@ class Loop {
 
   std::unique_ptr<Handles> handles_;
   std::vector<std::coroutine_handle<>> ready_, last_, running_, awaiting_lull_;
-  Clock::time_point lull_deadline_, awake_until_;
+  Clock::time_point now_ = Clock::now(), lull_deadline_, awake_until_;
   std::vector<Stream*> unflushed_;
   Alarms alarms_;
   Clock::time_point armed_for_ = Clock::time_point::max();

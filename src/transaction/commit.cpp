@@ -106,6 +106,7 @@ Task<> decide(Participant& decider, std::string& notices) {
     co_await await_end(decider, notices);
   } catch (const Error& error) {
     if (!decider.connection->broken() && !error.is_fatal()) throw;
+    Meters::own().doubtful_commits.add();
     throw Error("08007", "could not learn whether the transaction committed")
         .detail(error.what())
         .hint("It committed on every shard or on none. Check before you repeat it.");
@@ -245,10 +246,13 @@ Task<> commit_everywhere(Participants& participants, std::string before_prepare,
     }
   }
   Group writers = co_await find_writers(all);
-  if (writers.size() == 1) co_await decide(*writers.front(), notices);
-  if (writers.size() > 1) {
+  if (writers.size() == 1) {
+    co_await decide(*writers.front(), notices);
+    Meters::own().one_phase_commits.add();
+  } else if (writers.size() > 1) {
     put_decider_first(writers, *participants.catalog());
     co_await TwoPhaseCommit(participants, writers, notices).run(before_prepare);
+    Meters::own().two_phase_commits.add();
   }
   // Readers last: their notifications and settings take effect only if the writes did.
   const Group readers = participants.begun();
