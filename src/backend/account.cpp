@@ -53,9 +53,7 @@ Task<> define_own_settings(Connection& home, const Settings& requested) {
 }  // namespace
 
 Account::Account(Cluster& cluster, std::string role)
-    : cluster_(cluster),
-      role_(std::move(role)),
-      gate_(cluster.limits().transactions, cluster.limits().pool_timeout) {}
+    : cluster_(cluster), role_(std::move(role)), gate_(cluster.limits()) {}
 
 const std::shared_ptr<Pool>& Account::pool_of(const catalog::Shard& shard) {
   if (pools_.size() <= shard.id) pools_.resize(shard.id + 1);

@@ -7,16 +7,11 @@
 #include <string>
 
 #include "backend/account.h"
+#include "backend/limits.h"
 #include "backend/sampler.h"
 #include "catalog/control.h"
 
 namespace shoal::backend {
-
-struct Limits {
-  std::size_t transactions = 0;  // For each role, on this thread.
-  net::Clock::duration pool_timeout{};
-  net::Clock::duration idle_timeout{};
-};
 
 // The keys of each role's latest login, which open its shard connections. Threads share it.
 class KeyRing {
@@ -43,6 +38,7 @@ class Cluster {
   catalog::Control& control() const { return control_; }
   const KeyRing& keys() const { return keys_; }
   const Limits& limits() const { return limits_; }
+  void set_limits(const Limits& limits) { limits_ = limits; }
 
   // The newest snapshot. Copy it to keep it past a `co_await`.
   const catalog::Snapshot& catalog() {

@@ -12,7 +12,7 @@ constexpr auto kExcused = net::Clock::time_point::min();
 }  // namespace
 
 Task<Gate::Pass> Gate::enter(Borrower& borrower) {
-  if (!queue_.empty() || counted_.size() >= limit_) {
+  if (!queue_.empty() || counted_.size() >= limit()) {
     const auto place = queue_.insert(queue_.end(), &borrower.signal);
     const auto failure = co_await failure_of(wait_for_room(borrower));
     queue_.erase(place);
@@ -23,8 +23,8 @@ Task<Gate::Pass> Gate::enter(Borrower& borrower) {
 }
 
 Task<> Gate::wait_for_room(Borrower& borrower) {
-  const net::Alarm deadline(borrower.signal, timeout_);
-  while (queue_.front() != &borrower.signal || counted_.size() >= limit_) {
+  const net::Alarm deadline(borrower.signal, limits_.pool_timeout);
+  while (queue_.front() != &borrower.signal || counted_.size() >= limit()) {
     borrower.throw_if_interrupted();
     if (deadline.rung()) {
       throw Error("53300", "could not get a connection: too many transactions are running")
@@ -37,7 +37,7 @@ Task<> Gate::wait_for_room(Borrower& borrower) {
     const auto departures = departures_;
     const net::Alarm review(borrower.signal, kReview);
     co_await borrower.signal.wait();
-    if (counted_.size() >= limit_) excuse_oldest(review.rung() && departures == departures_);
+    if (counted_.size() >= limit()) excuse_oldest(review.rung() && departures == departures_);
   }
 }
 
@@ -45,7 +45,7 @@ Task<> Gate::wait_for_room(Borrower& borrower) {
 // that is waiting here.
 void Gate::excuse_oldest(bool stalled) {
   if (net::Clock::now() - counted_.front().since < kLongTransaction) return;
-  if (excused_.size() >= limit_ && !stalled) return;
+  if (excused_.size() >= limit() && !stalled) return;
   counted_.front().since = kExcused;
   excused_.splice(excused_.end(), counted_, counted_.begin());
 }

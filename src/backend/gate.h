@@ -3,6 +3,7 @@
 #include <list>
 
 #include "backend/borrower.h"
+#include "backend/limits.h"
 
 namespace shoal::backend {
 
@@ -28,18 +29,18 @@ class Gate {
     std::list<Holder>::iterator holder_;
   };
 
-  Gate(std::size_t limit, net::Clock::duration timeout) : limit_(limit), timeout_(timeout) {}
+  explicit Gate(const Limits& limits) : limits_(limits) {}
 
   Task<Pass> enter(Borrower& borrower);
 
  private:
+  std::size_t limit() const { return limits_.share_of(limits_.pool_size); }
   Task<> wait_for_room(Borrower& borrower);
   void excuse_oldest(bool stalled);
   void leave(std::list<Holder>::iterator holder);
   void wake_first();
 
-  std::size_t limit_;
-  net::Clock::duration timeout_;
+  const Limits& limits_;
   std::list<Holder> counted_;  // Oldest first.
   std::list<Holder> excused_;  // Long transactions, which must not starve the short ones.
   std::list<net::Signal*> queue_;

@@ -9,7 +9,7 @@
 #include "cli/administration.h"
 #include "cli/config_file.h"
 #include "cli/local.h"
-#include "cli/serve.h"
+#include "cli/node.h"
 #include "metastore/metastore.h"
 
 namespace shoal::cli {
@@ -25,7 +25,12 @@ struct Arguments {
   unsigned replicas = 0;
   LocalOptions local;
 
-  frontend::Config router() const { return config ? read_config(*config) : frontend::Config{}; }
+  ConfigSource config_source() const {
+    return {config, [this](frontend::Config& router) {
+              if (listen) router.listen = parse_listen_address(*listen);
+              if (port) router.listen.port = std::to_string(*port);
+            }};
+  }
 };
 
 void add_url(CLI::App& command, Arguments& arguments) {
@@ -58,9 +63,10 @@ void add_serve(CLI::App& app, Arguments& arguments) {
   add_config(command, arguments);
   command.callback([&arguments] {
     if (arguments.http) throw unsupported("the HTTP port is not built yet", "Leave out --http.");
-    auto config = arguments.router();
-    if (arguments.listen) set_listen_address(config, *arguments.listen);
-    serve(arguments.url, config);
+    const auto source = arguments.config_source();
+    const auto config = source.read();
+    Daemon daemon;
+    Node(arguments.url, source, config).run(daemon);
   });
 }
 
@@ -83,9 +89,7 @@ void add_local(CLI::App& app, Arguments& arguments) {
     if (arguments.replicas > 0) {
       throw unsupported("replicas are not built yet", "Leave out --replicas.");
     }
-    auto config = arguments.router();
-    if (arguments.port) config.listen_port = std::to_string(*arguments.port);
-    run_local(arguments.local, config);
+    run_local(arguments.local, arguments.config_source());
   });
 }
 

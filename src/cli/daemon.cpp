@@ -2,18 +2,30 @@
 
 #include <sys/resource.h>
 
-#include <atomic>
+#include <condition_variable>
 #include <csignal>
-#include <future>
+#include <mutex>
 #include <thread>
-
-#include "base/log.h"
+#include <utility>
 
 namespace shoal::cli {
 
 struct Daemon::State {
-  std::atomic<bool> running = false;
-  std::promise<void> stop;
+  void take(int signal) {
+    const std::lock_guard lock(mutex);
+    if (signal == SIGHUP) {
+      request = std::max(request, Request::reload);
+    } else {
+      if (!serving) std::_Exit(128 + signal);
+      request = !std::exchange(ending, true) && signal == SIGTERM ? Request::drain : Request::stop;
+    }
+    arrived.notify_one();
+  }
+
+  std::mutex mutex;
+  std::condition_variable arrived;
+  Request request = Request::none;  // The gravest that has not been taken.
+  bool serving = false, ending = false;
 };
 
 Daemon::Daemon() : state_(std::make_shared<State>()) {
@@ -28,23 +40,23 @@ Daemon::Daemon() : state_(std::make_shared<State>()) {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   std::thread([signals, state = state_] {
-    // Only the first counts: a terminal and a wrapping script often send one each.
-    int signal = 0;
-    sigwait(&signals, &signal);
-    if (!state->running) std::_Exit(128 + signal);
-    state->stop.set_value();
+    for (int signal = 0; sigwait(&signals, &signal) == 0;) state->take(signal);
   }).detach();
 }
 
-void Daemon::run(const std::function<void()>& announce, const std::function<void()>& tick) {
-  const auto stop = state_->stop.get_future();
-  state_->running = true;
-  announce();
-  while (stop.wait_for(std::chrono::seconds(1)) == std::future_status::timeout) tick();
-  log::info("stopping");
+void Daemon::begin_serving() {
+  const std::lock_guard lock(state_->mutex);
+  state_->serving = true;
+}
+
+Daemon::Request Daemon::next_request(std::chrono::milliseconds longest_wait) {
+  std::unique_lock lock(state_->mutex);
+  state_->arrived.wait_for(lock, longest_wait, [&] { return state_->request != Request::none; });
+  return std::exchange(state_->request, Request::none);
 }
 
 }  // namespace shoal::cli

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <chrono>
 #include <memory>
 
 namespace shoal::cli {
@@ -9,11 +9,15 @@ namespace shoal::cli {
 // thread starts.
 class Daemon {
  public:
+  enum class Request { none, reload, drain, stop };
+
   Daemon();
 
-  // Calls `announce`, then `tick` every second until SIGINT or SIGTERM arrives. Before this call
-  // those signals end the process at once, so that a start that hangs can be interrupted.
-  void run(const std::function<void()>& announce, const std::function<void()>& tick = [] {});
+  // Until this call, SIGINT and SIGTERM end the process at once, so that a start that hangs can be
+  // interrupted.
+  void begin_serving();
+  // SIGHUP asks for a reload, the first SIGTERM for a drain, and SIGINT or another for a stop.
+  Request next_request(std::chrono::milliseconds longest_wait);
 
  private:
   struct State;

@@ -8,10 +8,7 @@
 #include "base/log.h"
 #include "cli/daemon.h"
 #include "cli/local_server.h"
-#include "cli/serve.h"
-#include "frontend/router.h"
-#include "jobs/runner.h"
-#include "jobs/task_runner.h"
+#include "cli/node.h"
 #include "metastore/connection.h"
 #include "metastore/metastore.h"
 #include "metastore/schema.h"
@@ -72,19 +69,17 @@ std::vector<const LocalServer*> update_catalog(const std::list<LocalServer>& ser
 
 }  // namespace
 
-void run_local(const LocalOptions& options, const frontend::Config& config) {
+void run_local(const LocalOptions& options, const ConfigSource& source) {
+  const auto config = source.read();
   const LocalFolder folder(options);
   take_over_libpq_settings(folder);
   Daemon daemon;
   Servers servers(folder);
   const auto newcomers = update_catalog(servers.all);
 
-  const auto control = metastore::join(servers.all.front().url());
-  const frontend::Router router(config, *control);
-  const jobs::Runner runner(*control);
-  const jobs::TaskRunner task_runner(*control, {config.listen_host, router.port()});
-  const auto router_url = fmt::format("host={} port={} user=postgres dbname=postgres",
-                                      config.listen_host, router.port());
+  Node node(servers.all.front().url(), source, config);
+  const auto router_url =
+      fmt::format("host={} port={} user=postgres dbname=postgres", node.host(), node.port());
   for (const auto* server : newcomers) {
     if (connect(servers.all.front().url())
             .holds("SELECT true FROM shoal.removed_shard WHERE name = $1", {server->name()})) {
@@ -96,11 +91,10 @@ void run_local(const LocalOptions& options, const frontend::Config& config) {
   }
 
   const auto announce = [&] {
-    folder.write_env(config.listen_host, router.port());
-    log_listening(config.listen_host, router.port());
+    folder.write_env(node.host(), node.port());
     log::info(fmt::format("the cluster is ready: source {}, then run psql", folder.path("env")));
   };
-  daemon.run(announce, [&] {
+  node.run(daemon, announce, [&] {
     for (auto& server : servers.all) server.check();
   });
   folder.remove_env();

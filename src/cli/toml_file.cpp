@@ -48,6 +48,15 @@ std::optional<std::string> TomlFile::text(std::string_view key) {
   return get<std::string>(key, "a string in quotes");
 }
 
+std::optional<std::string> TomlFile::path(std::string_view key) {
+  const auto name = text(key);
+  if (!name) return std::nullopt;
+  if (name->empty() || name->find('\0') != std::string::npos) {
+    throw mistake(key, fmt::format("{} must be the path of a file", key));
+  }
+  return std::filesystem::path(path_).parent_path() / *name;
+}
+
 std::optional<bool> TomlFile::flag(std::string_view key) {
   return get<bool>(key, "true or false");
 }

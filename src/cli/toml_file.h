@@ -18,6 +18,8 @@ class TomlFile {
   explicit TomlFile(std::string path);
 
   std::optional<std::string> text(std::string_view key);
+  // Relative to the file.
+  std::optional<std::string> path(std::string_view key);
   std::optional<bool> flag(std::string_view key);
   std::optional<std::int64_t> number(std::string_view key, std::int64_t least, std::int64_t most);
 

@@ -4,23 +4,30 @@
 #include <cstddef>
 #include <string>
 
+#include "backend/limits.h"
+
 namespace shoal::frontend {
 
-struct Config {
-  std::string listen_host = "127.0.0.1";
-  std::string listen_port = "6432";
-  std::size_t threads = 0;  // 0: one a core.
+struct ListenAddress {
+  std::string host;
+  std::string port;
+
+  bool operator==(const ListenAddress&) const = default;
+};
+
+// cli/config_keys.cpp has a line for each field. What lower layers read goes in backend::Limits.
+struct Config : backend::Limits {
+  ListenAddress listen{"127.0.0.1", "6432"};
 
   // Both empty: no TLS for clients.
   std::string tls_certificate;
   std::string tls_key;
   bool tls_required = false;
 
-  // Connections kept busy for each role and shard before clients queue, over all threads.
-  std::size_t pool_size = 32;
-  std::chrono::seconds pool_timeout{30};  // The longest wait for a connection.
-  std::chrono::seconds idle_timeout{60};  // Closes pooled connections.
+  std::size_t max_clients = 10'000;
+  std::size_t max_logins = 1000;  // Under way at once.
   std::chrono::seconds login_timeout{30};
+  std::chrono::seconds drain_timeout{25};
 };
 
 }  // namespace shoal::frontend

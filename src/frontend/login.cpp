@@ -22,12 +22,12 @@ class Login {
         client_(client),
         stream_(client.stream()),
         borrower_(borrower),
-        deadline_(borrower.signal, shared_.config.login_timeout) {}
+        deadline_(borrower.signal, worker.config().login_timeout) {}
 
   Task<std::optional<Welcome>> run() {
     const auto startup = co_await negotiate();
     if (!startup) co_return std::nullopt;
-    if (shared_.config.tls_required && !stream_.encrypted()) {
+    if (worker_.config().tls_required && !stream_.encrypted()) {
       throw Error("28000", "this router takes only TLS connections")
           .hint("Connect with sslmode=require.");
     }
@@ -72,8 +72,8 @@ class Login {
         co_return std::nullopt;
       }
       if (code == wire::kSslRequest && !std::exchange(asked_tls, true)) {
-        stream_.output() += shared_.tls ? 'S' : 'N';
-        if (shared_.tls) co_await stream_.start_tls(shared_.tls->accept(), deadline_);
+        stream_.output() += worker_.tls() ? 'S' : 'N';
+        if (worker_.tls()) co_await stream_.start_tls(worker_.tls()->accept(), deadline_);
       } else if (code == wire::kGssRequest && !std::exchange(asked_gss, true)) {
         stream_.output() += 'N';
       } else {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <mutex>
 #include <thread>
 
 #include "base/log.h"
@@ -10,9 +11,13 @@
 namespace shoal::frontend {
 namespace {
 
-std::optional<net::TlsContext> load_tls(const Config& config) {
-  if (config.tls_certificate.empty()) return std::nullopt;
-  return net::TlsContext::server(config.tls_certificate, config.tls_key);
+Setup load_setup(const Config& config) {
+  Setup setup{config};
+  if (config.threads == 0) setup.config.threads = std::max(std::thread::hardware_concurrency(), 1U);
+  if (!config.tls_certificate.empty()) {
+    setup.tls = net::TlsContext::server(config.tls_certificate, config.tls_key);
+  }
+  return setup;
 }
 
 }  // namespace
@@ -31,19 +36,23 @@ struct Router::State {
 
   Shared shared;
   net::Socket listener;
+  std::uint16_t port = listener.port();
+  std::mutex mutex;  // Guards the next two.
+  std::shared_ptr<const Config> config;
+  std::optional<net::TlsContext> tls;
   std::atomic<bool> stopping = false;
   std::vector<std::jthread> threads;
   std::jthread acceptor;
 };
 
-Router::Router(const Config& config, catalog::Control& control)
-    : state_(new State{{config, control, load_tls(config)},
-                       net::Socket::listen(config.listen_host, config.listen_port)}) {
-  const std::size_t count =
-      config.threads != 0 ? config.threads : std::max(std::thread::hardware_concurrency(), 1U);
+Router::Router(const Config& config, catalog::Control& control) {
+  const Setup setup = load_setup(config);
+  state_.reset(new State{{control}, net::Socket::listen(config.listen.host, config.listen.port)});
+  state_->config = std::make_shared<Config>(config);
+  state_->tls = setup.tls;
   auto& workers = state_->shared.workers;
-  for (std::size_t i = 0; i < count; ++i)
-    workers.push_back(std::make_unique<Worker>(state_->shared, i, count));
+  for (std::size_t i = 0; i < setup.config.threads; ++i)
+    workers.push_back(std::make_unique<Worker>(state_->shared, i, setup));
   for (const auto& worker : workers) state_->threads.emplace_back(&Worker::run, worker.get());
   state_->acceptor = std::jthread(&State::accept_clients, state_.get());
 }
@@ -56,7 +65,30 @@ Router::~Router() {
 }
 
 std::uint16_t Router::port() const {
-  return state_->listener.port();
+  return state_->port;
+}
+
+std::shared_ptr<const Config> Router::config() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->config;
+}
+
+std::optional<net::TlsContext> Router::tls() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->tls;
+}
+
+bool Router::draining() const {
+  return state_->shared.draining;
+}
+
+void Router::reconfigure(const Config& config) {
+  Setup setup = load_setup(config);
+  setup.config.threads = state_->shared.workers.size();
+  for (const auto& worker : state_->shared.workers) worker->reconfigure(setup);
+  const std::lock_guard lock(state_->mutex);
+  state_->config = std::make_shared<Config>(config);
+  state_->tls = setup.tls;
 }
 
 }  // namespace shoal::frontend

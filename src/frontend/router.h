@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "catalog/control.h"
 #include "frontend/config.h"
+#include "net/tls.h"
 
 namespace shoal::frontend {
 
@@ -16,7 +18,15 @@ class Router {
   Router(const Config& config, catalog::Control& control);
   ~Router();
 
+  // Any thread may call these four.
   std::uint16_t port() const;
+  std::shared_ptr<const Config> config() const;
+  std::optional<net::TlsContext> tls() const;
+  // It takes no new clients, and will stop. One atomic load.
+  bool draining() const;
+
+  // Keeps its address and its threads. Changes nothing if it throws.
+  void reconfigure(const Config& config);
 
  private:
   struct State;

@@ -6,21 +6,15 @@
 #include "frontend/session.h"
 
 namespace shoal::frontend {
-namespace {
 
 using namespace std::chrono_literals;
 
-backend::Limits limits_for_one_of(std::size_t threads, const Config& config) {
-  return {(config.pool_size + threads - 1) / threads, config.pool_timeout, config.idle_timeout};
-}
-
-}  // namespace
-
-Worker::Worker(Shared& shared, std::size_t index, std::size_t count)
+Worker::Worker(Shared& shared, std::size_t index, Setup setup)
     : shared_(shared),
       index_(index),
-      count_(count),
-      cluster_(loop_, shared.control, shared.keys, limits_for_one_of(count, shared.config),
+      count_(setup.config.threads),
+      setup_(std::move(setup)),
+      cluster_(loop_, shared.control, shared.keys, config(),
                [&shared](const std::function<void(backend::Cluster&)>& work) {
                  for (const auto& worker : shared.workers) {
                    worker->loop_.post([work, &cluster = worker->cluster_] { work(cluster); });
@@ -37,6 +31,13 @@ void Worker::run() {
   loop_.spawn(sample_waits());
   loop_.run();
   cluster_.close_all();
+}
+
+void Worker::reconfigure(Setup setup) {
+  loop_.post([this, setup = std::move(setup)] {
+    setup_ = setup;
+    cluster_.set_limits(config());
+  });
 }
 
 void Worker::adopt(net::Socket socket) {

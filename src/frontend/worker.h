@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,11 +18,16 @@ namespace shoal::frontend {
 class Session;
 class Worker;
 
-// What a router's threads have in common. Only `keys` changes once they run.
-struct Shared {
+// What a reload replaces: the configuration, and what is loaded from the files that it names.
+struct Setup {
   Config config;
-  catalog::Control& control;
   std::optional<net::TlsContext> tls;
+};
+
+// What a router's threads have in common.
+struct Shared {
+  catalog::Control& control;
+  std::atomic<bool> draining = false;
   backend::KeyRing keys;
   std::vector<std::unique_ptr<Worker>> workers;
 };
@@ -35,14 +41,18 @@ struct CancelKey {
 // One thread: its event loop, clients, pools and plans.
 class Worker {
  public:
-  Worker(Shared& shared, std::size_t index, std::size_t count);
+  Worker(Shared& shared, std::size_t index, Setup setup);
 
   void run();
-  // Any thread may call these two.
+  // Any thread may call these three.
+  void reconfigure(Setup setup);
   void adopt(net::Socket socket);
   void stop();
 
   Shared& shared() const { return shared_; }
+  // These two may change at any `co_await`.
+  const Config& config() const { return setup_.config; }
+  const std::optional<net::TlsContext>& tls() const { return setup_.tls; }
   backend::Cluster& cluster() { return cluster_; }
   executor::PlanCache& plans() { return plans_; }
   executor::SharedReads& shared_reads() { return shared_reads_; }
@@ -66,6 +76,7 @@ class Worker {
 
   Shared& shared_;
   std::size_t index_, count_;
+  Setup setup_;
   net::Loop loop_;
   backend::Cluster cluster_;
   executor::PlanCache plans_;

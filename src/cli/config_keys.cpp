@@ -1,0 +1,22 @@
+#include "cli/config_file.h"
+#include "cli/config_key.h"
+
+namespace shoal::cli {
+
+std::span<const ConfigKey> config_keys() {
+  using frontend::Config;
+  static const std::vector<ConfigKey> keys{
+      text_key("listen", &Config::listen, parse_listen_address).needing_restart(),
+      number_key("threads", &Config::threads, 0, 1024).needing_restart(),
+      number_key("pool_size", &Config::pool_size, 1, 10'000),
+      seconds_key("pool_timeout", &Config::pool_timeout),
+      seconds_key("idle_timeout", &Config::idle_timeout),
+      seconds_key("login_timeout", &Config::login_timeout),
+      path_key("tls_certificate", &Config::tls_certificate),
+      path_key("tls_key", &Config::tls_key),
+      flag_key("tls_required", &Config::tls_required),
+  };
+  return keys;
+}
+
+}  // namespace shoal::cli

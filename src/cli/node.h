@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cli/config_file.h"
+#include "cli/daemon.h"
+#include "frontend/router.h"
+#include "jobs/runner.h"
+#include "jobs/task_runner.h"
+
+namespace shoal::cli {
+
+// All that runs in a router's process, for `shoal serve` and `shoal local`.
+class Node {
+ public:
+  // `config` is what `source` gave at the start.
+  Node(const std::string& url, ConfigSource source, const frontend::Config& config);
+
+  const std::string& host() const { return host_; }
+  std::uint16_t port() const { return router_.port(); }
+
+  // Obeys signals until one says to stop. Calls `announce` first, and `tick` now and then.
+  void run(
+      Daemon& daemon, const std::function<void()>& announce = [] {},
+      const std::function<void()>& tick = [] {});
+
+ private:
+  void reload();
+
+  const ConfigSource source_;
+  const std::string host_;
+  const std::unique_ptr<metastore::Membership> control_;
+  frontend::Router router_;
+  std::optional<jobs::Runner> runner_;
+  std::optional<jobs::TaskRunner> task_runner_;
+};
+
+}  // namespace shoal::cli
