@@ -1,10 +1,11 @@
 """Traffic that shows a lost, doubled, stale or torn write, whatever happens beneath it."""
 
+import contextlib
 import itertools
 import random
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import psycopg
@@ -24,6 +25,7 @@ INSERT INTO photos SELECT a, n, repeat(md5(a || ' ' || n), 8)
 FROM generate_series(1, {ACCOUNTS}) a, generate_series(1, 10) n
 """
 Client = psycopg.Connection[Any]
+Work = Callable[[Client, random.Random], None]
 
 
 class Bank:
@@ -36,21 +38,28 @@ class Bank:
         self.wrong: list[object] = []
         self.rounds: Counter[int] = Counter()
         self.acknowledged: set[int] = set()
+        self.refused: set[int] = set()
         self.visits: dict[int, int] = {}
         self.numbers = itertools.count()
         self.is_open = True
-        works = [self.transfer, self.transfer, self.visit, self.add_up, self.audit]
-        self.threads = [threading.Thread(target=self.repeat, args=w) for w in enumerate(works)]
+        works = enumerate(self.works())
+        self.threads = [threading.Thread(target=self.repeat, args=w, daemon=True) for w in works]
         for thread in self.threads:
             thread.start()
 
-    def repeat(self, number: int, work: Callable[[Client, random.Random], None]) -> None:
+    def works(self) -> list[Work]:
+        return [self.transfer, self.transfer, self.visit, self.add_up, self.audit]
+
+    def connect(self, router: Router, dice: random.Random) -> Client:
+        return router.connect(connect_timeout=2)
+
+    def repeat(self, number: int, work: Work) -> None:
         dice = random.Random(number)
         for turn in itertools.count(number):
             if not self.is_open:
                 return
             try:
-                with self.routers[turn % len(self.routers)].connect(connect_timeout=2) as client:
+                with self.connect(self.routers[turn % len(self.routers)], dice) as client:
                     for _ in range(20):
                         work(client, dice)
                         self.rounds[number] += 1
@@ -61,11 +70,21 @@ class Bank:
     def transfer(self, client: Client, dice: random.Random) -> None:
         number, amount = next(self.numbers), dice.randint(1, 99)
         payer, payee = sorted(dice.sample(range(1, ACCOUNTS + 1), 2))
-        with client.transaction():
+        with self.recording(number), client.transaction():
             for account, change in (payer, -amount), (payee, amount):
                 update = "UPDATE accounts SET balance = balance + %s WHERE id = %s"
                 self.expect(client.execute(update, [change, account]).rowcount, 1)
                 client.execute("INSERT INTO entries VALUES (%s, %s, %s)", [account, number, change])
+
+    @contextlib.contextmanager
+    def recording(self, number: int) -> Iterator[None]:
+        """Notes what the client was told of a write, unless that leaves its outcome open."""
+        try:
+            yield
+        except psycopg.Error as error:
+            if error.sqlstate and not error.sqlstate.startswith(("08", "57P")):
+                self.refused.add(number)
+            raise
         self.acknowledged.add(number)
 
     def visit(self, client: Client, dice: random.Random) -> None:
@@ -107,13 +126,18 @@ class Bank:
         for thread in self.threads:
             thread.join()
 
+    def stored_writes(self, router: Router) -> set[int]:
+        return {number for (number,) in router.sql("SELECT transfer FROM entries")}
+
     def check(self, router: Router) -> None:
         """Every acknowledged write is there once, and every other whole or not at all."""
         self.close()
         assert not self.wrong, self.wrong[:5]
         transfers = router.sql("SELECT transfer, count(*), sum(amount) FROM entries GROUP BY 1")
         assert {row[1:] for row in transfers} == {(2, 0)}
-        assert self.acknowledged <= {row[0] for row in transfers}
+        stored = self.stored_writes(router)
+        assert not self.acknowledged - stored, f"lost: {self.acknowledged - stored}"
+        assert not self.refused & stored, f"stored despite an error: {self.refused & stored}"
         entered = dict(router.sql("SELECT account, sum(amount) FROM entries GROUP BY 1"))
         accounts = router.sql("SELECT id, balance, visits FROM accounts ORDER BY id")
         assert [row[:2] for row in accounts] == [

@@ -64,6 +64,8 @@ class Router(Endpoint):
 class Cluster:
     """Shards s0, s1 and so on, joined through `router`. Runs from construction until `close`."""
 
+    server_type = Server
+
     def __init__(
         self, workspace: Workspace, settings: Mapping[str, object], shards: int = 4
     ) -> None:
@@ -85,7 +87,7 @@ class Cluster:
             self.cleanup = self.cleanup.pop_all()
 
     def start_server(self) -> Server:
-        server = Server(self.workspace, f"s{len(self.shards)}", self.settings)
+        server = self.server_type(self.workspace, f"s{len(self.shards)}", self.settings)
         self.cleanup.callback(server.close)
         # Equal OIDs on all shards would hide a missing translation.
         server.sql(
@@ -98,7 +100,7 @@ class Cluster:
     def start_replica(self, primary: Server, synchronous: bool = False) -> Server:
         """A streaming replica, of which the catalog knows nothing yet."""
         name = f"{primary.name}r{next(self.replica_numbers)}"
-        replica = Server(self.workspace, name, self.settings, primary)
+        replica = self.server_type(self.workspace, name, self.settings, primary)
         self.cleanup.callback(replica.close)
         if synchronous:
             primary.require_replicas(replica)
