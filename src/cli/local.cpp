@@ -45,6 +45,13 @@ void take_over_libpq_settings(const LocalFolder& folder) {
   setenv("PGPASSFILE", folder.path("pgpass").c_str(), 1);
 }
 
+// Adding a shard takes a pg_dump that is as new as the servers.
+void prefer_programs_of(const Installation& installation) {
+  const char* path = std::getenv("PATH");
+  setenv("PATH", (installation.folder + (path != nullptr ? std::string(":") + path : "")).c_str(),
+         1);
+}
+
 metastore::Connection connect(const std::string& url) {
   return {{.options = metastore::parse_options(url)}, metastore::kLongTimeout};
 }
@@ -73,6 +80,7 @@ void run_local(const LocalOptions& options, const ConfigSource& source) {
   const auto config = source.read();
   const LocalFolder folder(options);
   take_over_libpq_settings(folder);
+  prefer_programs_of(folder.installation());
   Daemon daemon;
   Servers servers(folder);
   const auto newcomers = update_catalog(servers.all);

@@ -68,7 +68,7 @@ std::string output_of(std::vector<std::string> command, std::vector<std::string>
   if (status != 0) {
     throw Error("58000", "could not read the home shard's schema with pg_dump")
         .detail(errors.text())
-        .hint("The router needs a pg_dump of the home shard's major version.");
+        .hint("The router needs a pg_dump that is at least as new as the home shard's server.");
   }
   return output.text();
 }
@@ -80,6 +80,12 @@ void remove_psql_commands(std::string& dump) {
   if (begin == std::string::npos || begin > dump.find("\nSET ")) return;
   dump.insert(dump.rfind("\n\\unrestrict ") + 1, "--");
   dump.insert(begin + 1, "--");
+}
+
+// A pg_dump of version 17 or later sets this whether or not the server knows it.
+void remove_transaction_timeout(std::string& dump) {
+  const std::size_t begin = dump.find("\nSET transaction_timeout = 0;\n");
+  if (begin < dump.find("\nSET client_encoding")) dump.insert(begin + 1, "--");
 }
 
 }  // namespace
@@ -102,6 +108,7 @@ std::string dump_schema(const Options& database, int major_version) {
                  "--dbname=" + format_options(options)},
                 std::move(environment));
   remove_psql_commands(dump);
+  remove_transaction_timeout(dump);
   return dump;
 }
 

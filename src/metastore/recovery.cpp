@@ -19,7 +19,7 @@ constexpr std::string_view kAlreadyFinished = "42704";
 constexpr std::string_view kBeingFinished = "55000";
 
 void settle(Connection& participant, Connection& decider, ShardId decider_id,
-            const std::string& gid, const std::string& preparer,
+            const std::string& gid, const std::optional<std::string>& preparer,
             const std::function<bool()>& is_too_early_to_commit) {
   try {
     const std::string verdict = decider.value(
@@ -30,7 +30,8 @@ void settle(Connection& participant, Connection& decider, ShardId decider_id,
     if (committed && is_too_early_to_commit()) return;
     const std::string command =
         fmt::format("{} PREPARED {}", committed ? "COMMIT" : "ROLLBACK", quote_literal(gid));
-    participant.query("SELECT set_config('role', $1, false)", {preparer});
+    participant.run("SET ROLE NONE");
+    if (preparer) participant.query("SELECT shoal.become($1)", {*preparer});
     participant.run(command);
     (committed ? Meters::own().recovered_commits : Meters::own().recovered_rollbacks).add();
     log::info("recovered a transaction: " + command);
@@ -72,7 +73,7 @@ void settle_in_doubt(ShardId shard, const Addresses& shards, const Addresses& re
     Connection decider((shards.contains(id) ? shards : removed).at(id), kBriefTimeout, stop);
     for (const Row& row : rows) {
       try {
-        settle(participant, decider, id, *row[1], row[2].value_or("none"), [&] {
+        settle(participant, decider, id, *row[1], row[2], [&] {
           return row[1]->find(last_to_commit(shard)) != std::string::npos &&
                  is_prepared_elsewhere(*row[1], shard, shards, stop);
         });

@@ -19,6 +19,13 @@ constexpr std::size_t kBatchBytes = 4 << 20;
 constexpr std::size_t kBatchChanges = 10'000;
 constexpr metastore::Duration kConfirmationInterval{200};
 
+// `places` are in ascending order.
+void erase_places(auto& items, const ColumnNumbers& places) {
+  for (auto place = places.rbegin(); place != places.rend(); ++place) {
+    if (*place < items.size()) items.erase(items.begin() + static_cast<std::ptrdiff_t>(*place));
+  }
+}
+
 }  // namespace
 
 // PostgreSQL 15 flushes a message only with a commit.
@@ -99,10 +106,15 @@ class Follower::Reading {
     if (note.content == "hurry") settle();
   }
 
-  void take(const changes::Relation& relation) {
+  void take(changes::Relation relation) {
     const auto known = tables_.find(relation.table);
     if (known == tables_.end()) return;
     const MirroredTable& table = plan_.tables[known->second];
+    ColumnNumbers& generated = generated_[relation.table] = {};
+    for (std::size_t n = 0; n < relation.columns.size(); ++n) {
+      if (std::ranges::count(table.generated, relation.columns[n].name) > 0) generated.push_back(n);
+    }
+    erase_places(relation.columns, generated);
     if (std::ranges::equal(relation.columns, table.columns, {}, &changes::Relation::Column::name,
                            &MirroredTable::Column::name) &&
         std::ranges::all_of(table.identity_columns(),
@@ -114,6 +126,8 @@ class Follower::Reading {
   }
 
   void take(changes::Change&& change) {
+    erase_places(change.before, generated_[change.table]);
+    erase_places(change.after, generated_[change.table]);
     if (change.kind == changes::Change::kUpdate) {
       fill_unchanged(change.after, change.before);
       if (change.before.empty()) change.before = change.after;
@@ -174,6 +188,7 @@ class Follower::Reading {
   changes::Stream stream_;
   Applier applier_;
   std::map<Oid, std::size_t> tables_;
+  std::map<Oid, ColumnNumbers> generated_;  // Where each table's rows have such columns.
   std::string prefix_;
 
   metastore::CopyData message_;

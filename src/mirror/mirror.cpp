@@ -18,7 +18,7 @@ namespace {
 void publish_tables(const Crew& crew, Connection& source, const MirrorPlan& plan) {
   using namespace std::chrono_literals;
   if (source.query("SELECT FROM pg_publication WHERE pubname = $1", {plan.name}).empty()) {
-    source.run("CREATE PUBLICATION " + quote_name(plan.name));
+    source.query("SELECT shoal.create_publication($1)", {plan.name});
   }
   for (const MirroredTable& table : plan.tables) {
     for (metastore::Duration pause = 25ms;; pause = std::min<metastore::Duration>(2 * pause, 1s)) {

@@ -20,7 +20,10 @@ std::vector<MirroredTable> read_tables(Connection& source, const std::string& mi
                                      {mirror})) {
     const auto oid = static_cast<Oid>(std::stoul(*row[0]));
     if (tables.empty() || tables.back().oid != oid) {
-      tables.push_back({oid, *row[1], *row[2], *row[3], *row[4], row[5] == "t", row[6] == "t", {}});
+      tables.push_back(
+          {oid, *row[1], *row[2], *row[3], *row[4], row[5] == "t", row[6] == "t", {}, {}});
+      for (const Row& name : source.query("SELECT unnest(shoal.generated_columns($1))", {*row[0]}))
+        tables.back().generated.push_back(*name[0]);
     }
     tables.back().columns.push_back(
         {*row[7], *row[8], *row[9], *row[10], *row[11], row[12] == "t"});

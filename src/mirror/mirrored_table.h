@@ -33,6 +33,7 @@ struct MirroredTable {
   bool runs_code;   // Storing a row may, so that its owner must do it.
   bool names_rows;  // No two rows are equal in the columns that have an `equality`.
   std::vector<Column> columns;
+  std::vector<std::string> generated;  // The names of its other columns, which a stream may have.
 
   ColumnNumbers all_columns() const;
   ColumnNumbers key_columns() const;

@@ -63,6 +63,11 @@ copy::Layout layout_of(const sql::Copy& copy, const catalog::Relation& table,
   if (find_option(copy.options, "default") != nullptr) {
     throw unsupported("cannot use COPY's DEFAULT option on a sharded table", "Give every value.");
   }
+  // Each shard would count the rows that it skips, and number them, by itself.
+  if (lowercase(option_value(copy, "on_error").value_or("")) == "ignore") {
+    throw unsupported("cannot use COPY's ON_ERROR option on a sharded table",
+                      "Copy into an ordinary table, and go on with INSERT ... SELECT.");
+  }
   return layout;
 }
 

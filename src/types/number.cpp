@@ -55,6 +55,30 @@ Integer parse_integer(std::string_view text) {
   return with_sign(magnitude, negative);
 }
 
+// With a prefix for its base, or underscores before digits.
+Integer parse_newer_integer(std::string_view text) {
+  const bool negative = take_sign(text);
+  if (text.starts_with('_')) return std::nullopt;
+  int base = 10;
+  if (text.size() > 2 && text[0] == '0') {
+    const char letter = static_cast<char>(text[1] | 0x20);
+    base = letter == 'x' ? 16 : letter == 'o' ? 8 : letter == 'b' ? 2 : 10;
+    if (base != 10) text.remove_prefix(2);
+  }
+  std::uint64_t magnitude = 0;
+  do {
+    take(text, '_');
+    unsigned digit = 0;
+    if (text.empty() || std::from_chars(&text[0], &text[0] + 1, digit, base).ec != std::errc() ||
+        magnitude > (std::numeric_limits<std::uint64_t>::max() - digit) / base) {
+      return std::nullopt;
+    }
+    magnitude = magnitude * base + digit;
+    text.remove_prefix(1);
+  } while (!text.empty());
+  return with_sign(magnitude, negative);
+}
+
 // The number whose decimal digits are digit(0) to digit(count - 1), with `point` of them before the
 // decimal point.
 Integer from_digits(int count, int point, bool negative, bool round, const auto& digit) {
@@ -136,7 +160,8 @@ Integer read_integer(std::string_view bytes, bool binary, Oid type, bool round) 
     return binary ? decode_numeric(bytes, round) : parse_numeric(trim(bytes), round);
   }
   if (binary) return decode_integer(bytes, type);
-  const Integer number = parse_integer(trim(bytes));
+  Integer number = parse_integer(trim(bytes));
+  if (!number) number = parse_newer_integer(trim(bytes));
   return number && fits(*number, type) ? number : std::nullopt;
 }
 

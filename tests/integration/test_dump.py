@@ -54,8 +54,8 @@ INSERT INTO users (email, city, mood, country) VALUES {users};
 INSERT INTO "Sales".orders (user_id, total) VALUES {pairs};
 INSERT INTO reviews VALUES (1, 2, 1), (2, 3, 2), (3, 4, 1);
 INSERT INTO events VALUES {pairs};
-CREATE MATERIALIZED VIEW moods AS SELECT mood, count(*), E'a\\n           b' AS "odd one" FROM users
-GROUP BY mood;
+CREATE MATERIALIZED VIEW moods AS SELECT mood, count(*), E'a\\n           b' AS "odd one"
+FROM users, (SELECT) AS once GROUP BY mood;  -- With two tables, all versions print it alike.
 GRANT SELECT ON moods TO clerk;
 """.format(
     users=", ".join(f"('{i}@x', 'town {i % 3}', 'calm', 'fr')" for i in range(20)),

@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from harness.postgres import Endpoint
+from harness.postgres import PROGRAMS, Endpoint
 from harness.process import SERVER_ACCOUNT, SHOAL, run, spawn, wait_for, wait_for_start
 
 
@@ -23,7 +23,8 @@ class Local:
     def launch(self, *options):
         self.log = self.parent / f"log-{next(self.runs)}"
         command = [self.program, "local", "--dir", self.folder, "--port", 0, *options]
-        self.process = spawn(command, self.log, account=self.account)
+        command += ["--pg-bin", PROGRAMS] * ("POSTGRES" in os.environ)
+        self.process = spawn(command, self.log, {"PATH": os.defpath}, self.account)
 
     def start(self, *options):
         self.launch(*options)

@@ -5,6 +5,7 @@ import struct
 import pytest
 
 from harness import wire
+from harness.postgres import MAJOR
 from harness.wire import FLUSH, SYNC, bind, close, describe, execute, extended, parse, query
 
 INT2, INT4, INT8, NUMERIC, TEXT = 21, 23, 20, 1700, 25
@@ -138,6 +139,8 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_sequence(shop, case):
+    if case == "query before sync" and MAJOR >= 18:
+        pytest.skip("this version stays in the pipeline's transaction until a Sync")
     expected, messages = CASES[case]
     assert wire.kinds(shop.same(messages, times=expected.count("Z"))) == expected
     shop.ok(EVERYONE)

@@ -34,6 +34,8 @@ def test_greeting(cluster, plain, options):
     actual, expected = greetings(cluster, plain, **options)
     assert wire.kinds(expected).endswith("KZ")
     assert wire.kinds(actual) == wire.kinds(expected)
+    if "version" in options:  # A server may offer a later one than the router's 3.0.
+        expected[0] = ("v", wire.VERSION_3_0.to_bytes(4) + bytes(4))
     assert reported(actual) == reported(expected)
 
 

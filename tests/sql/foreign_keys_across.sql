@@ -39,7 +39,7 @@ INSERT INTO loans VALUES ('fay', 5);
 INSERT INTO loans VALUES ('fay', NULL, 'NULL', 0);
 -- @error 23503
 INSERT INTO loans VALUES ('fay', NULL, 'NULL', NULL);
--- @error 23503
+-- @error 23503 23001
 DELETE FROM books WHERE id = 4;
 -- @error 23503
 UPDATE books SET id = 9 WHERE id = 4;

@@ -1,8 +1,12 @@
 -- The catalog as routers load it: flat lists of rows, which catalog/load.cpp joins by OID.
 
 CREATE FUNCTION shoal.builtin_functions() RETURNS text LANGUAGE sql STABLE
-RETURN shoal.pack((SELECT json_agg(json_build_array(proname, prokind, proretset, provolatile))
-                   FROM pg_proc WHERE oid < 16384), 'UTF8');
+RETURN shoal.pack((
+  SELECT json_agg(json_build_array(proname, prokind, proretset, provolatile))
+  FROM (SELECT proname, prokind, proretset, provolatile FROM pg_proc WHERE oid < 16384
+        UNION ALL
+        -- This is syntax, which an older parser takes for a call.
+        SELECT 'json_arrayagg', 'a', false, 's' WHERE shoal.major_version() >= 16) AS listed), 'UTF8');
 
 CREATE FUNCTION shoal.call_text(function oid) RETURNS text LANGUAGE sql STABLE STRICT
 RETURN (SELECT format('%s.%I()', pronamespace::regnamespace, proname)

@@ -20,6 +20,17 @@ SELECT p.relation, format('%s cannot have rules, as it is distributed or replica
        'Use a trigger instead.'
 FROM shoal.placed_table p JOIN pg_rewrite r ON r.ev_class = p.relation
 UNION ALL
+SELECT p.relation, format('%s cannot take part in %I, as it is distributed or replicated: that is %s',
+                          p.relation, c.conname, kind),
+       'Validate or enforce the constraint, or drop it, or keep its tables on the home shard.'
+FROM shoal.placed_table p JOIN pg_constraint c ON p.relation IN (c.conrelid, c.confrelid),
+LATERAL (SELECT CASE
+  WHEN c.contype = 'n' THEN 'a NOT NULL constraint that is NOT VALID'
+  WHEN to_jsonb(c) @> '{"conenforced": false}' THEN 'a foreign key that is NOT ENFORCED'
+  WHEN to_jsonb(c) @> '{"conperiod": true}' THEN 'a foreign key with a PERIOD' END) AS why (kind)
+WHERE shoal.major_version() >= 18 AND (c.contype = 'f' OR c.contype = 'n' AND NOT c.convalidated)
+  AND kind IS NOT NULL
+UNION ALL
 SELECT p.relation,
        format('%s cannot be a child of %s in a cluster', c.oid::regclass, i.inhparent::regclass),
        'Distribute a partitioned table as a whole, by its root. Reference tables cannot be '

@@ -39,6 +39,9 @@ END $$;
 CREATE FUNCTION shoal.caller() RETURNS name LANGUAGE sql STABLE
 RETURN coalesce(nullif(current_setting('role'), 'none')::name, session_user);
 
+CREATE FUNCTION shoal.major_version() RETURNS int LANGUAGE sql STABLE
+RETURN current_setting('server_version_num')::int / 10000;
+
 CREATE FUNCTION shoal.is_superuser() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (SELECT rolsuper FROM pg_catalog.pg_roles

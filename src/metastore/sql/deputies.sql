@@ -17,7 +17,7 @@ CREATE FUNCTION shoal.can_appoint_for(principal oid) RETURNS boolean LANGUAGE pl
 BEGIN
   RETURN (SELECT own.rolsuper
                  OR own.rolcreaterole AND NOT other.rolsuper
-                    AND (current_setting('server_version_num')::int < 160000
+                    AND (shoal.major_version() < 16
                          OR pg_has_role(other.oid, 'MEMBER WITH ADMIN OPTION'))
           FROM pg_roles own, pg_roles other WHERE own.rolname = current_user AND other.oid = principal);
 END $$;

@@ -298,6 +298,9 @@ BEGIN
     PERFORM shoal.fail('0A000', format('cannot look rows up by column %I of %s', "column", "table"),
       'Choose a column of type smallint, integer, bigint, text, varchar or uuid, with a '
       'deterministic collation.');
+  ELSIF "column" = ANY (shoal.generated_columns("table", '{v}')) THEN
+    PERFORM shoal.fail('0A000', format('cannot look rows up by column %I of %s', "column", "table"),
+                       'Choose a column that is stored: triggers do not see a virtual one.');
   END IF;
   INSERT INTO shoal.global_index (relation, kind, column_number, pending)
   SELECT "table", 'lookup', number, 'add' WHERE NOT EXISTS (

@@ -32,6 +32,19 @@ CREATE FUNCTION shoal.has_useful_identity(target regclass) RETURNS boolean LANGU
 RETURN (SELECT relreplident = 'f' FROM pg_class WHERE oid = target)
        OR EXISTS (SELECT FROM shoal.row_index WHERE relation = target AND is_useful_identity);
 
+-- From PostgreSQL 18 on, a table with REPLICA IDENTITY FULL refuses updates and deletes once it is
+-- published without its generated columns. Virtual ones cannot be published.
+CREATE FUNCTION shoal.create_publication(name name) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('CREATE PUBLICATION %I %s', name, CASE WHEN shoal.major_version() >= 18
+                 THEN 'WITH (publish_generated_columns = stored)' END);
+END $$;
+
+CREATE FUNCTION shoal.generated_columns(target regclass, kinds "char"[] DEFAULT '{s, v}') RETURNS name[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT attname FROM pg_attribute
+             WHERE attrelid = target AND attgenerated = ANY (kinds) AND NOT attisdropped);
+
 -- Whether reading values for the table, or storing a row, may run code that its owner chose. Only
 -- what PostgreSQL was built with has OIDs of fewer than five digits.
 CREATE FUNCTION shoal.stores_with_code(target regclass) RETURNS boolean LANGUAGE sql STABLE

@@ -78,11 +78,16 @@ BEGIN
   WHERE prrelid IN (SELECT shoal.with_ancestors(target)) AND prattrs IS NOT NULL
     AND (pubupdate OR pubdelete) AND NOT shoal.has_useful_identity(target)
   UNION ALL
-  -- From that release on, such a table refuses updates and deletes once it is published.
-  SELECT '0A000', format('%s has generated columns, so PostgreSQL 18 cannot publish its whole old rows', target),
+  -- The table would refuse updates and deletes: see shoal.create_publication.
+  SELECT '0A000', format('%s needs REPLICA IDENTITY FULL to move, but %s', target, reason),
          'Make a unique index that has the shard key, and no generated column, its replica identity.'
-  WHERE current_setting('server_version_num')::int >= 180000
-    AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = target AND attgenerated <> '')
+  FROM (SELECT 'has virtual columns' WHERE shoal.generated_columns(target, '{v}') <> '{}'
+        UNION ALL
+        SELECT format('publication %I leaves out its generated columns', pubname)
+        FROM pg_publication p JOIN pg_publication_tables USING (pubname)
+        WHERE format('%I.%I', schemaname, tablename) IN (SELECT shoal.with_ancestors(target)::text)
+          AND (pubupdate OR pubdelete) AND to_jsonb(p) @> '{"pubgencols": "n"}') AS why (reason)
+  WHERE shoal.major_version() >= 18 AND shoal.generated_columns(target) <> '{}'
     AND NOT EXISTS (SELECT FROM shoal.row_index WHERE relation = target AND is_useful_identity);
   IF NOT FOUND THEN
     RETURN QUERY
@@ -91,6 +96,7 @@ BEGIN
            'Mend those rows, or drop the constraint for the time of the job.'
     FROM pg_constraint c
     WHERE CASE WHEN conrelid = target AND contype = 'c' AND NOT convalidated
+                    AND NOT to_jsonb(c) @> '{"conenforced": false}'
                THEN shoal.breaks_check(c) END;
   END IF;
 END $$;

@@ -16,15 +16,6 @@ SELECT rolname AS name,
                   THEN format('PASSWORD %L', rolpassword) END] AS options
 FROM pg_authid WHERE NOT starts_with(rolname, 'pg_');
 
--- The INHERIT and SET options exist from PostgreSQL 16 on.
-CREATE VIEW shoal.membership AS
-SELECT pg_get_userbyid(roleid) AS role, pg_get_userbyid(member) AS member,
-       concat(CASE WHEN admin_option THEN 'WITH ADMIN OPTION'
-                   WHEN to_jsonb(m) ? 'set_option' THEN 'WITH ADMIN FALSE' END,
-              ', INHERIT ' || (to_jsonb(m) ->> 'inherit_option'),
-              ', SET ' || (to_jsonb(m) ->> 'set_option')) AS options
-FROM pg_auth_members m WHERE NOT starts_with(pg_get_userbyid(member), 'pg_');
-
 CREATE VIEW shoal.this_database AS
 SELECT oid, pg_get_userbyid(datdba) AS owner, coalesce(datacl, acldefault('d', datdba)) AS acl
 FROM pg_database WHERE datname = current_database();
@@ -74,10 +65,12 @@ END $$;
 CREATE FUNCTION shoal.adopt_roles(home json) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   database constant text := format('DATABASE %I', current_database());
-  roles shoal.role_detail[] :=
-    ARRAY(SELECT json_populate_recordset(NULL::shoal.role_detail, home -> 'roles'));
-  memberships shoal.membership[] :=
-    ARRAY(SELECT json_populate_recordset(NULL::shoal.membership, home -> 'memberships'));
+  -- A server's own superusers and replication roles are beyond another administrator's reach.
+  roles shoal.role_detail[] := ARRAY(
+    SELECT r FROM json_populate_recordset(NULL::shoal.role_detail, home -> 'roles') r
+    WHERE shoal.is_superuser() OR name = session_user OR NOT EXISTS (
+      SELECT FROM pg_roles WHERE rolname = name
+        AND (rolsuper AND 'SUPERUSER' = ANY (options) OR rolreplication AND 'REPLICATION' = ANY (options))));
   grants shoal.server_grant[] :=
     ARRAY(SELECT json_populate_recordset(NULL::shoal.server_grant, home -> 'grants'));
   settings shoal.role_setting[] :=
@@ -92,13 +85,9 @@ BEGIN
           EXCEPT SELECT name, unnest(options) FROM shoal.role_detail) AS differing (name, option)
     WHERE option IS NOT NULL GROUP BY name));
 
-  PERFORM shoal.run_all(ARRAY(
-    SELECT format('REVOKE %I FROM %I', role, member)
-    FROM (TABLE shoal.membership EXCEPT SELECT * FROM unnest(memberships)) AS extra
-    WHERE member <> session_user AND member IN (SELECT name FROM unnest(roles))));
-  PERFORM shoal.run_all(ARRAY(
-    SELECT format('GRANT %I TO %I %s', role, member, options)
-    FROM (SELECT * FROM unnest(memberships) EXCEPT TABLE shoal.membership) AS missing));
+  PERFORM shoal.adopt_memberships(
+    ARRAY(SELECT json_populate_recordset(NULL::shoal.membership, home -> 'memberships')),
+    ARRAY(SELECT name FROM unnest(roles)));
 
   EXECUTE format('ALTER %s OWNER TO %I', database, home ->> 'owner');
   PERFORM shoal.run_all(ARRAY(
@@ -120,3 +109,30 @@ BEGIN
     WHERE wanted.value IS DISTINCT FROM present.value
       AND (role = 'ALL' OR role IN (SELECT quote_ident(r.name) FROM unnest(roles) r))));
 END $$;
+
+-- An administrator that is no superuser can give an object only to a role that may create in its
+-- schema, and a dump's grants come last. So anybody may, until the same transaction closes them.
+CREATE FUNCTION shoal.open_schemas() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF shoal.is_superuser() THEN
+    RETURN;
+  END IF;
+  ALTER DEFAULT PRIVILEGES GRANT CREATE ON SCHEMAS TO PUBLIC;
+  IF to_regnamespace('public') IS NOT NULL THEN
+    GRANT CREATE ON SCHEMA public TO PUBLIC;
+  END IF;
+END $$;
+
+-- For each way in which anybody may create objects, the statement that ends it.
+CREATE FUNCTION shoal.schema_closings() RETURNS text[] LANGUAGE sql STABLE
+RETURN ARRAY(
+  SELECT statement
+  FROM (SELECT format('REVOKE CREATE ON SCHEMA %I FROM PUBLIC', nspname), nspacl FROM pg_namespace
+        UNION ALL
+        SELECT format('ALTER DEFAULT PRIVILEGES FOR ROLE %s REVOKE CREATE ON SCHEMAS FROM PUBLIC',
+                      defaclrole::regrole), defaclacl
+        FROM pg_default_acl WHERE defaclobjtype = 'n') AS object (statement, acl), aclexplode(acl)
+  WHERE grantee = 0 AND privilege_type = 'CREATE');
+
+CREATE FUNCTION shoal.close_schemas(open_at_home text[]) RETURNS void LANGUAGE sql
+RETURN shoal.run_all(ARRAY(SELECT unnest(shoal.schema_closings()) EXCEPT SELECT unnest(open_at_home)));

@@ -25,6 +25,11 @@ BEGIN
   WHERE relkind <> 'p' AND (relkind <> 'r' OR relpersistence <> 'p'
                             OR coalesce(kind, relreplident) NOT IN ('d', 'f'))
   UNION ALL
+  SELECT format('%s has virtual columns, so its whole old rows cannot be published', member),
+         'Give it REPLICA IDENTITY DEFAULT.'
+  FROM unnest(shoal.tree_of(source)) AS member JOIN pg_class ON oid = member
+  WHERE relreplident = 'f' AND shoal.generated_columns(member, '{v}') <> '{}'
+  UNION ALL
   SELECT 'the source''s primary key cannot name its rows in the log',
          'It must not be deferrable, and must have stored columns of built-in types or enums.'
   FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey),
@@ -220,7 +225,7 @@ BEGIN
     EXECUTE format('DROP PUBLICATION IF EXISTS %I', publication);
     RETURN;
   ELSIF NOT EXISTS (SELECT FROM pg_publication WHERE pubname = publication) THEN
-    EXECUTE format('CREATE PUBLICATION %I', publication);
+    PERFORM shoal.create_publication(publication);
   END IF;
   FOR t IN
     SELECT source, relation

@@ -60,7 +60,8 @@ def check(twins, statement, mode):
     ordered = "ordered" in directives or "ORDER BY" in text.upper()
     twins.compare(outcome(expected), outcome(actual), ordered)
     # Without this a typing mistake would fail alike on both sides, and pass.
-    assert wire.error(expected).get("C") == directives.get("error"), wire.error(expected)
+    error = wire.error(expected)
+    assert error.get("C", "none") in directives.get("error", "none").split(), error
 
 
 def run(twins, path, mode="simple", prepare=lambda statement: None):

@@ -129,9 +129,9 @@ TEST(Splitter, ConvertsKeysBeforeItReadsEscapes) {
 TEST(Splitter, SendsDoubtfulKeysToTheFirstShard) {
   EXPECT_EQ(split(kText,
                   "\xef\xbb\xbf"
-                  "1\n0x1\n\n1\n2"),
+                  "1\n0y1\n\n1\n2"),
             (Streams{"\xef\xbb\xbf"
-                     "1\n0x1\n\n",
+                     "1\n0y1\n\n",
                      "1\n", "2"}));
   EXPECT_EQ(split({.key = {{kIntegerKey, 1}}}, "1\n"), (Streams{"1\n", "", ""}));
 }

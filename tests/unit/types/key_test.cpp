@@ -57,8 +57,15 @@ TEST(Key, AnIntegerHashesAlikeInEveryForm) {
   }
 }
 
+TEST(Key, IntegersInTheSpellingsOfNewerServers) {
+  for (const char* text : {"-7_0", "-0x46", " -0X_4_6 ", "-0o106", "-0b100_0110", "-0_70"}) {
+    EXPECT_EQ(compared({text}, kBigKey), number(-70)) << text;
+  }
+}
+
 TEST(Key, DoubtfulIntegersAreLeftToAServer) {
-  for (const char* bad : {"", "-", "+-1", "1 2", "1.0", "0x10", "1_000", "9223372036854775808"}) {
+  for (const char* bad : {"", "-", "+-1", "1 2", "1.0", "0x", "0x_", "0x-1", "0b2", "_1", "1_",
+                          "1__0", "9223372036854775808", "0x1_0000_0000_0000_0000"}) {
     EXPECT_EQ(compared({bad}, kBigKey), std::nullopt) << bad;
   }
   for (const char* bad : {"NaN", "Infinity", ".", "1e", "1e 1", "1e99999", "1e19", "1.5"}) {
