@@ -20,7 +20,13 @@ bool must_wait(int tls_error) {
 
 Stream::Stream(Loop& loop, Socket socket)
     : loop_(loop), socket_(std::move(socket)), poll_(new uv_poll_t) {
-  uv_poll_init(loop.native(), poll_, socket_.descriptor());
+  // A failed stream is one whose input has ended, which every owner must expect.
+  if (const int status = uv_poll_init(loop.native(), poll_, socket_.descriptor()); status != 0) {
+    delete std::exchange(poll_, nullptr);
+    end_reason_ = uv_strerror(status);
+    write_failed_ = true;
+    return;
+  }
   poll_->data = this;
   want(UV_READABLE, true);
 }
@@ -35,13 +41,14 @@ Stream::~Stream() {
     SSL_shutdown(tls_.get());
     ERR_clear_error();
   }
+  if (poll_ == nullptr) return;
   uv_close(reinterpret_cast<uv_handle_t*>(poll_),
            [](uv_handle_t* handle) { delete reinterpret_cast<uv_poll_t*>(handle); });
 }
 
 void Stream::want(int event, bool wanted) {
   const int events = wanted ? wanted_ | event : wanted_ & ~event;
-  if (events == std::exchange(wanted_, events)) return;
+  if (events == std::exchange(wanted_, events) || poll_ == nullptr) return;
   uv_poll_start(poll_, events, [](uv_poll_t* poll, int status, int ready) {
     static_cast<Stream*>(poll->data)->on_ready(status, ready);
   });
@@ -81,6 +88,7 @@ Task<> Stream::start_tls(TlsSession session, const Alarm& deadline) {
 
 long Stream::receive(char* to, std::size_t size) {
   if (tls_) {
+    ERR_clear_error();  // SSL_get_error would blame this call for what any other has left.
     const int count = SSL_read(tls_.get(), to, static_cast<int>(size));
     if (count > 0) return count;
     if (must_wait(SSL_get_error(tls_.get(), count))) return 0;
@@ -124,6 +132,7 @@ void Stream::flush_turn() {
 
 long Stream::transmit(std::string_view bytes) {
   if (tls_) {
+    ERR_clear_error();
     std::size_t count = 0;
     if (SSL_write_ex(tls_.get(), bytes.begin(), bytes.size(), &count) == 1) {
       return static_cast<long>(count);

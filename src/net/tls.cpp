@@ -31,6 +31,8 @@ TlsContext::TlsContext() : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                 SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_read_ahead(context, 1);
+  // As PostgreSQL's. libpq may read only this much of a record, and then wait for the socket.
+  SSL_CTX_set_max_send_fragment(context, 8192);
   // An encrypted key fails to load, rather than prompting on the terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
 }
