@@ -13,6 +13,7 @@ namespace server = wire::from_server;
 
 // Bounds the memory that plans take in each server process.
 constexpr std::size_t kMostPrepared = 512;
+constexpr std::size_t kBytesPerPrepared = 8 * 1024;  // A longer statement counts as several.
 constexpr std::size_t kLargeBind = 1 << 20;
 constexpr std::string_view kErrandsWaiting = "SH010";
 constexpr std::string_view kErrandsDeferred = "SH011";
@@ -81,7 +82,9 @@ void Connection::send_query(std::string_view sql) {
 bool Connection::send_parse(const Statement& statement) {
   if (statement.id != 0) {
     if (!last_use_.insert_or_assign(statement.id, ++uses_).second) return false;
-    if (last_use_.size() > kMostPrepared) evict_statements();
+    const std::size_t extra = statement.sql.size() / kBytesPerPrepared;
+    if (extra > 0) last_use_[statement.id] = uses_ += extra;
+    if (extra > 0 || last_use_.size() > kMostPrepared) evict_statements();
     // The server may still have one that an error made this side forget.
     write_close_statement(stream().output(), statement.id);
   }

@@ -9,12 +9,29 @@ Error client_gone() {
   return Error("08006", "connection to client lost").fatal();
 }
 
+// As in PostgreSQL, only messages that carry statements or data may be long.
+std::size_t longest_message(std::string_view input) {
+  namespace client = wire::from_client;
+  switch (input.empty() ? client::kQuery : input[0]) {
+    case client::kQuery:
+    case client::kParse:
+    case client::kBind:
+    case client::kFunctionCall:
+    case client::kCopyData:
+      return wire::kLargestMessage - 1;
+    default:
+      return 10'000;
+  }
+}
+
 }  // namespace
 
 std::optional<wire::Message> Client::peek(std::size_t limit) {
   if (borrower_.evicted) throw backend::Borrower::eviction();
   do {
-    if (const auto message = wire::peek(stream_.input(), limit)) return message;
+    const std::string_view input = stream_.input();
+    if (const auto message = wire::peek(input, std::min(limit, longest_message(input))))
+      return message;
   } while (stream_.fill());
   if (!stream_.end_reason().empty()) throw client_gone();
   return std::nullopt;

@@ -2,6 +2,13 @@
 
 namespace shoal::executor {
 
+void Cursors::require_room() const {
+  constexpr std::size_t kMostCursors = 10'000;
+  if (by_name_.size() < kMostCursors) return;
+  throw Error("54000", "cannot keep more than " + std::to_string(kMostCursors) + " cursors open")
+      .hint("Close those that are no longer needed.");
+}
+
 void Cursors::add(const std::string& name, Cursor cursor) {
   cursor.transaction = transaction_.serial();
   cursor.moment = transaction_.moment();

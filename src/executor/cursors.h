@@ -31,6 +31,8 @@ class Cursors {
  public:
   explicit Cursors(transaction::Transaction& transaction) : transaction_(transaction) {}
 
+  // Throws if the session may declare no more.
+  void require_room() const;
   void add(const std::string& name, Cursor cursor);
   // Null if there is none, or its transaction is over.
   const Cursor* find(std::string_view name) const;

@@ -1,6 +1,7 @@
 #include "executor/cut.h"
 
 #include "executor/fan_out.h"
+#include "executor/large_text.h"
 #include "transaction/barrier.h"
 #include "transaction/tally.h"
 
@@ -103,6 +104,7 @@ Task<> bind_at_one_cut(Context& context, const Group& group, std::string_view na
 
 Task<> bind_at_one_cut(Context& context, const Portal& portal, const Group& group,
                        const Request& request) {
+  if (is_large(request.statement.sql)) co_await edit_ahead(context, group, request.statement.sql);
   co_await bind_at_one_cut(context, group, request.portal, [&](backend::Connection& connection) {
     if (!send_binding(connection, portal.catalog(), request)) context.client.acknowledge_parse();
   });

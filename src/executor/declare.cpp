@@ -97,6 +97,7 @@ Task<Cursor> declare_locking(Context& context, const Portal& portal, const Decla
 }  // namespace
 
 Task<Outcome> run(Context& context, Portal& portal, const DeclareCursor& declare) {
+  context.statements.cursors.require_room();
   ShardSet shards = declare.route->shards(portal.bind.values);
   if (shards.empty()) shards.push_back(context.participants().anchor());
   Cursor cursor{shards.front(), declare.hold};

@@ -9,6 +9,7 @@
 #include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
+#include "executor/large_text.h"
 #include "executor/moving_keys.h"
 #include "executor/residency.h"
 #include "executor/turns.h"
@@ -164,9 +165,14 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
   Request request{{{}, layout.parameters().types(), prepared_id},
                   layout.parameters().values(),
                   layout.formats()};
+  std::map<ShardId, std::string> texts;
+  for (transaction::Participant* member : group) {
+    const ShardId shard = member->connection->shard();
+    const std::string& sql = texts[shard] = layout.sql(by_shard[shard]);
+    if (is_large(sql)) co_await edit_ahead(context, {member}, sql);
+  }
   const Binder bind = [&](backend::Connection& connection) {
-    const std::string sql = layout.sql(by_shard[connection.shard()]);
-    request.statement.sql = sql;
+    request.statement.sql = texts.at(connection.shard());
     if (!send_binding(connection, portal.catalog(), request)) context.client.acknowledge_parse();
   };
   const Turns::Listener hear = [&](std::size_t, const wire::Message& message) {

@@ -6,6 +6,7 @@
 #include "base/oids.h"
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/large_text.h"
 #include "executor/position.h"
 #include "executor/sampling.h"
 #include "executor/sharing.h"
@@ -36,6 +37,7 @@ class PieceRunner {
   }
 
   Task<Outcome> insert(const Piece& piece, Participant& member, std::string* hold) {
+    if (is_large(piece.sql)) co_await edit_ahead(context_, {&member}, piece.sql);
     send(piece, member,
          {.result_formats = portal_.bind.result_formats,
           .describe = context_.client.owes_description});
@@ -165,6 +167,7 @@ Task<> run_numbered(Context& context, Portal& portal, ShardId shard, const Drawn
     }
   }
   Participant& member = *(co_await enlist(context, portal, {shard})).front();
+  if (is_large(piece.sql)) co_await edit_ahead(context, {&member}, piece.sql);
   send_request(*member.connection, portal.catalog(), request, context.client);
   try {
     portal.tag = (co_await relay_answer(context, portal, member, &portal.held_rows)).tag;

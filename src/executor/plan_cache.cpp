@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "executor/large_text.h"
 #include "planner/spares.h"
 
 namespace shoal::executor {
 namespace {
 
 constexpr std::size_t kLargestCachedText = 16 * 1024;
-constexpr std::size_t kLargestInlineText = 32 * 1024;
 constexpr std::size_t kScopeWeight = 32 << 20;
 constexpr std::size_t kThreadWeight = 64 << 20;
 constexpr std::size_t kMostScopes = 1024;
@@ -77,13 +77,17 @@ PlannedPtr Scope::find(std::string_view sql, std::span<const Oid> types) {
 
 Task<PlannedPtr> Scope::plan(std::string_view sql, std::span<const Oid> types) {
   planner::Plan plan;
-  const auto work = [&] { plan = plan_or_refusal(sql, context_); };
-  if (sql.size() > kLargestInlineText) {
-    co_await cluster_.loop().offload(work);
+  std::string text;
+  const auto work = [&] {
+    plan = plan_or_refusal(sql, context_);
+    text = sql;
+  };
+  if (is_large(sql)) {
+    co_await offload_parsing(cluster_.loop(), sql, work);
   } else {
     work();
   }
-  auto planned = make(std::string(sql), {types.begin(), types.end()}, std::move(plan));
+  auto planned = make(std::move(text), {types.begin(), types.end()}, std::move(plan));
   planned->cached = sql.size() <= kLargestCachedText && is_worth_keeping(planned->plan);
   if (planned->cached) {
     make_room(sql.size() + types.size());
@@ -95,8 +99,8 @@ Task<PlannedPtr> Scope::plan(std::string_view sql, std::span<const Oid> types) {
 Task<std::vector<std::string_view>> Scope::split(std::string_view text) {
   std::vector<std::string_view> statements;
   const auto work = [&] { statements = planner::split_statements(text, context_); };
-  if (text.size() > kLargestInlineText) {
-    co_await cluster_.loop().offload(work);
+  if (is_large(text)) {
+    co_await offload_parsing(cluster_.loop(), text, work);
   } else {
     work();
   }
@@ -137,11 +141,13 @@ PlannedPtr Scope::lifted(std::string_view text, const sql::Shape& shape) {
 }
 
 std::shared_ptr<const Rewritten> Scope::without_spares(std::string_view sql, std::uint64_t id) {
-  append_big(key_.assign(sql), id);
-  if (const auto known = without_spares_.find(key_); known != without_spares_.end())
-    return known->second;
+  const bool keeps = !is_large(sql);
+  if (keeps) {
+    append_big(key_.assign(sql), id);
+    if (const auto known = without_spares_.find(key_); known != without_spares_.end())
+      return known->second;
+  }
   std::shared_ptr<const Rewritten> result;
-  const bool keeps = sql.size() <= kLargestCachedText;
   if (auto piece = planner::hide_spares(sql, context_)) {
     result = std::make_shared<Rewritten>(
         Rewritten{std::move(*piece), keeps && id != 0 ? cluster_.unique_number() : 0});

@@ -67,6 +67,7 @@ class Scope {
   // The plan for all statements of this shape, with its literals as parameters; null for none.
   PlannedPtr lifted(std::string_view text, const sql::Shape& shape);
   // Null if `sql` can meet no spare rows. The result is prepared if `sql` is, under `id`.
+  // For a large statement, any thread may call.
   std::shared_ptr<const Rewritten> without_spares(std::string_view sql, std::uint64_t id);
 
  private:

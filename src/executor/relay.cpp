@@ -184,6 +184,7 @@ Task<Outcome> Relay::pump(backend::Connection& connection) {
     }
   } catch (Error& error) {
     if (error.get('W').starts_with("PL/pgSQL function shoal.")) error.erase('W');
+    if (!outcome.tag.empty() && !client_.in_simple_query) error.set(kTagBeforeCommit, outcome.tag);
     // Away from home, every sequence is kept at its limit.
     if (shard_ == kHomeShard || error.sqlstate() != "2200H") throw;
     throw unsupported(

@@ -10,6 +10,10 @@
 // One statement to one shard, and its answer back.
 namespace shoal::executor {
 
+// A field of an error in the extended protocol: the tag of a statement that was complete, and then
+// failed to commit. The client gets that first.
+constexpr char kTagBeforeCommit = '#';
+
 // An execution, with the home shard's OIDs.
 struct Request {
   backend::Statement statement;

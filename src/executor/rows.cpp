@@ -5,6 +5,7 @@
 #include "executor/cut.h"
 #include "executor/enlist.h"
 #include "executor/fan_out.h"
+#include "executor/large_text.h"
 #include "executor/lookup.h"
 #include "executor/merge.h"
 #include "executor/moving_rows.h"
@@ -205,6 +206,7 @@ Task<Outcome> run_on_shards(Context& context, Portal& portal, ShardSet shards) {
   }
   if (may_suspend && several) context.transaction.open_implicit();
   const Group group = co_await enlist(context, portal, std::move(shards));
+  if (is_large(portal.text())) co_await edit_ahead(context, group, portal.text());
 
   // A write runs to its end at the first Execute, however few rows the client takes.
   const bool holds_rows = may_suspend && several && portal.plan().effects.writes;

@@ -10,6 +10,11 @@ namespace shoal::executor {
 namespace {
 
 constexpr std::size_t kLongestShownStatement = 1000;
+constexpr std::size_t kLongestReadStatement = 1 << 20;
+
+std::string_view text_to_read(const Portal& portal) {
+  return std::string_view(portal.statement->sql).substr(0, kLongestReadStatement);
+}
 
 const planner::Reach* reach_of(const planner::Plan& plan) {
   return std::visit(
@@ -25,7 +30,7 @@ const planner::Reach* reach_of(const planner::Plan& plan) {
 
 // Looking at the figures must not change them.
 bool is_about_shoal(const Portal& portal) {
-  sql::Lexer lexer(portal.statement->sql);
+  sql::Lexer lexer(text_to_read(portal));
   for (auto token = lexer.next(); token.kind != sql::TokenKind::end; token = lexer.next()) {
     if (token.is("shoal") && lexer.next().is('.')) return true;
   }
@@ -54,7 +59,7 @@ void follow_route(const Portal& portal, catalog::Sample& sample) {
 
 // Text that the router cannot convert is shown as far as it is ASCII.
 std::string shown_statement(const Portal& portal, const backend::Profile& profile) {
-  std::string_view text = portal.statement->sql;
+  std::string_view text = text_to_read(portal);
   const types::Encodings encodings{std::string(profile.get("client_encoding")),
                                    portal.catalog().encoding};
   std::string buffer;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "executor/oids.h"
+#include "executor/parsed_times.h"
 
 namespace shoal::executor {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using namespace wire::from_server;
 
 constexpr std::size_t kMostStatements = 100'000;
+constexpr std::size_t kMostStatementBytes = 256 << 20;
 
 // Whether the plan is the same whatever tables and functions there are. This spares a migration
 // from loading the catalog after each of its statements.
@@ -208,7 +210,16 @@ bool Statements::is_valid(const ClientStatement& statement) {
 Task<> Statements::revalidate(ClientStatement& statement) {
   const Planned& old = *statement.planned;
   const auto told = statement.description;
-  auto planned = co_await plan(old.sql, told ? told->parameters : old.types);
+  const auto& types = told ? told->parameters : old.types;
+  auto planned = co_await plan(old.sql, types);
+  const auto when_parsed = statement.when_parsed;
+  const bool pins_times = when_parsed && !reads_times_alike(*when_parsed, *transaction_.profile());
+  if (pins_times && is_any<planner::Routed, planner::Insert>(planned->plan)) {
+    const auto current = scope();
+    planned = co_await plan(
+        co_await pin_parsed_times(transaction_, old, types, current->context(), *when_parsed),
+        types);
+  }
   if (told) {
     co_await describe(*planned);
     if (!is_any<planner::Execute, planner::UseCursor>(planned->plan) &&
@@ -220,6 +231,7 @@ Task<> Statements::revalidate(ClientStatement& statement) {
     statement.description = planned->description;
   }
   statement.planned = std::move(planned);
+  if (pins_times) statement.when_parsed = nullptr;
 }
 
 ClientStatement& Statements::add(std::string_view name, ClientStatement statement) {
@@ -229,8 +241,18 @@ ClientStatement& Statements::add(std::string_view name, ClientStatement statemen
                 fmt::format("cannot keep more than {} prepared statements", kMostStatements))
         .hint("Deallocate those that are no longer needed.");
   }
-  const auto [entry, added] = named_.emplace(name, std::move(statement));
+  const Description& description = *statement.description;
+  statement.counted_bytes = statement.planned->sql.size() + description.rows.size() +
+                            sizeof(Oid) * description.parameters.size();
+  if (named_bytes_ + statement.counted_bytes > kMostStatementBytes) {
+    throw Error("54000", fmt::format("cannot keep more than {} MB of prepared statements",
+                                     kMostStatementBytes >> 20))
+        .hint("Deallocate those that are no longer needed, or pass long values as parameters.");
+  }
+  statement.when_parsed = transaction_.profile();
+  const auto [entry, added] = named_.emplace(significant_part(name), std::move(statement));
   if (!added) throw Error("42P05", fmt::format("prepared statement \"{}\" already exists", name));
+  named_bytes_ += entry->second.counted_bytes;
   return entry->second;
 }
 
@@ -239,7 +261,7 @@ ClientStatement& Statements::find(std::string_view name) {
     if (!unnamed_.planned) throw Error("26000", "unnamed prepared statement does not exist");
     return unnamed_;
   }
-  const auto found = named_.find(name);
+  const auto found = named_.find(significant_part(name));
   if (found == named_.end()) {
     throw Error("26000", fmt::format("prepared statement \"{}\" does not exist", name));
   }
@@ -249,9 +271,15 @@ ClientStatement& Statements::find(std::string_view name) {
 void Statements::remove(std::string_view name) {
   if (name.empty()) {
     unnamed_ = {};
-  } else if (const auto found = named_.find(name); found != named_.end()) {
+  } else if (const auto found = named_.find(significant_part(name)); found != named_.end()) {
+    named_bytes_ -= found->second.counted_bytes;
     named_.erase(found);
   }
+}
+
+void Statements::remove_named() {
+  named_.clear();
+  named_bytes_ = 0;
 }
 
 }  // namespace shoal::executor

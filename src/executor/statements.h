@@ -15,6 +15,8 @@ namespace shoal::executor {
 struct ClientStatement {
   PlannedPtr planned;
   std::shared_ptr<const Description> description;  // What it is bound to return; may be null.
+  backend::ProfilePtr when_parsed;                 // Of a named one, until its times are pinned.
+  std::size_t counted_bytes = 0;
 };
 
 // Plans a session's statements in its present context, and keeps its prepared ones.
@@ -45,7 +47,7 @@ class Statements {
   // Throws if there is none.
   ClientStatement& find(std::string_view name);
   void remove(std::string_view name);
-  void remove_named() { named_.clear(); }
+  void remove_named();
 
   Cursors cursors;
 
@@ -60,7 +62,13 @@ class Statements {
   backend::ProfilePtr scope_profile_;
   ClientStatement unnamed_;
   std::map<std::string, ClientStatement, std::less<>> named_;
+  std::size_t named_bytes_ = 0;
 };
+
+// A server tells statements, and portals, apart by this much of their names.
+inline std::string_view significant_part(std::string_view name) {
+  return name.substr(0, 63);
+}
 
 Error in_failed_transaction();
 Error cannot_be_run(std::string_view portal);

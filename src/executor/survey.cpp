@@ -6,6 +6,7 @@
 
 #include "base/oids.h"
 #include "executor/enlist.h"
+#include "executor/large_text.h"
 #include "gather/code.h"
 
 namespace shoal::executor {
@@ -102,7 +103,7 @@ class Surveyor {
       gather::check_code(survey_->plan, portal_.plan().effects, *planning.catalog);
     };
     if (portal_.statement->sql.size() > kLargestInlineCut) {
-      co_await context_.participants().cluster().loop().offload(work);
+      co_await offload_parsing(context_.borrower.signal.loop(), portal_.statement->sql, work);
     } else {
       work();
     }

@@ -4,6 +4,7 @@
 
 #include "executor/actions.h"
 #include "executor/enlist.h"
+#include "executor/large_text.h"
 #include "executor/residency.h"
 #include "executor/turns.h"
 #include "executor/upsert.h"
@@ -16,6 +17,7 @@ Task<> write_shares(Context& context, Portal& portal, const Survey& survey, Step
   for (const Steps::Share& share : shares.list) shards.push_back(share.shard);
   const transaction::Group group = co_await enlist(context, portal, shards);
   for (transaction::Participant* member : group) forbid_spills(context, portal, *member);
+  if (is_large(survey.step_sql[last])) co_await edit_ahead(context, group, survey.step_sql[last]);
 
   const gather::Step& step = *survey.plan.inputs[last].step;
   const auto send = [&](std::size_t member) {

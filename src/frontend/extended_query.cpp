@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "executor/executor.h"
+#include "executor/relay.h"
 #include "frontend/answer.h"
 
 namespace shoal::frontend {
@@ -14,9 +15,27 @@ using namespace wire::from_client;
 namespace server = wire::from_server;
 using executor::ClientStatement;
 using executor::Portal;
+using executor::significant_part;
 using Block = transaction::Transaction::Block;
 
 constexpr std::size_t kMostPortals = 10'000;
+constexpr std::size_t kMostPortalBytes = 1 << 30;
+
+void require_room_for_portal(const auto& portals) {
+  if (portals.size() >= kMostPortals) {
+    throw Error("54000", fmt::format("cannot keep more than {} portals open", kMostPortals))
+        .hint("Close those that are no longer needed.");
+  }
+  std::size_t bytes = 0;
+  for (const auto& [name, portal] : portals) {
+    bytes += portal.message.size() + portal.held_rows.size();
+    if (portal.statement && !portal.named_statement) bytes += portal.statement->sql.size();
+  }
+  if (bytes > kMostPortalBytes) {
+    throw Error("54000", "cannot keep more than 1 GB of parameters and rows in open portals")
+        .hint("Close those that are no longer needed.");
+  }
+}
 
 void assign_types(wire::Bind& bind, std::span<const Oid> types) {
   for (std::size_t i = 0; i < std::min(types.size(), bind.values.size()); ++i)
@@ -100,7 +119,7 @@ Task<> ExtendedQuery::parse(std::string_view body) {
 
 Task<> ExtendedQuery::bind(std::string_view body) {
   wire::Reader names(body);
-  const auto portal_name = names.string();
+  const auto portal_name = significant_part(names.string());
   ClientStatement& statement = context_.statements.find(names.string());
   executor::check_runnable(statement.planned->plan, context_.transaction);
   if (!client_.owes_parse && !context_.statements.is_valid(statement)) {
@@ -139,7 +158,7 @@ Task<> ExtendedQuery::bind(std::string_view body) {
 Task<> ExtendedQuery::describe(std::string_view body) {
   wire::Reader reader(body);
   const char kind = reader.byte();
-  const auto name = reader.string();
+  const auto name = significant_part(reader.string());
   reader.expect_end();
   if (kind == 'P' && !name.empty() && context_.find_portal(name) == nullptr) {
     co_return co_await executor::describe_cursor(context_, name);
@@ -168,7 +187,7 @@ Task<> ExtendedQuery::describe(std::string_view body) {
 
 Task<> ExtendedQuery::execute(std::string_view body) {
   wire::Reader reader(body);
-  Portal& portal = find_portal(reader.string());
+  Portal& portal = find_portal(significant_part(reader.string()));
   const auto max_rows = reader.int32();
   reader.expect_end();
   gathered_ = nullptr;
@@ -183,15 +202,27 @@ Task<> ExtendedQuery::execute(std::string_view body) {
     if (!next) next = co_await client_.wait_for_message();
     portal.alone = next->type() == kSync;
   }
-  const auto outcome = co_await executor::execute(context_, portal);
-  if (portal.alone && transaction.block() == Block::implicit) co_await transaction.commit();
-  send_outcome(context_, outcome);
+  // A server commits at the Sync, so a statement is complete before its commit fails.
+  std::optional<executor::Outcome> outcome;
+  try {
+    outcome = co_await executor::execute(context_, portal);
+    if (portal.alone && transaction.block() == Block::implicit) co_await transaction.commit();
+  } catch (Error& error) {
+    const std::string tag(error.get(executor::kTagBeforeCommit));
+    error.erase(executor::kTagBeforeCommit);
+    if (!tag.empty()) outcome = executor::Outcome{tag};
+    // What the commit of DDL checks, one server checks in the statement.
+    if (outcome && !planner::is_any<planner::Broadcast>(portal.plan()))
+      send_outcome(context_, *outcome);
+    throw;
+  }
+  send_outcome(context_, *outcome);
 }
 
 Task<> ExtendedQuery::close(std::string_view body) {
   wire::Reader reader(body);
   const char kind = reader.byte();
-  const auto name = reader.string();
+  const auto name = significant_part(reader.string());
   reader.expect_end();
   if (kind == 'S') {
     context_.statements.remove(name);
@@ -210,9 +241,7 @@ Task<> ExtendedQuery::close(std::string_view body) {
 }
 
 Portal& ExtendedQuery::new_portal(std::string_view name) {
-  if (!name.empty() && context_.portals.size() >= kMostPortals) {
-    throw Error("54000", fmt::format("cannot keep more than {} portals open", kMostPortals));
-  }
+  if (!name.empty()) require_room_for_portal(context_.portals);
   Portal& portal = name.empty() ? unnamed_ : context_.portals[std::string(name)];
   if (context_.find_portal(name) != nullptr || context_.statements.cursors.find(name) != nullptr) {
     client_.acknowledge_parse();

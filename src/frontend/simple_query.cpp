@@ -9,6 +9,7 @@ namespace {
 using Block = transaction::Transaction::Block;
 
 constexpr std::size_t kLargestLiftedText = 8 * 1024;
+constexpr std::ptrdiff_t kStatementsPerTurn = 256;
 
 bool may_hold_several(std::string_view text) {
   return text.find(';') < text.find_last_not_of("; \t\r\n");
@@ -65,6 +66,12 @@ Task<> SimpleQuery::run_each(std::string text) {
   }
   for (const auto& statement : statements) {
     try {
+      // Statements that the router answers itself would never wait for anything.
+      if ((&statement - statements.data() + 1) % kStatementsPerTurn == 0) {
+        co_await context_.client.drain();
+        co_await context_.borrower.signal.loop().lull();
+        context_.borrower.throw_if_interrupted();
+      }
       if (statements.size() > 1) context_.transaction.open_implicit();
       portal_.statement = co_await context_.statements.plan(statement);
       portal_.lifted_from = {};

@@ -16,6 +16,7 @@ namespace {
 
 // Enough that a few calls stuck on a dead server do not hold up logins.
 constexpr std::size_t kBlockingThreads = 16;
+constexpr std::size_t kHeavyThreads = 2;
 constexpr auto kLongestWaitForLull = std::chrono::milliseconds(1);
 
 struct Detached {
@@ -104,11 +105,11 @@ void Loop::spawn(Task<> task) {
   run_counted(std::move(task), tasks_);
 }
 
-Task<> Loop::offload(std::function<void()> work) {
-  static boost::asio::thread_pool threads(kBlockingThreads);
+Task<> Loop::offload(std::function<void()> work, Lane lane) {
+  static boost::asio::thread_pool threads(kBlockingThreads), heavy_threads(kHeavyThreads);
   Signal done(*this);
   std::exception_ptr failure;
-  boost::asio::post(threads, [&] {
+  boost::asio::post(lane == Lane::heavy ? heavy_threads : threads, [&] {
     try {
       work();
     } catch (...) {

@@ -40,8 +40,10 @@ class Loop {
   // Starts `task` now. It must not throw.
   void spawn(Task<> task);
 
+  // Heavy work has a few threads of its own, so that it holds up no login.
+  enum class Lane { ordinary, heavy };
   // Runs `work` on another thread, and rethrows what it throws.
-  Task<> offload(std::function<void()> work);
+  Task<> offload(std::function<void()> work, Lane lane = Lane::ordinary);
 
   // Resumes when all other coroutines of this turn have run, before sockets are written.
   auto end_of_turn() {

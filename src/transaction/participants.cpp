@@ -3,6 +3,20 @@
 #include <algorithm>
 
 namespace shoal::transaction {
+namespace {
+
+// Adds up only now and then, which keeps a long journal cheap.
+void require_room_in_journal(const std::vector<std::string>& journal, std::string_view sql) {
+  constexpr std::size_t kMostBytes = 256 << 20, kBytesPerEntry = 256;
+  if (journal.size() % 1024 != 1023 && sql.size() < 64 * 1024) return;
+  std::size_t bytes = sql.size();
+  for (const std::string& entry : journal) bytes += kBytesPerEntry + entry.size();
+  if (bytes <= kMostBytes) return;
+  throw Error("54000", "cannot keep more than 256 MB of savepoints and settings in a transaction")
+      .hint("Release savepoints, or commit more often.");
+}
+
+}  // namespace
 
 Task<std::optional<Error>> await_answers(const Group& group, std::string* notices) {
   std::optional<Error> first;
@@ -85,6 +99,7 @@ Group Participants::begun(const Participant* except) {
 
 Task<> Participants::run_everywhere(std::string sql, const Participant* except) {
   if (begin_sql.empty()) co_return;
+  require_room_in_journal(journal, sql);
   co_await run_on(begun(except), sql);
   journal.push_back(std::move(sql));
 }

@@ -29,6 +29,16 @@ bool is_opaque(std::string_view name) {
   return is_custom_setting(name) && !backend::is_own_setting(name);
 }
 
+// One SELECT gives them all to a connection, and it can have 1,664 columns.
+void require_room_for(const Settings& settings) {
+  constexpr std::size_t kMostSettings = 1500, kMostBytes = 16 << 20;
+  std::size_t bytes = 0;
+  for (const auto& [name, value] : settings) bytes += name.size() + (value ? value->size() : 0);
+  if (settings.size() <= kMostSettings && bytes <= kMostBytes) return;
+  throw Error("54000", "cannot keep more than 1500 settings, or 16 MB of them, in a session")
+      .hint("Keep such values in a table.");
+}
+
 }  // namespace
 
 SessionSettings::SessionSettings(backend::Account& account, Participants& participants,
@@ -63,6 +73,7 @@ void SessionSettings::update(const Settings& values, bool current, bool lasting)
         settings.erase(name);
       }
     }
+    require_room_for(settings);
     return settings == profile->settings ? profile : account_.intern(std::move(settings));
   };
   state_ = {updated(state_.current, current), updated(state_.lasting, lasting), state_.uncertain};

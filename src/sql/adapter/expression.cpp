@@ -1,3 +1,5 @@
+#include <set>
+
 #include "sql/adapter/raw.h"
 
 namespace shoal::sql::adapter {
@@ -68,12 +70,11 @@ bool collect_child(Node* child, void* children) {
   return false;
 }
 
-bool is_result_of(const void* node, const void* child) {
-  if (!IsA(node, CaseExpr)) return false;
-  for (const auto* when : items<CaseWhen>(as<CaseExpr>(node).args)) {
-    if (when->result == child) return true;
-  }
-  return as<CaseExpr>(node).defresult == child;
+std::set<const void*> results_of(const void* node) {
+  if (!IsA(node, CaseExpr)) return {};
+  std::set<const void*> results{as<CaseExpr>(node).defresult};
+  for (const auto* when : items<CaseWhen>(as<CaseExpr>(node).args)) results.insert(when->result);
+  return results;
 }
 
 }  // namespace
@@ -272,9 +273,10 @@ void Converter::fill_from_children(const void* node, Expr& to) {
   const auto walker = reinterpret_cast<bool (*)()>(reinterpret_cast<void*>(collect_child));
 #endif
   raw_expression_tree_walker(static_cast<Node*>(const_cast<void*>(node)), walker, &children);
+  const auto results = results_of(node);
   for (const void* child : children) {
     append(child, to.args);
-    if (child != nullptr && is_result_of(node, child)) to.args.back().is_result = true;
+    if (child != nullptr && results.contains(child)) to.args.back().is_result = true;
   }
   if (IsA(node, CoalesceExpr)) {
     for (Expr& operand : to.args) operand.is_result = true;

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "sql/size_limits.h"
+// Last, with its macros.
 #include "sql/adapter/raw.h"
 
 // The library keeps these settings by thread.
@@ -55,6 +57,7 @@ class RawTree {
   RawTree(std::string_view text, const Dialect& dialect)
       : memory_(pg_query_enter_memory_context(), pg_query_exit_memory_context) {
     const std::string masked = mask_embedded_ascii(text, dialect.encoding);
+    require_parsable_size(masked, dialect.standard_strings);
     const auto result = raw_parse(masked, dialect.standard_strings);
     free(result.stderr_buffer);
     list_ = result.tree;
