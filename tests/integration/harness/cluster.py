@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.postgres import Endpoint, Server, Workspace
 from harness.process import SHOAL, run, spawn, wait_for_start
 
-SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|WARNING: ThreadSanitizer|: runtime error: ")
 # Freed memory must return to use soon, or the tests of bounded memory would measure the sanitizer.
 SANITIZER_OPTIONS = {"ASAN_OPTIONS": "quarantine_size_mb=16", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
