@@ -148,10 +148,7 @@ bool Merger::use_formats(wire::Formats formats) {
 }
 
 void Merger::Feed::take(const wire::Message& message) {
-  if (message.type() == kDataRow) {
-    arrived += message.whole;
-    return;
-  }
+  if (message.type() == kDataRow) return hold_row(arrived, message);
   relay.take(message);
   ended |= message.type() == kCommandComplete &&
            (!fetches || wire::tag_count(relay.outcome.tag) < asked);
