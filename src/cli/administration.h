@@ -2,9 +2,12 @@
 
 #include <CLI/CLI.hpp>
 
+// The commands that are clients of a router.
 namespace shoal::cli {
 
-// Adds the commands that are clients of a router: status, shard, rebalance and job.
+// For servers and jobs.
 void add_administration(CLI::App& app);
+// For tables, keys and what is made of them.
+void add_data_commands(CLI::App& app);
 
 }  // namespace shoal::cli

@@ -10,6 +10,8 @@
 #include "cli/config_file.h"
 #include "cli/local.h"
 #include "cli/node.h"
+#include "cli/remedies.h"
+#include "cli/table.h"
 #include "metastore/metastore.h"
 
 namespace shoal::cli {
@@ -93,6 +95,36 @@ void add_local(CLI::App& app, Arguments& arguments) {
   });
 }
 
+// Lists what `add` adds under a heading of its own in the help.
+void add_section(CLI::App& app, const std::string& heading, void (*add)(CLI::App&)) {
+  const std::size_t earlier = app.get_subcommands(nullptr).size();
+  add(app);
+  const auto commands = app.get_subcommands(nullptr);
+  for (CLI::App* command : std::span(commands).subspan(earlier)) command->group(heading);
+}
+
+// The last command that the arguments have named, or the program itself.
+CLI::App& last_command(CLI::App& app) {
+  const auto named = app.get_subcommands();
+  return named.empty() ? app : last_command(*named.front());
+}
+
+std::string full_name(const CLI::App& command) {
+  const CLI::App* parent = command.get_parent();
+  return (parent != nullptr ? full_name(*parent) + ' ' : "") + command.get_name();
+}
+
+std::string usage_hint(CLI::App& command) {
+  std::vector<std::string> words;
+  for (const CLI::App* next : command.get_subcommands(nullptr)) words.push_back(next->get_name());
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) words.push_back("--" + name);
+  }
+  const auto unknown = command.remaining();
+  return fmt::format("{} See `{} --help`.", unknown.empty() ? "" : suggest(unknown.front(), words),
+                     full_name(command));
+}
+
 // libpq's messages span lines, so all white space is folded.
 void report(std::initializer_list<std::string_view> sentences) {
   std::string line = "shoal:";
@@ -101,7 +133,7 @@ void report(std::initializer_list<std::string_view> sentences) {
     for (std::string word; words >> word;) line += ' ' + word;
     if (!line.ends_with('.') && !line.ends_with('?')) line += '.';
   }
-  fmt::print(stderr, "{}\n", line);
+  fmt::print(stderr, "{}\n", printable(line));
 }
 
 }  // namespace
@@ -114,21 +146,22 @@ int run(int argc, char** argv) {
   add_local(app, arguments);
   add_init(app, arguments);
   add_serve(app, arguments);
-  add_administration(app);
+  add_section(app, "Commands for a cluster's servers and jobs", add_administration);
+  add_section(app, "Commands for its data", add_data_commands);
   try {
     app.parse(argc, argv);
     // Checked last, so that a misspelled command is reported by name.
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+    if (!last_command(app).get_subcommands(nullptr).empty()) throw CLI::RequiredError("A command");
     return 0;
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::RuntimeError& outcome) {
     return outcome.get_exit_code();
   } catch (const CLI::ParseError& error) {
-    report({error.what(), "See `shoal --help` and `shoal COMMAND --help`."});
+    report({error.what(), usage_hint(last_command(app))});
     return 2;
   } catch (const Error& error) {
-    report({error.what(), error.get('D'), error.get('H')});
+    report({error.what(), error.get('D'), remedy_for(error)});
   } catch (const std::exception& error) {
     report({error.what()});
   }

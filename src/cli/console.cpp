@@ -42,7 +42,9 @@ Console::Console(ConsoleOptions options) : options_(std::move(options)), router_
   try {
     router_.query("SELECT FROM shoal.shards");
   } catch (Error& error) {
-    if (error.sqlstate().starts_with("08") || error.sqlstate() == "42P01") {
+    const bool has_answered = error.get('M').find("FATAL") != std::string_view::npos ||
+                              error.get('M').find("password") != std::string_view::npos;
+    if ((error.sqlstate().starts_with("08") && !has_answered) || error.sqlstate() == "42P01") {
       error.set('H',
                 "Name a router with --url, or with PGHOST and PGPORT. After `shoal local`, source "
                 "the file env in its folder.");
@@ -52,17 +54,19 @@ Console::Console(ConsoleOptions options) : options_(std::move(options)), router_
 }
 
 // A call that may have started a job is not repeated.
-metastore::Connection Console::connect() const {
-  metastore::Connection router({.options = metastore::parse_options(options_.url)},
+metastore::Connection Console::connect(bool keeps_roles_settings) const {
+  metastore::Options options = metastore::parse_options(options_.url);
+  options["client_encoding"] = "UTF8";
+  metastore::Connection router({.options = options, .is_users = keeps_roles_settings},
                                std::chrono::years(1));
   router.never_reconnect();
   return router;
 }
 
-Json Console::select(const std::string& query, const Parameters& parameters) {
-  return Json::parse(router_.value(
-      fmt::format("SELECT coalesce(json_agg(listed), '[]') FROM ({}) AS listed", query),
-      parameters));
+Json Console::select(const std::string& query, const Row& parameters) {
+  const std::string as_json =
+      fmt::format("SELECT coalesce(json_agg(listed), '[]') FROM ({}) AS listed", query);
+  return Json::parse(router_.execute(as_json, parameters).first_row.at(0).value());
 }
 
 void Console::print(const Json& value, const std::string& text) const {
@@ -118,9 +122,18 @@ void Console::show_shards() {
   print(listed, format_table(listed));
 }
 
-void Console::show_rows(const std::string& query, std::string_view when_empty) {
-  const Json rows = select(query);
+void Console::show_rows(const std::string& query, const Row& parameters,
+                        std::string_view when_empty) {
+  const Json rows = select(query, parameters);
   print(rows, table_or(rows, when_empty));
+}
+
+void Console::show_text(const std::string& text) const {
+  print(text.empty() ? Json() : Json(text), printable(text) + '\n');
+}
+
+void Console::show_done() const {
+  print(nullptr, "Done.\n");
 }
 
 void Console::show_jobs(bool all) {
@@ -133,8 +146,17 @@ void Console::show_job(const std::string& id) {
   print(row, format_table(in_brief(Json::array({row}))));
 }
 
-std::string Console::call(const std::string& function_call, const Parameters& parameters) {
-  return router_.value("SELECT shoal." + function_call, parameters);
+// Tables are named, and defaults chosen, as in the role's own session.
+std::string Console::call(const std::string& function, const Call& given) const {
+  Row values = given.arguments;
+  std::vector<std::string> list;
+  while (list.size() < values.size()) list.push_back(fmt::format("${}", list.size() + 1));
+  for (const auto& [name, value] : given.options) {
+    values.emplace_back(value);
+    list.push_back(fmt::format("{} => ${}", name, values.size()));
+  }
+  const std::string sql = fmt::format("SELECT shoal.{}({})", function, fmt::join(list, ", "));
+  return connect(true).execute(sql, values).first_row.at(0).value_or("");
 }
 
 void Console::follow(const std::string& id) {

@@ -46,7 +46,7 @@ std::string describe_progress(const Json& job) {
     line += fmt::format("  {} left", job["time_left"].get<std::string>());
   }
   if (job.at("is_paused") == true) line += "  paused";
-  if (job.at("error").is_string()) line += "  " + job["error"].get<std::string>();
+  if (job.at("error").is_string()) line += "  " + printable(job["error"]);
   return line;
 }
 

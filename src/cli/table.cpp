@@ -13,9 +13,7 @@ std::string format_cell(const std::string& column, const Json& value) {
   if (value.is_null()) return "";
   if (value.is_boolean()) return value ? "yes" : "no";
   if (value.is_number() && column.ends_with("bytes")) return format_bytes(value);
-  std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
-  return text;
+  return printable(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 std::size_t count_characters(std::string_view text) {
@@ -30,6 +28,16 @@ std::string format_bytes(double bytes) {
   std::size_t unit = 0;
   for (; bytes >= 1024 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
   return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, kUnits.at(unit));
+}
+
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  // UTF-8 for U+0080 to U+009F.
+  for (std::size_t i = 0; i + 1 < text.size(); ++i) {
+    if (text[i] == '\xC2' && static_cast<unsigned char>(text[i + 1]) < 0xA0)
+      text.replace(i, 2, " ");
+  }
+  return text;
 }
 
 std::string format_table(const Json& rows) {

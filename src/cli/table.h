@@ -10,6 +10,9 @@ using Json = nlohmann::ordered_json;
 // As pg_size_pretty would, but with a decimal: "1.5 GB".
 std::string format_bytes(double bytes);
 
+// Without the control characters, which a terminal would obey.
+std::string printable(std::string text);
+
 // Lines up an array of objects under their keys. Columns with no value are left out, and those
 // whose names end in "bytes" are sizes.
 std::string format_table(const Json& rows);

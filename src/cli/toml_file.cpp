@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/remedies.h"
+
 namespace shoal::cli {
 namespace {
 
@@ -74,8 +76,9 @@ std::optional<std::int64_t> TomlFile::number(std::string_view key, std::int64_t 
 void TomlFile::refuse_other_keys() const {
   for (const auto& [key, value] : table_) {
     if (std::find(known_.begin(), known_.end(), key.str()) != known_.end()) continue;
+    const std::string guess = suggest(key.str(), known_);
     throw mistake(key.str(), fmt::format("unknown key \"{}\"", key.str()))
-        .hint(fmt::format("The keys are {}.", fmt::join(known_, ", ")));
+        .hint(guess.empty() ? fmt::format("The keys are {}.", fmt::join(known_, ", ")) : guess);
   }
 }
 

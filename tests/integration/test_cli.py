@@ -32,10 +32,13 @@ def test_version_and_help():
     ("command", "expected"),
     [
         ("", "command is required"),
-        ("sevre", "sevre"),
+        ("sevre", 'sevre. Did you mean "serve"?'),
+        ("job lst", 'Did you mean "list"? See `shoal job --help`'),
+        ("serve URL --lisen x", 'Did you mean "--listen"? See `shoal serve --help`'),
         ("init", "URL is required"),
-        ("init URL", "refused"),
-        ("serve URL", "refused"),
+        ("init URL", "refused. Check the URL's host and port"),
+        ("serve URL", "refused. Check the URL's host and port"),
+        ("serve 127.0.0.1:5432/shop", "Write postgresql://user@host:port/database"),
         ("serve URL --http 127.0.0.1:0", "not built"),
         ("serve URL --listen 6432", "HOST:PORT"),
         ("serve URL --listen ::1:6432", "HOST:PORT"),
@@ -58,6 +61,7 @@ def test_mistakes(tmp_path, nowhere, command, expected):
     ("line", "expected"),
     [
         ("pool = 3", 'unknown key "pool". The keys are listen, threads, pool_size'),
+        ("pool_sise = 3", 'unknown key "pool_sise". Did you mean "pool_size"?'),
         ("[pool]", 'unknown key "pool"'),
         ("pool_size = '3'", "pool_size must be a whole number from 1 to 10000"),
         ("pool_size = 0", "pool_size must be a whole number from 1 to 10000"),
@@ -79,7 +83,8 @@ def test_init(new_server):
     server = new_server()
     server.sql("CREATE TABLE kept AS SELECT 1 AS n")
     assert "shoal init" in mistake("serve", server.url, "--listen", "127.0.0.1:0")
-    assert "password" in mistake("init", server.url, password="wrong")
+    assert "PGPASSWORD" in mistake("init", server.url, password="wrong")
+    assert "does not exist. Check the role, the database" in mistake("init", server.url + "x")
     run([SHOAL, "init", server.url, "--name", "first"], {"PGPASSWORD": PASSWORD})
     assert server.sql("SELECT name, n FROM shoal.shards, kept") == [("first", 1)]
     assert "already" in mistake("init", server.url)
@@ -87,7 +92,9 @@ def test_init(new_server):
 
 def test_a_port_in_use(cluster):
     address = f"127.0.0.1:{cluster.router.port}"
-    assert "in use" in mistake("serve", cluster.home.url, "--listen", address)
+    assert "in use. Choose another address or port" in mistake(
+        "serve", cluster.home.url, "--listen", address
+    )
 
 
 def test_paths_are_relative_to_the_config_file(cluster, tmp_path):

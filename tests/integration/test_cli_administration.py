@@ -2,17 +2,18 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
 from harness.jobs import await_job
-from harness.process import SHOAL, free_port, run
+from harness.process import REPOSITORY, SHOAL, free_port, run
 
 pytestmark = pytest.mark.timeout(180)
 
 
 def shoal(router, command, status=0):
-    done = run([SHOAL, *command.split()], router.env, check=False)
+    done = run([SHOAL, *shlex.split(command)], router.env, check=False)
     assert done.returncode == status, done
     return done
 
@@ -37,13 +38,13 @@ def test_status(cluster, accounts):
 @pytest.mark.parametrize(
     ("command", "status", "expected"),
     [
-        ("shard", 2, "subcommand is required"),
+        ("shard", 2, "command is required. See `shoal shard --help`"),
         ("shard add s9", 2, "SHARD_URL is required"),
         ("job wait first", 2, "JOB"),
         ("job wait 999", 1, "job 999 does not exist"),
         ("job revert 999", 1, "job 999 does not exist"),
         ("shard remove s1", 1, "drain_shard"),
-        ("shard drain x');--", 1, "does not exist"),
+        ('shard drain "x\');--"', 1, "does not exist"),
         ("rebalance --max-rate fast", 1, "fast"),
         ("rebalance --keep=-1h", 1, "keep must be"),
         ("status --url port=PORT", 1, "Name a router"),
@@ -52,6 +53,107 @@ def test_status(cluster, accounts):
 def test_a_mistake(cluster, command, status, expected):
     done = shoal(cluster.router, command.replace("PORT", str(free_port())), status)
     assert re.fullmatch(f"shoal: .*{expected}.*\n", done.stderr) and not done.stdout
+
+
+def commands(words=()):
+    """Every command, as the help lists them."""
+    text = run([SHOAL, *words, "--help"]).stdout
+    listed = re.findall(r"^  ([a-z][a-z-]+)\s", text, re.MULTILINE)
+    return [found for word in listed for found in commands((*words, word))] or [" ".join(words)]
+
+
+def test_each_command_is_in_the_manual_and_each_function_has_one():
+    manual = (REPOSITORY / "docs/commands.md").read_text()
+    assert [name for name in commands() if not re.search(f"`(shoal )?{name}[` ]", manual)] == []
+
+    def found(pattern, files):
+        return set(re.findall(pattern, "".join(f.read_text() for f in REPOSITORY.glob(files))))
+
+    functions = found(r"(?:begin_administration|require_administrator)\('(\w+)'", "src/**/*.sql")
+    assert len(functions) > 25 and functions <= found(r'(?:"|shoal\.)(\w+)', "src/cli/*.cpp")
+
+
+def test_commands_for_data(new_cluster):
+    cluster = new_cluster(2)
+    router = cluster.router
+    router.sql("""
+        CREATE TABLE tenants (id int PRIMARY KEY);
+        CREATE TABLE "Line Items" (id int PRIMARY KEY, tenant int, item text);
+        CREATE TABLE days (day int);
+        CREATE TABLE colours (name text PRIMARY KEY);
+        CREATE FUNCTION one(tenant int) RETURNS int RETURN 1""")
+    items = shlex.quote('"Line Items"')
+    steps = shlex.quote(json.dumps([{"name": "add", "do": "INSERT INTO colours VALUES (:name)"}]))
+
+    def column(command, name):
+        return [row[name] for row in answer(router, command)]
+
+    def run_all(*lines):
+        for line in lines:
+            shoal(router, line)
+
+    run_all(
+        "keyspace create time int --strategy range",
+        "keyspace create listed int --strategy directory",
+        "keyspace assign listed 5 s1",
+        "table distribute tenants id",
+        f"table distribute {items} tenant --max-rate 1GB",
+        "table distribute days day --keyspace time",
+        "table replicate colours",
+        "keyspace split time -10 s1 --keep 0",
+        "keyspace auto-split time 1GB",
+        "keyspace auto-split time off",
+        "shard alter s1 --weight 2",
+        "key move tenants 7 s1 --keep 0",
+        f"index create {items} item",
+        "function route one(int) tenant",
+        f"saga define paint {steps}",
+        """saga start paint '{"name": "red"}' --request-id first""",
+    )
+    assert sorted(column("table list", "distribution")) == ["reference"] + ["sharded"] * 3
+    assert set(column("keyspace list", "strategy")) == {"hash", "directory", "range"}
+    assert column("keyspace placements time", "shard") == ["s0", "s1"]
+    assert column("keyspace assignments listed", "shard") == column("key pins", "shard") == ["s1"]
+    assert shoal(router, "key locate tenants 7").stdout == "s1\n"
+    assert column("shard list", "weight") == [1, 2]
+    assert column("saga list", "phase") == ["done"] and router.sql("TABLE colours") == [("red",)]
+    assert len(answer(router, "function list")) == len(answer(router, "saga definitions")) == 1
+    assert "item" in shoal(router, "index list").stdout
+
+    router.sql("CREATE MATERIALIZED VIEW total AS SELECT count(*) AS n FROM days")
+    router.sql("CREATE UNIQUE INDEX ON total (n)")
+    run_all(
+        "keyspace merge time -10 --keep 0",
+        "key unpin tenants 7",
+        f"index drop {items} item",
+        "function route one(int) off",
+        "saga define paint off",
+        "view refresh-every total '1 hour'",
+        "table undistribute colours --keep 0",
+        f"copy create by_id {items} id",
+        "copy verify by_id",
+    )
+    assert column("keyspace placements time", "shard") == ["s0"]
+    assert len(answer(router, "view list")) == len(answer(router, "copy list")) == 1
+    assert shoal(router, "view refresh-every total off").stdout == "Done.\n"
+    for listing in ["key pins", "key salts", "function list", "saga definitions", "view list"]:
+        assert answer(router, listing) == [], listing
+    run_all("key hot", "statements", "rebalance --dry-run --by size")
+    for call, refusal in [
+        ("key salt days 1 2", "salt"),
+        ("table scope-foreign-key days none tenant", "none"),
+        ("saga skip-undo 99 add", "99"),
+    ]:
+        assert refusal in shoal(router, call, status=1).stderr
+
+
+def test_too_low_a_wal_level(new_cluster):
+    router = new_cluster(2, wal_level="replica").router
+    router.sql("CREATE TABLE t AS SELECT generate_series(1, 9) AS k")
+    assert re.fullmatch(
+        r"shoal: .*wal_level is replica.* Set wal_level = logical, and restart the server\.\n",
+        shoal(router, "table distribute t k", status=1).stderr.splitlines(True)[-1],
+    )
 
 
 def test_growing_and_shrinking(new_cluster):
