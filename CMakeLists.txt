@@ -29,6 +29,7 @@ set_source_files_properties(src/metastore/scripts.cpp PROPERTIES SKIP_UNITY_BUIL
 shoal_layer(base fmt::fmt spdlog::spdlog Boost::headers nlohmann_json::nlohmann_json)
 shoal_layer(wire shoal_base)
 shoal_layer(auth shoal_base OpenSSL::Crypto pgcommon)
+target_link_libraries(shoal_auth PRIVATE PostgreSQL::PostgreSQL)  # For its parser of URLs.
 shoal_layer(types shoal_base pgcommon)
 shoal_layer(sql shoal_base pg_query)
 shoal_layer(placement shoal_types)

@@ -52,8 +52,8 @@ Task<> define_own_settings(Connection& home, const Settings& requested) {
 
 }  // namespace
 
-Account::Account(Cluster& cluster, std::string role)
-    : cluster_(cluster), role_(std::move(role)), gate_(cluster.limits()) {}
+Account::Account(Cluster& cluster, std::string role, Oid role_oid)
+    : cluster_(cluster), role_(std::move(role)), role_oid_(role_oid), gate_(cluster.limits()) {}
 
 const std::shared_ptr<Pool>& Account::pool_of(const catalog::Shard& shard) {
   if (pools_.size() <= shard.id) pools_.resize(shard.id + 1);
@@ -106,7 +106,7 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
   std::unique_ptr<Connection> connection;
   Row fence;
   try {
-    const auto keys = cluster_.keys().find(role_);
+    const auto keys = cluster_.keys().find(role_oid_);
     connection = std::make_unique<Connection>(
         co_await dial(borrower.signal, pool.target, role_, keys), shard.id, shard.name, borrower);
     connection->send_quietly("BEGIN READ WRITE ISOLATION LEVEL READ COMMITTED");

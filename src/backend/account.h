@@ -26,7 +26,7 @@ struct Greeting {
 // All that the sessions of one login role share on one thread.
 class Account {
  public:
-  Account(Cluster& cluster, std::string role);
+  Account(Cluster& cluster, std::string role, Oid role_oid);
 
   Cluster& cluster() const { return cluster_; }
   const std::string& role() const { return role_; }
@@ -57,6 +57,7 @@ class Account {
 
   Cluster& cluster_;
   std::string role_;
+  Oid role_oid_;
   Gate gate_;
   IdBatcher id_batcher_{*this};
   std::vector<std::shared_ptr<Pool>> pools_;  // By shard.

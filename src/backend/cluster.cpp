@@ -10,13 +10,12 @@ catalog::Snapshot for_this_thread(const catalog::Snapshot& shared) {
 
 }  // namespace
 
-bool KeyRing::remember(const std::string& role, const auth::ScramKeys& keys) {
+void KeyRing::remember(Oid role, const auth::ScramKeys& keys) {
   const std::lock_guard lock(mutex_);
-  const auto [entry, added] = keys_.try_emplace(role, keys);
-  return !added && std::exchange(entry->second, keys) != keys;
+  keys_[role] = keys;
 }
 
-auth::ScramKeys KeyRing::find(const std::string& role) const {
+auth::ScramKeys KeyRing::find(Oid role) const {
   const std::lock_guard lock(mutex_);
   return keys_.at(role);
 }
@@ -47,17 +46,11 @@ Task<> Cluster::refresh() {
   return loop_.offload([this] { control_.refresh(); });
 }
 
-Account& Cluster::log_in(const std::string& role, const auth::ScramKeys& keys) {
-  Account& account = accounts_.try_emplace(role, *this, role).first->second;
-  // New keys may belong to a new role of the old name.
-  if (keys_.remember(role, keys)) {
-    account.retire_connections();
-    everywhere_([role, this](Cluster& other) {
-      const auto found = other.accounts_.find(role);
-      if (&other != this && found != other.accounts_.end()) found->second.retire_connections();
-    });
-  }
-  return account;
+Account& Cluster::log_in(const std::string& role, const catalog::Login& login,
+                         const auth::ScramKeys& keys) {
+  keys_.remember(login.role, keys);
+  return accounts_.try_emplace({login.role, role, login.standing}, *this, role, login.role)
+      .first->second;
 }
 
 void Cluster::make_room_on(ShardId shard) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <tuple>
 
 #include "backend/account.h"
 #include "backend/limits.h"
@@ -16,13 +17,12 @@ namespace shoal::backend {
 // The keys of each role's latest login, which open its shard connections. Threads share it.
 class KeyRing {
  public:
-  // Says whether they replace different keys.
-  bool remember(const std::string& role, const auth::ScramKeys& keys);
-  auth::ScramKeys find(const std::string& role) const;
+  void remember(Oid role, const auth::ScramKeys& keys);
+  auth::ScramKeys find(Oid role) const;
 
  private:
   mutable std::mutex mutex_;
-  std::map<std::string, auth::ScramKeys> keys_;
+  std::map<Oid, auth::ScramKeys> keys_;
 };
 
 // One thread's view of the cluster.
@@ -47,7 +47,10 @@ class Cluster {
   }
   Task<> refresh();
 
-  Account& log_in(const std::string& role, const auth::ScramKeys& keys);
+  // A role that has been made again, or whose standing has changed, shares nothing with the
+  // sessions that it had before.
+  Account& log_in(const std::string& role, const catalog::Login& login,
+                  const auth::ScramKeys& keys);
   // A number that this thread gives out once.
   std::uint64_t unique_number() { return ++numbers_; }
 
@@ -68,7 +71,7 @@ class Cluster {
   Everywhere everywhere_;
   std::uint64_t generation_;
   catalog::Snapshot catalog_;
-  std::map<std::string, Account> accounts_;
+  std::map<std::tuple<Oid, std::string, std::string>, Account> accounts_;
   std::uint64_t numbers_ = 0;
 };
 

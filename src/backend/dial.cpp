@@ -15,9 +15,10 @@ constexpr std::size_t kLargestLoginMessage = 64 * 1024;
 // One attempt to log in at one address.
 class Handshake {
  public:
-  Handshake(net::Signal& signal, const net::Address& address)
-      : signal_(signal), deadline_(signal, kConnectTimeout) {
-    link_.address = address;
+  Handshake(net::Signal& signal, const net::Address& address,
+            net::Clock::duration timeout = kConnectTimeout)
+      : signal_(signal), deadline_(signal, timeout) {
+    link_.address.plain = address;
     link_.stream = std::make_unique<net::Stream>(signal.loop(), net::Socket::connect(address));
     stream().watch(&signal);
   }
@@ -32,6 +33,7 @@ class Handshake {
     if (answer == 'S') {
       co_await stream().start_tls(target.tls->connect(target.endpoint.host, mode == "verify-full"),
                                   deadline_);
+      link_.address.secure = std::make_shared<Target>(target);
     } else if (answer != 'N') {
       throw Error("08001", "the server refused the connection");
     } else if (mode != "prefer" && mode != "allow") {
@@ -60,16 +62,28 @@ class Handshake {
       stream().consume(message->whole.size());
       wire::Reader reader(message->body());
       if (message->type() == kError) throw wire::read_error(message->body());
-      if (message->type() == kAuthentication) authenticate(reader, keys);
+      if (message->type() == kAuthentication) authenticate(reader, target.endpoint, keys);
       if (message->type() == kBackendKey) link_.cancel_key = message->body();
       if (message->type() == kParameterStatus) {
         const std::string name(reader.string());
         link_.parameters[name] = reader.string();
       }
       if (message->type() != kReady) continue;
-      if (scram_) throw Error("08P01", "the server did not prove that it knows the password");
+      if (scram_ || (!is_proved_ && (target.endpoint.requires_scram ||
+                                     target.endpoint.channel_binding == "require"))) {
+        throw Error("08P01", "the server did not prove that it knows the password");
+      }
       co_return std::move(link_);
     }
+  }
+
+  // The key is as well protected as it was when the server gave it.
+  Task<> cancel(const Target* secure, std::string_view key) {
+    if (secure != nullptr) co_await negotiate_tls(*secure);
+    if (secure != nullptr && !stream().encrypted()) co_return;
+    wire::Writer(stream().output(), 0).int32(wire::kCancelRequest).bytes(key);
+    stream().flush();
+    co_await more_input();  // The server answers by closing.
   }
 
  private:
@@ -83,11 +97,17 @@ class Handshake {
     }
   }
 
-  void authenticate(wire::Reader& reader, const auth::ScramKeys& keys) {
+  void authenticate(wire::Reader& reader, const catalog::Endpoint& endpoint,
+                    const auth::ScramKeys& keys) {
     const auto code = reader.int32();
     if (code == wire::kSasl) {
-      const bool binds = reader.rest().find("SCRAM-SHA-256-PLUS") != std::string_view::npos;
-      scram_.emplace(keys, binds ? stream().channel_binding() : "");
+      const bool binds = endpoint.channel_binding != "disable" &&
+                         reader.rest().find("SCRAM-SHA-256-PLUS") != std::string_view::npos;
+      const std::string channel = binds ? stream().channel_binding() : "";
+      if (channel.empty() && endpoint.channel_binding == "require") {
+        throw Error("08001", "the server offers no channel binding, but the URL requires it");
+      }
+      scram_.emplace(keys, channel);
       const auto first = scram_->first();
       wire::Writer(stream().output(), wire::from_client::kPassword)
           .string(scram_->mechanism())
@@ -97,6 +117,7 @@ class Handshake {
     } else if (code == wire::kSaslFinal && scram_) {
       scram_->check(reader.rest());
       scram_.reset();
+      is_proved_ = true;
     } else if (code != wire::kAuthenticated) {
       throw Error("28000", "the server asks for a kind of authentication that Shoal cannot give")
           .hint("Use scram-sha-256 for the routers' addresses in the shard's pg_hba.conf.");
@@ -108,18 +129,18 @@ class Handshake {
   net::Alarm deadline_;
   Link link_;
   std::optional<auth::ScramClient> scram_;
+  bool is_proved_ = false;
 };
 
 }  // namespace
 
 Target::Target(catalog::Endpoint where) : endpoint(std::move(where)) {
   if (endpoint.ssl_mode == "disable") return;
-  if (endpoint.ssl_mode.starts_with("verify") && endpoint.ssl_root_certificate.empty()) {
+  if (endpoint.ssl_mode.starts_with("verify") && endpoint.tls.root.empty()) {
     throw Error("08001", "sslmode=" + endpoint.ssl_mode + " needs a root certificate")
         .hint("Give sslrootcert in the shard's URL.");
   }
-  tls = net::TlsContext::client(endpoint.ssl_root_certificate, endpoint.ssl_certificate,
-                                endpoint.ssl_key);
+  tls = net::TlsContext::client(endpoint.tls);
 }
 
 Task<Link> dial(net::Signal& signal, const Target& target, const std::string& role,
@@ -141,17 +162,12 @@ Task<Link> dial(net::Signal& signal, const Target& target, const std::string& ro
   }
 }
 
-Task<> send_cancel(net::Loop& loop, net::Address address, std::string cancel_key,
+Task<> send_cancel(net::Loop& loop, WayBack way_back, std::string cancel_key,
                    [[maybe_unused]] std::shared_ptr<void> until_done) {
   try {
     net::Signal signal(loop);
-    const net::Alarm deadline(signal, kCancelTimeout);
-    net::Stream stream(loop, net::Socket::connect(address));
-    stream.watch(&signal);
-    wire::Writer(stream.output(), 0).int32(wire::kCancelRequest).bytes(cancel_key);
-    stream.flush();
-    while (!stream.fill() && stream.end_reason().empty() && !deadline.rung())
-      co_await signal.wait();
+    co_await Handshake(signal, way_back.plain, kCancelTimeout)
+        .cancel(way_back.secure.get(), cancel_key);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the protocol promises no outcome
   }
 }

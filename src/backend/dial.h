@@ -19,10 +19,16 @@ struct Target {
   std::optional<net::TlsContext> tls;
 };
 
+// How to reach a link's server again.
+struct WayBack {
+  net::Address plain;
+  std::shared_ptr<const Target> secure;  // Null unless the link has TLS.
+};
+
 // A logged-in stream that is ready for a query.
 struct Link {
   std::unique_ptr<net::Stream> stream;
-  net::Address address;
+  WayBack address;
   std::string role;
   std::string cancel_key;
   std::map<std::string, std::string> parameters;  // As the server reported them at login.
@@ -32,7 +38,7 @@ Task<Link> dial(net::Signal& signal, const Target& target, const std::string& ro
                 const auth::ScramKeys& keys);
 
 // Asks the server to cancel what a link is running. Holds `until_done` until the server has acted.
-Task<> send_cancel(net::Loop& loop, net::Address address, std::string cancel_key,
+Task<> send_cancel(net::Loop& loop, WayBack way_back, std::string cancel_key,
                    std::shared_ptr<void> until_done);
 
 }  // namespace shoal::backend

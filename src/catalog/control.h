@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/tls_options.h"
 #include "catalog/catalog.h"
 #include "catalog/epochs.h"
 #include "catalog/listeners.h"
@@ -19,16 +20,20 @@ struct Endpoint {
   std::string address;  // hostaddr, or empty.
   std::string port;
   std::string database;
-  std::string ssl_mode;              // disable, allow, prefer, require, verify-ca or verify-full.
-  std::string ssl_root_certificate;  // Paths of files that exist, or empty.
-  std::string ssl_certificate;
-  std::string ssl_key;
+  std::string ssl_mode;         // disable, allow, prefer, require, verify-ca or verify-full.
+  std::string channel_binding;  // disable, prefer or require.
+  bool requires_scram = false;
+  TlsOptions tls;
 };
 
 struct Login {
   std::optional<std::string> verifier;  // Absent for an unknown role, or an expired password.
   bool can_login = false;
   bool can_connect = false;  // Has CONNECT on the database.
+  Oid role = 0;
+  std::string standing;  // Changes with whatever a server checks only as a connection begins.
+  int role_limit = -1;   // Of sessions; negative for none.
+  int database_limit = -1;
 };
 
 // What the data path asks of the control plane. Any thread may call. Failures throw Error.

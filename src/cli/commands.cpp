@@ -11,6 +11,7 @@
 #include "cli/local.h"
 #include "cli/node.h"
 #include "cli/remedies.h"
+#include "cli/secret_arguments.h"
 #include "cli/table.h"
 #include "metastore/metastore.h"
 
@@ -148,8 +149,9 @@ int run(int argc, char** argv) {
   add_serve(app, arguments);
   add_section(app, "Commands for a cluster's servers and jobs", add_administration);
   add_section(app, "Commands for its data", add_data_commands);
+  const SecretArguments given(argc, argv);
   try {
-    app.parse(argc, argv);
+    app.parse(given.reversed());
     // Checked last, so that a misspelled command is reported by name.
     if (!last_command(app).get_subcommands(nullptr).empty()) throw CLI::RequiredError("A command");
     return 0;
@@ -158,12 +160,12 @@ int run(int argc, char** argv) {
   } catch (const CLI::RuntimeError& outcome) {
     return outcome.get_exit_code();
   } catch (const CLI::ParseError& error) {
-    report({error.what(), usage_hint(last_command(app))});
+    report({given.without_passwords(error.what()), usage_hint(last_command(app))});
     return 2;
   } catch (const Error& error) {
-    report({error.what(), error.get('D'), remedy_for(error)});
+    report({given.without_passwords(error.what()), error.get('D'), remedy_for(error)});
   } catch (const std::exception& error) {
-    report({error.what()});
+    report({given.without_passwords(error.what())});
   }
   return 1;
 }

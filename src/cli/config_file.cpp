@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "cli/config_key.h"
@@ -17,7 +18,7 @@ bool is_port(std::string_view text) {
 
 void check_tls_keys(const TomlFile& file, const frontend::Config& config) {
   const bool certificate = !config.tls_certificate.empty(), key = !config.tls_key.empty();
-  if (certificate == key && (key || !config.tls_required)) return;
+  if (certificate == key && (key || !config.tls_required.value_or(false))) return;
   const auto* given = certificate ? "tls_certificate" : key ? "tls_key" : "tls_required";
   throw file.mistake(given, "TLS needs both tls_certificate and tls_key");
 }
@@ -33,6 +34,12 @@ frontend::Config ConfigSource::read() const {
     check_tls_keys(file, config);
   }
   apply_command_line(config);
+  if (config.requires_tls() && config.tls_certificate.empty()) {
+    throw Error("F0000", fmt::format("cannot listen on {} without TLS", config.listen.host))
+        .hint(
+            "Give tls_certificate and tls_key in the config file. On a network that you trust, "
+            "tls_required = false there allows plain connections.");
+  }
   return config;
 }
 
@@ -57,7 +64,8 @@ frontend::ListenAddress parse_listen_address(std::string_view address) {
     throw Error("22023", fmt::format("\"{}\" is not an address to listen on", address))
         .hint("Write HOST:PORT, such as 127.0.0.1:6432 or [::1]:6432, with a port up to 65535.");
   }
-  return {std::string(host), std::string(port)};
+  const auto found = net::resolve(std::string(host), std::string(port));
+  return {std::string(host), std::string(port), std::ranges::all_of(found, net::is_loopback)};
 }
 
 }  // namespace shoal::cli

@@ -15,6 +15,7 @@ std::span<const ConfigKey> config_keys() {
       path_key("tls_certificate", &Config::tls_certificate),
       path_key("tls_key", &Config::tls_key),
       flag_key("tls_required", &Config::tls_required),
+      text_key("login_rules", &Config::login_rules, frontend::parse_login_rules),
   };
   return keys;
 }

@@ -16,6 +16,9 @@ constexpr std::chrono::milliseconds kProgressInterval{200};
 bool answers(const std::string& url) {
   metastore::Options options = metastore::parse_options(url);
   options["connect_timeout"] = "2";
+  // The URL may lack the TLS options that routers add, so this server is told no password.
+  options["password"] = "";
+  options["passfile"] = "/dev/null/none";
   return PQping(metastore::format_options(options).c_str()) == PQPING_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "executor/large_text.h"
+#include "planner/passwords.h"
 #include "planner/spares.h"
 
 namespace shoal::executor {
@@ -79,8 +80,9 @@ Task<PlannedPtr> Scope::plan(std::string_view sql, std::span<const Oid> types) {
   planner::Plan plan;
   std::string text;
   const auto work = [&] {
-    plan = plan_or_refusal(sql, context_);
-    text = sql;
+    auto plain = planner::without_url_passwords(sql, context_);
+    text = plain ? std::move(*plain) : std::string(sql);
+    plan = plan_or_refusal(text, context_);
   };
   if (is_large(sql)) {
     co_await offload_parsing(cluster_.loop(), sql, work);
@@ -88,7 +90,8 @@ Task<PlannedPtr> Scope::plan(std::string_view sql, std::span<const Oid> types) {
     work();
   }
   auto planned = make(std::move(text), {types.begin(), types.end()}, std::move(plan));
-  planned->cached = sql.size() <= kLargestCachedText && is_worth_keeping(planned->plan);
+  planned->cached =
+      sql.size() <= kLargestCachedText && planned->sql == sql && is_worth_keeping(planned->plan);
   if (planned->cached) {
     make_room(sql.size() + types.size());
     by_text_.emplace(text_key(sql, types), planned);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forward_list>
 #include <string>
 
 #include "executor/plan_cache.h"
@@ -27,6 +28,7 @@ struct Portal {
   bool named_statement = false;
   std::string message;  // Owns what `bind` points at.
   wire::Bind bind;
+  std::forward_list<std::string> own_values;  // Those of `bind` that the router has replaced.
 
   // Of the Execute in hand.
   std::uint32_t max_rows = 0;

@@ -8,6 +8,7 @@
 #include "executor/actions.h"
 #include "executor/enlist.h"
 #include "executor/job_ddl.h"
+#include "planner/passwords.h"
 
 namespace shoal::executor {
 namespace {
@@ -210,6 +211,17 @@ Task<Outcome> run_outside_transaction(Context& context, Portal& portal,
   co_return relay.outcome;
 }
 
+// As planning has done for its literals.
+void drop_url_passwords(Context& context, Portal& portal) {
+  if (!planner::gives_url(portal.text(), context.statements.scope()->context())) return;
+  for (Value& value : portal.bind.values) {
+    auto plain = planner::without_url_password(value.bytes.value_or(""));
+    if (!plain) continue;
+    portal.own_values.push_front(std::move(*plain));
+    value.bytes = portal.own_values.front();
+  }
+}
+
 }  // namespace
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Broadcast& ddl) {
@@ -232,6 +244,7 @@ Task<Outcome> run(Context& context, Portal& portal, const planner::Administer& c
     throw unsupported("cannot add a shard under a savepoint",
                       "Add it in a transaction of its own.");
   }
+  drop_url_passwords(context, portal);
   context.transaction.open_implicit();
   co_await change.before_statement(portal.statement->catalog, true);
   Participant& home = *(co_await enlist(context, portal, {kHomeShard})).front();

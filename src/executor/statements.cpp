@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "executor/oids.h"
 #include "executor/parsed_times.h"
+#include "planner/passwords.h"
 
 namespace shoal::executor {
 namespace {
@@ -154,6 +155,11 @@ Task<std::vector<std::string_view>> Statements::split(std::string_view text) {
 
 // Always throws. A server words the error exactly, or shows that its grammar is the newer one.
 Task<> Statements::explain_syntax_error(std::string_view sql, Error ours) {
+  // A server would log the text with its error, and the token that the error quotes may be one.
+  if (planner::may_hold_passwords(sql)) {
+    const std::string message = ours.what();
+    throw std::move(ours.set('M', message.substr(0, message.find(" at or near"))));
+  }
   if (transaction_.failed()) throw std::move(ours);
   const auto catalog = transaction_.participants().catalog();
   co_await ask_shard(kHomeShard, *catalog, {sql});
@@ -193,7 +199,8 @@ Task<> Statements::describe(Planned& planned) {
   } else if (planned.description) {
     co_return;
   } else if (is_any<Routed, Insert, Administer, DeclareCursor, Broadcast, Explain, CreateAs,
-                    Refresh>(plan)) {
+                    Refresh>(plan) &&
+             !planner::defines_password(planned.sql)) {
     // Parsing a query takes a snapshot.
     if (plan.takes_snapshot && transaction_.needs_cut()) co_await transaction_.take_cut();
     description = co_await ask_shard(kHomeShard, *planned.catalog, {planned.sql, planned.types});

@@ -5,12 +5,14 @@
 #include <string>
 
 #include "backend/limits.h"
+#include "frontend/login_rules.h"
 
 namespace shoal::frontend {
 
 struct ListenAddress {
   std::string host;
   std::string port;
+  bool is_loopback = true;
 
   bool operator==(const ListenAddress&) const = default;
 };
@@ -22,12 +24,15 @@ struct Config : backend::Limits {
   // Both empty: no TLS for clients.
   std::string tls_certificate;
   std::string tls_key;
-  bool tls_required = false;
+  std::optional<bool> tls_required;
+  LoginRules login_rules;
 
   std::size_t max_clients = 10'000;
   std::size_t max_logins = 1000;  // Under way at once.
   std::chrono::seconds login_timeout{30};
   std::chrono::seconds drain_timeout{25};
+
+  bool requires_tls() const { return tls_required.value_or(!listen.is_loopback); }
 };
 
 }  // namespace shoal::frontend

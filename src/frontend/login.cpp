@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "auth/pass.h"
 #include "auth/scram.h"
+#include "backend/reserved_settings.h"
 #include "wire/startup.h"
 
 namespace shoal::frontend {
@@ -25,20 +27,24 @@ class Login {
         deadline_(borrower.signal, worker.config().login_timeout) {}
 
   Task<std::optional<Welcome>> run() {
-    const auto startup = co_await negotiate();
+    auto startup = co_await negotiate();
     if (!startup) co_return std::nullopt;
-    if (worker_.config().tls_required && !stream_.encrypted()) {
-      throw Error("28000", "this router takes only TLS connections")
-          .hint("Connect with sslmode=require.");
+    const auto pass = startup->settings.extract(std::string(auth::kPassSetting));
+    if (!pass || !auth::is_own_pass(pass.mapped())) {
+      check_origin(worker_.config(), startup->user, net::peer_of(stream_.socket()),
+                   stream_.encrypted());
     }
     catalog::Login login;
     co_await worker_.cluster().loop().offload(
         [&] { login = shared_.control.find_login(startup->user); });
     const auto keys = co_await authenticate(startup->user, login);
     check_admission(*startup, login);
-    auto& account = worker_.cluster().log_in(startup->user, keys);
-    co_return Welcome{&account, co_await account.greet(borrower_, {startup->settings.begin(),
-                                                                   startup->settings.end()})};
+    for (const auto& [name, value] : startup->settings) backend::refuse_reserved_setting(name);
+    auto attendance = shared_.attendance.enter(startup->user, startup->database, login);
+    auto& account = worker_.cluster().log_in(startup->user, login, keys);
+    auto greeting =
+        co_await account.greet(borrower_, {startup->settings.begin(), startup->settings.end()});
+    co_return Welcome{&account, std::move(greeting), std::move(attendance)};
   }
 
  private:

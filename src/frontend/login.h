@@ -10,6 +10,7 @@ namespace shoal::frontend {
 struct Welcome {
   backend::Account* account;
   std::shared_ptr<const backend::Greeting> greeting;
+  std::shared_ptr<void> attendance;
 };
 
 // Takes a new connection through TLS, start-up and SCRAM. Returns nothing for a cancel request.

@@ -11,6 +11,7 @@
 #include "executor/plan_cache.h"
 #include "executor/shared_reads.h"
 #include "executor/shared_writes.h"
+#include "frontend/admission.h"
 #include "frontend/config.h"
 
 namespace shoal::frontend {
@@ -29,6 +30,7 @@ struct Shared {
   catalog::Control& control;
   std::atomic<bool> draining = false;
   backend::KeyRing keys;
+  Attendance attendance;
   std::vector<std::unique_ptr<Worker>> workers;
 };
 

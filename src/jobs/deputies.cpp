@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "auth/pass.h"
 #include "auth/scram.h"
 #include "base/error.h"
 #include "mirror/crew.h"
@@ -90,6 +91,7 @@ metastore::Address Deputies::address_for(const Deputy& deputy) const {
                       {"dbname", catalog->database},
                       {"user", is_own ? home["user"] : deputy.name},
                       {"password", is_own ? home["password"] : deputy.password},
+                      {"options", auth::own_pass_option()},
                       {"sslmode", "prefer"},
                       {"sslrootcert", "/dev/null/none"},
                       {"gssencmode", "disable"},

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <memory>
 
 #include "base/error.h"
 
@@ -26,38 +26,31 @@ std::string existing_file(const Options& options, const std::string& keyword,
   return access(path.c_str(), F_OK) == 0 ? path : "";
 }
 
+// Clients' connections to shards are not libpq's, and must not be less safe than the URL asks.
+void require_honoured(const Options& options) {
+  const auto allow_only = [&options](const std::string& keyword,
+                                     std::initializer_list<std::string_view> honoured) {
+    const std::string value = option(options, keyword);
+    if (value.empty() || std::ranges::count(honoured, value) != 0) return;
+    throw unsupported(fmt::format("cannot reach a shard with {}={}", keyword, value),
+                      "Take it out of the URL, or out of libpq's environment variables.");
+  };
+  allow_only("gssencmode", {"disable", "prefer"});
+  allow_only("requirepeer", {});
+  allow_only("require_auth", {"scram-sha-256"});
+  allow_only("sslcertmode", {"disable", "allow"});
+  allow_only("sslnegotiation", {"postgres"});
+  allow_only("min_protocol_version", {"3.0"});
+  // libpq takes a list that it cannot read for an empty one.
+  for (const char* keyword : {"sslcrl", "sslcrldir"}) {
+    const std::string path = option(options, keyword);
+    if (path.empty() || access(path.c_str(), R_OK) == 0) continue;
+    throw Error("F0000", fmt::format("could not read {} \"{}\"", keyword, path))
+        .hint("Put the revocation list there on every router's machine.");
+  }
+}
+
 }  // namespace
-
-Options take_options(PQconninfoOption* list) {
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> owner(list, PQconninfoFree);
-  Options options;
-  for (; list->keyword != nullptr; ++list) {
-    if (list->val != nullptr && *list->val != '\0') options[list->keyword] = list->val;
-  }
-  return options;
-}
-
-Options parse_options(const std::string& url) {
-  PQconninfoOption* list = PQconninfoParse(url.c_str(), nullptr);
-  if (list == nullptr) {
-    throw Error("22023", "the URL is not a valid connection string")
-        .hint("Write postgresql://user@host:port/database, or host=... port=... dbname=...");
-  }
-  return take_options(list);
-}
-
-std::string format_options(const Options& options) {
-  std::string text;
-  for (const auto& [keyword, value] : options) {
-    text += fmt::format("{}{}='", text.empty() ? "" : " ", keyword);
-    for (const char c : value) {
-      if (c == '\\' || c == '\'') text += '\\';
-      text += c;
-    }
-    text += '\'';
-  }
-  return text;
-}
 
 Address shard_address(const std::string& url, const Options& home) {
   Address address{.options = parse_options(url), .fallback_password = option(home, "password")};
@@ -68,14 +61,30 @@ Address shard_address(const std::string& url, const Options& home) {
 }
 
 catalog::Endpoint endpoint_of(const Options& options) {
-  return {.host = option(options, "host", option(options, "hostaddr")),
-          .address = option(options, "hostaddr"),
-          .port = option(options, "port"),
-          .database = option(options, "dbname"),
-          .ssl_mode = option(options, "sslmode", "prefer"),
-          .ssl_root_certificate = existing_file(options, "sslrootcert", "root.crt"),
-          .ssl_certificate = existing_file(options, "sslcert", "postgresql.crt"),
-          .ssl_key = existing_file(options, "sslkey", "postgresql.key")};
+  require_honoured(options);
+  const bool trusts_system = option(options, "sslrootcert") == "system";
+  const std::string revoked_folder = option(options, "sslcrldir");
+  const bool may_show_certificate = option(options, "sslcertmode") != "disable";
+  return {
+      .host = option(options, "host", option(options, "hostaddr")),
+      .address = option(options, "hostaddr"),
+      .port = option(options, "port"),
+      .database = option(options, "dbname"),
+      .ssl_mode = option(options, "sslmode", "prefer"),
+      .channel_binding = option(options, "channel_binding", "prefer"),
+      .requires_scram = options.contains("require_auth"),
+      .tls = {.root = trusts_system ? "system" : existing_file(options, "sslrootcert", "root.crt"),
+              .revoked = revoked_folder.empty() || options.contains("sslcrl")
+                             ? existing_file(options, "sslcrl", "root.crl")
+                             : "",
+              .revoked_folder = revoked_folder,
+              .certificate =
+                  may_show_certificate ? existing_file(options, "sslcert", "postgresql.crt") : "",
+              .key = existing_file(options, "sslkey", "postgresql.key"),
+              .key_password = option(options, "sslpassword"),
+              .least_version = option(options, "ssl_min_protocol_version"),
+              .most_version = option(options, "ssl_max_protocol_version"),
+              .sends_name = option(options, "sslsni", "1").starts_with('1')}};
 }
 
 }  // namespace shoal::metastore

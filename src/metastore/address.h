@@ -5,18 +5,15 @@
 #include <map>
 #include <string>
 
+#include "auth/url.h"
 #include "catalog/control.h"
 
 namespace shoal::metastore {
 
-// libpq's connection options, by keyword.
-using Options = std::map<std::string, std::string>;
-
-// Frees the list. Empty values are left out.
-Options take_options(PQconninfoOption* list);
-// The error leaves the text out, as it may hold a password.
-Options parse_options(const std::string& url);
-std::string format_options(const Options& options);
+using auth::format_options;
+using auth::Options;
+using auth::parse_options;
+using auth::take_options;
 
 // Where a server is, and how the administrator logs in to it.
 struct Address {
@@ -31,6 +28,7 @@ using Addresses = std::map<ShardId, Address>;
 // A shard's address. What its URL leaves out, but for the host and port, is taken from `home`.
 Address shard_address(const std::string& url, const Options& home);
 
+// Throws for an option that the data path cannot honour.
 catalog::Endpoint endpoint_of(const Options& options);
 
 }  // namespace shoal::metastore

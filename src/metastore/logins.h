@@ -16,14 +16,25 @@ class Logins {
   explicit Logins(const Address& home) : home_(home, kBriefTimeout) {}
 
   catalog::Login find(const std::string& role);
+  // Brings those answers up to date: now and then, or at once if the catalog has changed.
+  void renew(Connection& home, bool has_changed);
 
  private:
+  struct Known {
+    explicit Known(const Row& row);
+    catalog::Login now() const;
+
+    catalog::Login login;
+    Clock::time_point expiry = Clock::time_point::max();
+  };
+
   catalog::Login ask_home(const std::string& role);
 
   std::mutex mutex_;
   Connection home_;
   Clock::time_point next_attempt_;
-  StringMap<catalog::Login> known_;  // Roles that exist, so that strangers cannot fill it.
+  Clock::time_point next_renewal_;
+  StringMap<Known> known_;  // Roles that exist, so that strangers cannot fill it.
 };
 
 }  // namespace shoal::metastore

@@ -96,7 +96,9 @@ class Member final : public Membership {
     const std::scoped_lock lock(refresh_mutex_);
     // The heartbeat comes first, so that whoever publishes a later version waits for this router.
     loader_.set_limits(kBriefTimeout, stopping_.get_token());
-    if (registration_.send_heartbeat(loader_) == version_) return;
+    const bool has_changed = registration_.send_heartbeat(loader_) != version_;
+    logins_.renew(loader_, has_changed);
+    if (!has_changed) return;
     loader_.set_limits(kLongTimeout, stopping_.get_token());
     const std::string json = loader_.value("SELECT shoal.catalog($1)", {secret()});
     adopt(catalog::load(json, builtins_, read_directories()));

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace shoal::net {
 namespace {
@@ -33,15 +34,17 @@ TlsContext::TlsContext() : context_(SSL_CTX_new(TLS_method()), SSL_CTX_free) {
   SSL_CTX_set_read_ahead(context, 1);
   // As PostgreSQL's. libpq may read only this much of a record, and then wait for the socket.
   SSL_CTX_set_max_send_fragment(context, 8192);
-  // An encrypted key fails to load, rather than prompting on the terminal.
-  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
 }
 
-void TlsContext::use_certificate(const std::string& certificate, const std::string& key) {
+void TlsContext::use_certificate(const std::string& certificate, const std::string& key,
+                                 std::string key_password) {
   SSL_CTX* context = context_.get();
+  // Even an empty password keeps OpenSSL from prompting on the terminal.
+  SSL_CTX_set_default_passwd_cb_userdata(context, key_password.data());
   check_loaded(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()), "certificate",
                certificate);
   check_loaded(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "key", key);
+  SSL_CTX_set_default_passwd_cb_userdata(context, nullptr);
   check_loaded(SSL_CTX_check_private_key(context), "key", key);
 }
 
@@ -51,14 +54,32 @@ TlsContext TlsContext::server(const std::string& certificate, const std::string&
   return tls;
 }
 
-TlsContext TlsContext::client(const std::string& root, const std::string& certificate,
-                              const std::string& key) {
-  TlsContext tls;
-  if (!certificate.empty()) tls.use_certificate(certificate, key);
-  if (!root.empty()) {
-    check_loaded(SSL_CTX_load_verify_file(tls.context_.get(), root.c_str()), "root", root);
-    SSL_CTX_set_verify(tls.context_.get(), SSL_VERIFY_PEER, nullptr);
+void TlsContext::trust(const TlsOptions& options) {
+  SSL_CTX* context = context_.get();
+  check_loaded(options.root == "system" ? SSL_CTX_set_default_verify_paths(context)
+                                        : SSL_CTX_load_verify_file(context, options.root.c_str()),
+               "root", options.root);
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  X509_STORE* store = SSL_CTX_get_cert_store(context);
+  for (const auto& [path, load] : {std::pair(options.revoked, &X509_STORE_load_file),
+                                   std::pair(options.revoked_folder, &X509_STORE_load_path)}) {
+    if (path.empty()) continue;
+    check_loaded(load(store, path.c_str()), "revocation list", path);
+    X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
   }
+}
+
+TlsContext TlsContext::client(const TlsOptions& options) {
+  TlsContext tls;
+  SSL_CTX* context = tls.context_.get();
+  tls.sends_name_ = options.sends_name;
+  if (lowercase(options.least_version) == "tlsv1.3")
+    SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+  if (!options.most_version.empty() && lowercase(options.most_version) != "tlsv1.3")
+    SSL_CTX_set_max_proto_version(context, TLS1_2_VERSION);
+  if (!options.certificate.empty())
+    tls.use_certificate(options.certificate, options.key, options.key_password);
+  if (!options.root.empty()) tls.trust(options);
   return tls;
 }
 
@@ -73,7 +94,8 @@ TlsSession TlsContext::connect(const std::string& host, bool check_host) const {
   SSL_set_connect_state(session.get());
   const bool is_address =
       host.find(':') != std::string::npos || host.find_first_not_of("0123456789.") == host.npos;
-  if (!is_address) SSL_set_tlsext_host_name(session.get(), host.c_str());
+  if (!is_address && sends_name_) SSL_set_tlsext_host_name(session.get(), host.c_str());
+  SSL_set_hostflags(session.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   if (check_host && (host.empty() || SSL_set1_host(session.get(), host.c_str()) != 1)) {
     throw Error("08001", "sslmode=verify-full needs a host name to verify");
   }

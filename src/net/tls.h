@@ -3,6 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "base/tls_options.h"
+
 struct ssl_ctx_st;
 struct ssl_st;
 
@@ -17,18 +19,20 @@ using TlsSession = std::unique_ptr<ssl_st, FreeTls>;
 class TlsContext {
  public:
   static TlsContext server(const std::string& certificate, const std::string& key);
-  // Checks the server's certificate if there is a `root`. Any path may be empty.
-  static TlsContext client(const std::string& root, const std::string& certificate,
-                           const std::string& key);
+  // Checks the server's certificate if there is a root.
+  static TlsContext client(const TlsOptions& options);
 
   TlsSession accept() const;
   TlsSession connect(const std::string& host, bool check_host) const;
 
  private:
   TlsContext();
-  void use_certificate(const std::string& certificate, const std::string& key);
+  void use_certificate(const std::string& certificate, const std::string& key,
+                       std::string key_password = "");
+  void trust(const TlsOptions& options);
 
   std::shared_ptr<ssl_ctx_st> context_;
+  bool sends_name_ = true;
 };
 
 // The tls-server-end-point channel binding; empty if the certificate has none.

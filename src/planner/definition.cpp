@@ -130,6 +130,8 @@ bool is_md5_hash(std::string_view password) {
 // Each server would draw its own salt, and a client's proof is good for one salt only.
 std::optional<std::string> with_hashed_password(const sql::Definition& role,
                                                 const Request& request) {
+  if (std::ranges::count(role.options, "password", &sql::Option::name) > 1)
+    throw Error("42601", "conflicting or redundant options");
   const sql::Option* option = sql::find_option(role.options, "password");
   const std::string password = option == nullptr ? "" : option->value.value_or("");
   if (password.empty() || password.starts_with("SCRAM-SHA-256$")) return std::nullopt;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/reserved_settings.h"
+
 namespace shoal::transaction {
 namespace {
 
@@ -106,6 +108,7 @@ Task<> Participants::run_everywhere(std::string sql, const Participant* except) 
 
 void Participants::will_define(std::span<const std::string> names) {
   for (const auto& name : names) {
+    backend::refuse_reserved_setting(name);
     if ((backend::is_custom_setting(name) || name == backend::kTempBuffers) &&
         std::ranges::find(defined_, name) == defined_.end()) {
       defined_.push_back(name);

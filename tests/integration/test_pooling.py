@@ -167,11 +167,10 @@ def test_open_transactions_do_not_starve_other_clients(cluster, accounts):
 
 
 def test_clients_queue_while_a_shard_is_full(cluster, accounts):
-    cluster.router.sql(
-        "CREATE ROLE few LOGIN PASSWORD 'few' CONNECTION LIMIT 1; GRANT ALL ON accounts TO few"
-    )
+    cluster.router.sql("CREATE ROLE few LOGIN PASSWORD 'few'; GRANT ALL ON accounts TO few")
     router = cluster.start_router(threads=1, pool_timeout=1)
     holder, waiter = (wire.Client(router, user="few", password="few") for _ in range(2))
+    cluster.router.sql("ALTER ROLE few CONNECTION LIMIT 1")
     update = "UPDATE accounts SET balance = balance + 1 WHERE id = 1 RETURNING balance"
     holder.ok(f"BEGIN; {update}")
     assert wire.error(waiter.exchange(wire.query(update)))["C"] == "53300"

@@ -1,7 +1,11 @@
 """TLS between client and router, and between router and shard."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
+
+from harness.process import wait_for
 
 
 def test_clients(workspace, cluster, accounts):
@@ -42,3 +46,39 @@ def test_shards(workspace, new_cluster):
     )
     for shard in cluster.shards:
         assert set(shard.sql(encrypted)) == {(True,)}
+
+
+def test_clients_connections_obey_the_url(workspace, new_cluster, tmp_path):
+    certificate, key = workspace.certificate()
+    root = tmp_path / "root.pem"
+    root.write_text(certificate.read_text())
+    cluster = new_cluster(1, ssl="on", ssl_cert_file=certificate, ssl_key_file=key)
+    second = cluster.start_server()
+    cluster.add_shard(
+        second,
+        f"?sslmode=verify-full&sslrootcert={root}&channel_binding=require"
+        "&ssl_max_protocol_version=TLSv1.2",
+    )
+    cluster.router.sql("""CREATE ROLE early SUPERUSER LOGIN PASSWORD 'x';
+                          CREATE ROLE late SUPERUSER LOGIN PASSWORD 'x'; CREATE TABLE t (k int)""")
+    cluster.router.sql("SELECT shoal.distribute('t', 'k')")
+    far = cluster.keys("t")[1]
+    early = cluster.router.connect(user="early", password="x")
+    early.execute("INSERT INTO t VALUES (%s)", [far])
+    version = (
+        "SELECT version FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = 'early'"
+    )
+    assert set(second.sql(version)) == {("TLSv1.2",)}
+
+    with ThreadPoolExecutor() as pool:
+        sleep = pool.submit(early.execute, f"SELECT pg_sleep(60) FROM t WHERE k = {far}")
+        wait_for(
+            lambda: second.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"),
+            "the statement to start",
+        )
+        early.cancel()
+        assert isinstance(sleep.exception(), psycopg.errors.QueryCanceled)
+
+    root.write_text(workspace.certificate()[0].read_text())
+    with pytest.raises(psycopg.Error, match="certificate"):
+        cluster.router.connect(user="late", password="x").execute("TABLE t")

@@ -170,9 +170,6 @@ SET ROLE clerk;
 INSERT INTO seats VALUES (0, 51, md5('a')::uuid);
 -- @error 23505
 INSERT INTO seats VALUES (1, 51, md5('b')::uuid);
-SET shoal.moving = on;
--- @error 23505
-INSERT INTO seats VALUES (1, 51, md5('b')::uuid);
 SET ROLE keeper;
 -- @error 23505
 INSERT INTO seats VALUES (1, 51, md5('b')::uuid);
