@@ -78,9 +78,11 @@ class Copier {
                        {plan_.name})) {
       throw Error("55006", fmt::format("replication slot {} was lost during the copy", plan_.name));
     }
-    source_.run(fmt::format(
-        "COPY (SELECT {} FROM ONLY {} WHERE {} AND {}) TO STDOUT; ROLLBACK TO unlocked",
-        table.listed(table.all_columns()), table.name, Heap::in_run(run), part.condition));
+    const std::string rows =
+        fmt::format("SELECT {} FROM ONLY {} WHERE {} AND {}", table.listed(table.all_columns()),
+                    table.name, Heap::in_run(run), part.condition);
+    source_.run(fmt::format("COPY ({}) TO STDOUT; ROLLBACK TO unlocked",
+                            safe_reading(source_, table.name, std::nullopt, rows)));
     for (;;) {
       const auto line = source_.read_copy(metastore::Clock::time_point::max());
       if (line->is_end()) return;
@@ -183,11 +185,9 @@ void sweep_table(const Crew& crew, Connection& shard, const std::string& table,
     for (std::int64_t run = 0; run < heap.runs(); ++run) {
       std::int64_t bytes = 0;
       write_spare_rows(crew, shard, kMutedInHaste, [&](bool) {
-        bytes = std::stoll(*shard.run(
-            fmt::format("SET LOCAL enable_seqscan = off; "
-                        "WITH gone (size) AS (DELETE FROM ONLY {} WHERE {} AND {} RETURNING {}) "
-                        "SELECT coalesce(sum(size), 0) FROM gone",
-                        table, Heap::in_run(run), *sql[0], *sql[1]))[0][0]);
+        shard.run("SET LOCAL enable_seqscan = off");
+        bytes = std::stoll(shard.value("SELECT shoal.delete_rows($1, $2, $3)",
+                                       {table, Heap::in_run(run) + " AND " + *sql[0], *sql[1]}));
       });
       meter.pass(bytes, crew);
     }

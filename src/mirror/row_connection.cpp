@@ -35,4 +35,10 @@ RowConnection::~RowConnection() {
   if (is_idle()) idle_->add(shard_, std::move(*this));
 }
 
+std::string safe_reading(Connection& shard, const std::string& table,
+                         const std::optional<std::string>& columns, const std::string& query) {
+  return shard.value("SELECT shoal.reading($1, nullif($2, ''), $3)",
+                     {table, columns.value_or(""), query});
+}
+
 }  // namespace shoal::mirror

@@ -21,4 +21,9 @@ class RowConnection : public Connection {
 // SQL that gives a connection of another kind the same settings.
 extern const char* const kRowSettings;
 
+// What to run in place of a query of the table, so that no code of its owner's runs as a superuser.
+// `columns` defines those of the result, and nothing stands for the table's stored ones.
+std::string safe_reading(Connection& shard, const std::string& table,
+                         const std::optional<std::string>& columns, const std::string& query);
+
 }  // namespace shoal::mirror

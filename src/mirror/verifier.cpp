@@ -51,8 +51,13 @@ Views take_views(const Crew& crew, const MirrorPlan& plan, Follower& follower) {
   return views;
 }
 
-std::string rows_in(const MirrorPlan& plan, const Part& part) {
-  return fmt::format("FROM ONLY {} WHERE {}", plan.tables[part.table].name, part.condition);
+// A query of the part's rows for `outputs`, which `columns` defines.
+std::string query_of(Connection& view, const MirrorPlan& plan, const Part& part,
+                     const std::string& outputs, const std::string& columns) {
+  const std::string& table = plan.tables[part.table].name;
+  return safe_reading(
+      view, table, columns,
+      fmt::format("SELECT {} FROM ONLY {} WHERE {}", outputs, table, part.condition));
 }
 
 std::vector<const Part*> unequal_parts(const MirrorPlan& plan,
@@ -62,9 +67,10 @@ std::vector<const Part*> unequal_parts(const MirrorPlan& plan,
     auto& [shard, view] = entry;
     for (std::size_t n = 0; n < parts.size(); ++n) {
       if (shard != plan.from && shard != parts[n]->to) continue;
+      const std::string outputs =
+          fmt::format("count(*), sum({})", plan.tables[parts[n]->table].digest_sql);
       sums[n][shard == plan.from] =
-          view.run(fmt::format("SELECT count(*), sum({}) {}",
-                               plan.tables[parts[n]->table].digest_sql, rows_in(plan, *parts[n])));
+          view.run(query_of(view, plan, *parts[n], outputs, "count int8, sum numeric"));
       view.run("ROLLBACK TO unlocked");
     }
   });
@@ -80,10 +86,10 @@ class DigestCursor {
  public:
   DigestCursor(Connection& view, const MirrorPlan& plan, const Part& part) : view_(view) {
     const MirroredTable& table = plan.tables[part.table];
-    view.run(fmt::format(
-        "SET LOCAL lock_timeout = '1s'; "
-        "DECLARE digests CURSOR FOR SELECT {}, left(concat(ROW({})), 200) {} ORDER BY 1",
-        table.digest_sql, table.listed(table.identity_columns()), rows_in(plan, part)));
+    const std::string outputs = fmt::format("{}, left(concat(ROW({})), 200)", table.digest_sql,
+                                            table.listed(table.identity_columns()));
+    view.run(fmt::format("SET LOCAL lock_timeout = '1s'; DECLARE digests CURSOR FOR {} ORDER BY 1",
+                         query_of(view, plan, part, outputs, "digest int8, name text")));
     advance();
   }
 

@@ -93,7 +93,8 @@ def test_every_way_of_naming_a_key_is_counted_once(cluster, db):
     db.execute("ALTER TABLE tokens ENABLE ROW LEVEL SECURITY")
     db.execute("REVOKE ALL ON shoal.statements FROM watcher")
     assert watcher.execute("SELECT key FROM shoal.hot_keys").fetchall() == []
-    assert watcher.execute("SELECT * FROM shoal.statement_heat()").fetchall() == []
+    behind_the_view = "SELECT * FROM shoal.statement_heat((TABLE shoal.own_warrant))"
+    assert watcher.execute(behind_the_view).fetchall() == []
     shown = other.execute("SELECT key FROM shoal.hot_keys WHERE \"table\" = 'named'::regclass")
     assert ("\\346\\227\\245\\346\\234\\254",) in shown.fetchall()
 

@@ -147,6 +147,17 @@ def test_only_the_moving_key_waits_for_its_switch(cluster, db):
     db.execute("SELECT shoal.wait(%s)", [job])
 
 
+def test_an_idle_session_cannot_hold_the_switch_off(cluster, db):
+    holder, squatter = cluster.shards[1].connect(), cluster.shards[1].connect()
+    job = gated_job(cluster, holder, f"{MOVE})")
+    wave = cluster.home.value("SELECT id::int FROM shoal.move")
+    squatter.execute("SELECT pg_advisory_lock(shoal.wave_lock_class(), %s)", [wave])
+    holder.execute("COMMIT")
+    await_job(cluster.home, job, "phase = 'keeping'")
+    with pytest.raises(psycopg.OperationalError, match="terminating connection"):
+        squatter.execute("SELECT")
+
+
 def test_a_slow_clean_up_gives_way_to_reverts(cluster, db):
     slow = finish(cluster.router, f"{MOVE})")
     other = finish(cluster.router, "move_key('notes', '0', 's1')")

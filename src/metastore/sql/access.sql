@@ -2,15 +2,12 @@
 
 DO $$
 DECLARE
-  for_users constant name[] := '{add_shard, distribute, replicate, wait, shard_for, key_hash, slot,
-                                 next_identity, snowflake, uuidv7,
-                                 create_index, drop_index, scope_foreign_key, route_function}';
-  for_moves constant name[] := '{create_keyspace, assign, rebalance, drain_shard, remove_shard,
-                                 move_key, split, merge, auto_split, salt, unsalt,
-                                 undistribute, pause, resume, revert, cleanup,
-                                 enter, read_fence, has_ended, rebalance_plan, alter_shard, unpin_key}';
-  for_copies constant name[] := '{create_copy, verify_copy, check_concurrent_change}';
-  -- Not define_saga, skip_undo or refresh_every: an administrator's session may run others' code.
+  -- Nothing that changes the cluster is listed here. Such a function also asks who the session's role
+  -- is, but that may be an administrator who is running a lesser role's trigger.
+  for_users constant name[] := '{wait, has_ended, shard_for, key_hash, slot, next_identity, snowflake,
+                                 uuidv7}';
+  for_moves constant name[] := '{enter, read_fence}';
+  for_copies constant name[] := '{check_concurrent_change}';
   for_tasks constant name[] := '{start_saga, start_saga_as, finish_task}';
   -- Routers write these into clients' statements.
   for_queries constant name[] := '{nextval, currval, lastval, own_value, set_currvals_aside,
@@ -26,7 +23,7 @@ DECLARE
                                            pg_table_size, pg_indexes_size, pg_total_relation_size,
                                            pg_database_size, stand_ins, dumped_namespaces,
                                            dumped_functions, dumped_publications, dumped_relations,
-                                           dumped_indexes, pg_export_snapshot, rebalance_with_sizes}';
+                                           dumped_indexes, pg_export_snapshot}';
   for_new_relations constant name[] := '{typed_columns, gathering_query, gathered_rows,
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
@@ -42,7 +39,7 @@ DECLARE
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns, parsed,
                                   from_text, given_rows, key_condition, sees_latest_commits,
-                                  drop_column_guards, run_on_path, path_of, is_trusted_by,
+                                  drop_column_guards, run_on_path, open_cursor, path_of, is_trusted_by,
                                   end_trial, end_id_trial, announce_deferral, pause_keys,
                                   begin_validation, is_stray, is_spare, is_own_version,
                                   shard_heat, key_heat, statement_heat}';

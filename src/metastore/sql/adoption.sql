@@ -184,10 +184,12 @@ BEGIN
     RETURN;
   END IF;
   EXECUTE format(
-    'SELECT ARRAY[key] FROM (SELECT DISTINCT %I::%s::text FROM %s) AS held (key) WHERE NOT EXISTS ('
+    'SELECT ARRAY[key] FROM (%s) AS held (key) WHERE NOT EXISTS ('
     'SELECT FROM shoal.directory_entry e WHERE keyspace = $1 '
     'AND locator = shoal.hashed_locator($2, key) AND key = ANY (e.keys)) LIMIT 1',
-    (shoal.column_names(target, destination.key))[1], replace(space.family, 'integer', 'int8'), target)
+    shoal.reading(target, 'key text', format(
+      'SELECT DISTINCT %I::%s::text FROM %s', (shoal.column_names(target, destination.key))[1],
+      replace(space.family, 'integer', 'int8'), target)))
   INTO unassigned USING space.name, space.family;
   IF unassigned IS NOT NULL THEN
     PERFORM shoal.fail('23514',
@@ -210,7 +212,9 @@ DECLARE
   highest text;
 BEGIN
   IF g.id IS NOT NULL THEN
-    EXECUTE format('SELECT max(%I) FROM ONLY %s', shoal.id_name(g), g.relation) INTO highest;
+    EXECUTE shoal.reading(g.relation, 'id text',
+                          format('SELECT max(%I)::text FROM ONLY %s', shoal.id_name(g), g.relation))
+    INTO highest;
     PERFORM shoal.send(id, 'raise_mark', chore.subject, ARRAY[highest]) FROM shoal.shard ORDER BY id;
   END IF;
 END $$;
@@ -236,7 +240,9 @@ BEGIN
   IF g.id IS NULL THEN
     RETURN;
   END IF;
-  FOR item IN EXECUTE format('SELECT concat(%L, t.*) FROM ONLY %s t', '+', g.relation) LOOP
+  FOR item IN EXECUTE shoal.reading(g.relation, 'item text',
+                                    format('SELECT concat(%L, t.*) FROM ONLY %s t', '+', g.relation))
+  LOOP
     items[cardinality(items) + 1] := item;
     size := size + 200 + octet_length(item);
     CONTINUE WHEN size < 2000000;

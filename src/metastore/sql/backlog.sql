@@ -135,9 +135,14 @@ DECLARE
 BEGIN
   FOREACH target IN ARRAY shoal.logged_tables(chore.job) LOOP
     PERFORM shoal.send(id, 'open_copy', target::text, '{""}') FROM shoal.shard WHERE id <> 0;
-    -- One snapshot has the rows, and the changes that they include.
+    -- One snapshot has the rows, and the changes that they include. A reading as the owner takes
+    -- its own, so writers must wait.
+    IF shoal.plans_with_code(target) THEN
+      EXECUTE format('LOCK ONLY %s IN SHARE MODE', target);
+    END IF;
     FOR batch IN EXECUTE 'WITH included AS (DELETE FROM shoal.backlog WHERE relation = $1) '
-      || shoal.batching_sql(format('SELECT ''INSERT'', concat(t.*) FROM ONLY %s t', target))
+      || shoal.batching_sql(shoal.reading(target, 'kind text, line text', format(
+           'SELECT ''INSERT''::text, concat(t.*) FROM ONLY %s t', target)))
       USING target, shoal.batch_bytes(chore.job)
     LOOP
       PERFORM shoal.stage_batch(chore, batch);

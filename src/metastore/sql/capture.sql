@@ -80,7 +80,8 @@ BEGIN
   INSERT INTO shoal.change (serial, relation, kind, only_shard)
   VALUES (first, source, 'CLEAR', shard);
   EXECUTE format('INSERT INTO shoal.change (serial, relation, kind, new_row, only_shard) '
-                 'SELECT $1 + row_number() OVER (), $2, $3, concat(t.*), $4 FROM %s t', source)
+                 'SELECT $1 + row_number() OVER (), $2, $3, line, $4 FROM (%s) AS listed (line)',
+                 shoal.reading(source, 'line text', format('SELECT concat(t.*) FROM %s t', source)))
   USING first, source, 'INSERT', shard;
   GET DIAGNOSTICS count = ROW_COUNT;
   PERFORM shoal.reserve_changes(count);

@@ -86,12 +86,3 @@ CREATE VIEW shoal.reference_table AS
 SELECT p.relation, p.copied_layout
 FROM shoal.placed_table p JOIN pg_class c ON c.oid = p.relation
 WHERE p.keyspace IS NULL;
-
-CREATE FUNCTION shoal.has_row(relation regclass, condition text DEFAULT 'true') RETURNS boolean
-LANGUAGE plpgsql SET row_security = off AS $$
-DECLARE
-  answer boolean;
-BEGIN
-  EXECUTE format('SELECT EXISTS (SELECT FROM %s new WHERE %s)', relation, condition) INTO answer;
-  RETURN answer;
-END $$;

@@ -49,14 +49,22 @@ END $$;
 
 -- Locks of transactions or procedures so old that to queue behind them would only hold up others.
 CREATE VIEW shoal.lasting_lock AS
-SELECT relation, classid, objid, mode FROM pg_locks JOIN pg_stat_get_activity(NULL) a USING (pid)
+SELECT relation, classid, objid, objsubid, mode, pid, usesysid AS role, state = 'idle' AS is_idle
+FROM pg_locks JOIN pg_stat_get_activity(NULL) a USING (pid)
 WHERE least(xact_start, query_start) < clock_timestamp() - interval '1 s'
   AND pid <> pg_backend_pid()
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 
-CREATE FUNCTION shoal.is_held_up(wave int) RETURNS boolean LANGUAGE sql
-RETURN EXISTS (SELECT FROM shoal.lasting_lock WHERE relation = 'shoal.gate'::regclass
-                 OR classid = shoal.wave_lock_class()::oid AND objid = wave::oid);
+-- Any role can take a wave's lock for its session, where no timeout for transactions reaches it. A
+-- router does that only while a procedure runs, so an idle session that has the lock is ended.
+CREATE FUNCTION shoal.is_held_up(wave int) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM pg_terminate_backend(pid) FROM shoal.lasting_lock
+  WHERE is_idle AND (classid, objid, objsubid) = (shoal.wave_lock_class()::oid, wave::oid, 2)
+    AND (shoal.is_superuser() OR role NOT IN (SELECT oid FROM pg_roles WHERE rolsuper));
+  RETURN EXISTS (SELECT FROM shoal.lasting_lock WHERE relation = 'shoal.gate'::regclass
+                   OR (classid, objid, objsubid) = (shoal.wave_lock_class()::oid, wave::oid, 2));
+END $$;
 
 CREATE FUNCTION shoal.close_gate(wave int, patience text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -9,7 +9,8 @@ LANGUAGE plpgsql SET row_security = off AS $$
 DECLARE
   image text;
 BEGIN
-  EXECUTE format('SELECT concat(t.*) FROM ONLY %s t LIMIT 1', target) INTO image;
+  EXECUTE shoal.reading(target, 'image text', format('SELECT concat(t.*) FROM ONLY %s t LIMIT 1', target))
+  INTO image;
   RETURN image;
 END $$;
 

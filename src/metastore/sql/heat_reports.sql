@@ -68,11 +68,12 @@ BEGIN
           'value', encode(CASE $4 WHEN 'geo' THEN '' ELSE substr(value, 1, $5) END, 'hex'),
           'is_total', is_total))
         FROM (SELECT key, shoal.key_locator(key) AS value, sum(bytes) AS bytes, grouping(key) = 1 AS is_total
-              FROM (SELECT r.%I::%s, pg_column_size(r.*) FROM ONLY %s r TABLESAMPLE SYSTEM (100 * $1))
-                   AS sample (key, bytes)
+              FROM (%s) AS sample (key, bytes)
               GROUP BY ROLLUP (key) ORDER BY 3 DESC LIMIT 6) AS largest$query$,
         CASE t.strategy WHEN 'range' THEN 'NULL' ELSE 'int8send(shoal.key_hash(key))' END,
-        t.key_name, shoal.type_of_family(t.family), t.relation)
+        shoal.reading(t.relation, format('key %s, bytes int', shoal.type_of_family(t.family)), format(
+          'SELECT r.%I::%s AS key, pg_column_size(r.*) FROM ONLY %s r TABLESAMPLE SYSTEM (100 * %s)',
+          t.key_name, shoal.type_of_family(t.family), t.relation, t.share)))
       INTO found_keys USING t.share, shoal.full_name(t.relation), t.keyspace, t.strategy, longest;
       listed := listed || found_keys;
     EXCEPTION WHEN insufficient_privilege THEN

@@ -259,8 +259,9 @@ BEGIN
     CONTINUE WHEN shoal.awaits_checks(g.relation);
     PERFORM shoal.require_latest_rows(g.relation, 'index');
     items := '{}';
-    FOR item IN EXECUTE format('SELECT concat(%L, t.*) FROM ONLY %s t WHERE %s', '+', g.relation,
-                               shoal.owned_sql(g.relation, 't.')) LOOP
+    FOR item IN EXECUTE shoal.reading(g.relation, 'item text', format(
+      'SELECT concat(%L, t.*) FROM ONLY %s t WHERE %s', '+', g.relation, shoal.owned_sql(g.relation, 't.')))
+    LOOP
       items := items || item;
       CONTINUE WHEN cardinality(items) < 100;
       PERFORM shoal.send(NULL, 'index_rows', g.id || ' new', items);

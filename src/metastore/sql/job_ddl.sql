@@ -122,8 +122,7 @@ BEGIN
     END IF;
     PERFORM shoal.mute(true), set_config('session_replication_role', 'replica', true),
             set_config('shoal.mover', 'on', true), set_config('shoal.moving', 'on', true);
-    EXECUTE format('DELETE FROM ONLY %s t WHERE %s', t.relation,
-                   shoal.in_keys_sql(t.relation, 't.', t.keys));
+    PERFORM shoal.delete_rows(t.relation, shoal.in_keys_sql(t.relation, 't.', t.keys));
     PERFORM shoal.mute(false), set_config('session_replication_role', replication_role, true),
             set_config('shoal.mover', '', true), set_config('shoal.moving', '', true);
   END LOOP;

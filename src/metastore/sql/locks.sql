@@ -37,9 +37,11 @@ BEGIN
   PERFORM shoal.require_placement_version(placement_version);
 END $$;
 
+CREATE FUNCTION shoal.is_administrator(role name) RETURNS boolean LANGUAGE sql STABLE
+RETURN (SELECT pg_has_role(role, nspowner, 'MEMBER') FROM pg_namespace WHERE nspname = 'shoal');
+
 CREATE FUNCTION shoal.caller_is_administrator() RETURNS boolean LANGUAGE sql STABLE
-RETURN (SELECT pg_has_role(shoal.caller(), nspowner, 'MEMBER')
-        FROM pg_namespace WHERE nspname = 'shoal');
+RETURN shoal.is_administrator(shoal.caller());
 
 CREATE FUNCTION shoal.require_administrator(function_name text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -67,6 +67,8 @@ BEGIN ATOMIC
     SELECT adbin::text FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
     WHERE adrelid = target AND attgenerated <> ''
     UNION ALL
+    SELECT stxexprs::text FROM pg_statistic_ext WHERE stxrelid = target
+    UNION ALL
     SELECT partexprs::text FROM pg_partitioned_table
     WHERE partrelid IN (SELECT relid FROM pg_partition_ancestors(target))
     UNION ALL
@@ -178,7 +180,8 @@ DECLARE
   share float8 := least(1, 300.0 / greatest(shoal.page_count(target), 1));
   sampled float8;
 BEGIN
-  EXECUTE format('SELECT sum(%s) FROM ONLY %s TABLESAMPLE SYSTEM (%s) WHERE %s',
-                 shoal.row_size_sql(target), target, share * 100, condition) INTO sampled;
+  EXECUTE shoal.reading(target, 'bytes float8', format(
+    'SELECT sum(%s)::float8 FROM ONLY %s TABLESAMPLE SYSTEM (%s) WHERE %s',
+    shoal.row_size_sql(target), target, share * 100, condition)) INTO sampled;
   RETURN coalesce(sampled / share, 0);
 END $$;

@@ -193,7 +193,7 @@ RETURN (SELECT shoal.in_keys_sql(target, '', keys * shoal.spare_here(keyspace))
 CREATE FUNCTION shoal.empty_leg(id bigint, shard int, target regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-  EXECUTE format('DELETE FROM ONLY %s WHERE %s', target, coalesce(shoal.spare_rows_sql(target, (
+  PERFORM shoal.delete_rows(target, coalesce(shoal.spare_rows_sql(target, (
     SELECT keys FROM shoal.leg JOIN shoal.keyspace_table USING (keyspace)
     WHERE mirror = id AND from_shard = shard AND to_shard = shoal.this_shard()
       AND relation = target)), 'false'));
@@ -203,9 +203,9 @@ END $$;
 CREATE FUNCTION shoal.make_way(target regclass, runs_code boolean, source text, items text[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-  EXECUTE format('DELETE FROM ONLY %s WHERE ctid = ANY ($1)', target)
-  USING ARRAY(SELECT tuple::tid FROM shoal.run_for_mirror(
-    target, runs_code, shoal.collision_sql(target, source, 'FOR UPDATE'), items) AS tuple);
+  PERFORM shoal.delete_rows(target, format('ctid = ANY (%L)', ARRAY(
+    SELECT tuple::tid FROM shoal.run_for_mirror(
+      target, runs_code, shoal.collision_sql(target, source, 'FOR UPDATE'), items) AS tuple)));
 END $$;
 
 -- Those of the locators, in hex, whose rows here are not a mirror's to change.

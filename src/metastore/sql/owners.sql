@@ -75,6 +75,17 @@ BEGIN
   RETURN answer;
 END $$;
 
+CREATE FUNCTION shoal.unique_name() RETURNS name LANGUAGE sql
+RETURN 'shoal_' || replace(gen_random_uuid()::text, '-', '');
+
+CREATE FUNCTION shoal.make_runner(name name, owner name) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('CREATE FUNCTION shoal_owners.%1$I(text, text[], text) RETURNS text[] '
+                 'LANGUAGE sql SECURITY DEFINER RETURN shoal.run_on_path($1, $2, $3);'
+                 'REVOKE ALL ON FUNCTION shoal_owners.%1$I FROM PUBLIC;'
+                 'ALTER FUNCTION shoal_owners.%1$I OWNER TO %2$I', name, owner);
+END $$;
+
 -- Serves the owners of sharded tables, and of others that foreign keys join to them.
 CREATE FUNCTION shoal.reconcile_owners() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -103,10 +114,6 @@ BEGIN
     WHERE wanted.owner IS DISTINCT FROM present.owner
   LOOP
     EXECUTE format('DROP FUNCTION IF EXISTS shoal_owners.%I(text, text[], text)', f.name);
-    CONTINUE WHEN NOT f.is_wanted;
-    EXECUTE format('CREATE FUNCTION shoal_owners.%1$I(text, text[], text) RETURNS text[] '
-                   'LANGUAGE sql SECURITY DEFINER RETURN shoal.run_on_path($1, $2, $3);'
-                   'REVOKE ALL ON FUNCTION shoal_owners.%1$I FROM PUBLIC;'
-                   'ALTER FUNCTION shoal_owners.%1$I OWNER TO %1$I', f.name);
+    PERFORM shoal.make_runner(f.name, f.name) WHERE f.is_wanted;
   END LOOP;
 END $$;

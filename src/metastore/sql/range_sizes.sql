@@ -40,9 +40,10 @@ DECLARE
 BEGIN
   FOR sampled IN SELECT relation FROM shoal.keyspace_table t
                  WHERE t.keyspace = sample_keys.keyspace AND owned IS NOT NULL LOOP
-    RETURN QUERY EXECUTE format(
-      'SELECT %s, pg_column_size(r.*) / $1 FROM ONLY %s r TABLESAMPLE SYSTEM (100 * $1) WHERE %s',
-      shoal.locator_sql(sampled, 'r.'), sampled, shoal.in_keys_sql(sampled, 'r.', owned)) USING share;
+    RETURN QUERY EXECUTE shoal.reading(sampled, 'locator bytea, bytes float8', format(
+      'SELECT %1$s AS locator, pg_column_size(r.*) / %4$s::float8 AS bytes '
+      'FROM ONLY %2$s r TABLESAMPLE SYSTEM (100 * %4$s) WHERE %3$s',
+      shoal.locator_sql(sampled, 'r.'), sampled, shoal.in_keys_sql(sampled, 'r.', owned), share));
   END LOOP;
 END $$;
 

@@ -48,20 +48,20 @@ BEGIN
   shown := exact;
 END $$;
 
--- Whether the session could read any key of the table with a query.
-CREATE FUNCTION shoal.may_see_keys(target regclass) RETURNS boolean LANGUAGE sql STABLE
-RETURN shoal.caller_is_administrator() OR EXISTS (
+-- Whether the role could read any key of the table with a query.
+CREATE FUNCTION shoal.may_see_keys(reader name, target regclass) RETURNS boolean LANGUAGE sql STABLE
+RETURN shoal.is_administrator(reader) OR EXISTS (
   SELECT FROM shoal.placed_table p JOIN pg_class c ON c.oid = relation
-  WHERE relation = target AND has_schema_privilege(shoal.caller(), relnamespace, 'USAGE')
-    AND has_column_privilege(shoal.caller(), relation, p.key[1], 'SELECT') AND NOT relrowsecurity);
+  WHERE relation = target AND has_schema_privilege(reader, relnamespace, 'USAGE')
+    AND has_column_privilege(reader, relation, p.key[1], 'SELECT') AND NOT relrowsecurity);
 
 -- A routed function's argument may be a key of any table in its keyspace.
-CREATE FUNCTION shoal.may_see_key(f shoal.finding) RETURNS boolean LANGUAGE sql STABLE
-RETURN shoal.caller_is_administrator() OR shoal.may_see_keys((f).relation) AND NOT EXISTS (
+CREATE FUNCTION shoal.may_see_key(reader name, f shoal.finding) RETURNS boolean LANGUAGE sql STABLE
+RETURN shoal.is_administrator(reader) OR shoal.may_see_keys(reader, (f).relation) AND NOT EXISTS (
   SELECT FROM shoal.key_load l JOIN shoal.placed_table p USING (keyspace)
   JOIN pg_class c ON c.oid = p.relation AND NOT relispartition
   WHERE l.relation = 0 AND keyspace = (f).keyspace AND locator = (f).locator
-    AND NOT shoal.may_see_keys(p.relation));
+    AND NOT shoal.may_see_keys(reader, p.relation));
 
 -- A column that could be hashed instead: the key's own, or else one of the primary key's.
 CREATE FUNCTION shoal.hashing_remedy(target regclass, OUT remedy text, OUT remedy_sql text)
@@ -121,12 +121,13 @@ BEGIN
   END IF;
 END $$;
 
-CREATE FUNCTION shoal.explain_finding(f shoal.finding, OUT key text, OUT remedy text, OUT remedy_sql text)
+CREATE FUNCTION shoal.explain_finding(reader name, f shoal.finding, OUT key text, OUT remedy text,
+                                      OUT remedy_sql text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
   exact text;
 BEGIN
-  IF shoal.may_see_key(f) THEN
+  IF shoal.may_see_key(reader, f) THEN
     SELECT * INTO key, exact FROM shoal.name_key(f);
   END IF;
   IF f.cause = 'rising range key' THEN
@@ -169,18 +170,19 @@ END $$;
 
 -- Views call their functions with the reader's rights, so anyone may call the three below. They answer
 -- only those who may read the view.
-CREATE FUNCTION shoal.may_read(view text) RETURNS boolean LANGUAGE sql STABLE
-RETURN has_any_column_privilege(shoal.caller(), view, 'SELECT');
+CREATE FUNCTION shoal.may_read(reader name, view text) RETURNS boolean LANGUAGE sql STABLE
+RETURN has_any_column_privilege(reader, view, 'SELECT');
 
-CREATE FUNCTION shoal.shard_heat()
+CREATE FUNCTION shoal.shard_heat(warrant bytea)
 RETURNS TABLE (id int, load bigint, bytes bigint, growth bigint, is_hot boolean, is_growing boolean,
                cause text, remedy text, remedy_sql text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
+  reader name := shoal.bearer_of(warrant);
   s shoal.shard_state;
   findings shoal.finding[];
 BEGIN
-  FOR s IN SELECT * FROM shoal.shard_state WHERE shoal.may_read('shoal.shards') LOOP
+  FOR s IN SELECT * FROM shoal.shard_state WHERE shoal.may_read(reader, 'shoal.shards') LOOP
     SELECT s.id, s.load, s.bytes, s.growth, s.is_hot, s.is_growing, NULL, NULL, NULL
     INTO id, load, bytes, growth, is_hot, is_growing, cause, remedy, remedy_sql;
     IF is_hot OR is_growing THEN
@@ -189,7 +191,7 @@ BEGIN
       SELECT f.cause, e.remedy, e.remedy_sql INTO cause, remedy, remedy_sql
       FROM (SELECT * FROM unnest(findings) AS f WHERE f.shard = s.id
             ORDER BY f.locator IS NULL DESC, CASE WHEN s.is_hot THEN f.load END DESC, f.bytes DESC NULLS LAST
-            LIMIT 1) AS f, shoal.explain_finding(f::shoal.finding) AS e;
+            LIMIT 1) AS f, shoal.explain_finding(reader, f::shoal.finding) AS e;
       IF NOT FOUND THEN
         SELECT * INTO cause, remedy, remedy_sql FROM shoal.explain_shard(s);
       END IF;
@@ -198,26 +200,30 @@ BEGIN
   END LOOP;
 END $$;
 
-CREATE FUNCTION shoal.key_heat()
+CREATE FUNCTION shoal.key_heat(warrant bytea)
 RETURNS TABLE ("table" regclass, key text, keyspace text, shard text, load bigint, writes bigint,
                percent numeric, bytes bigint, cause text, remedy text, remedy_sql text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  reader name := shoal.bearer_of(warrant);
 BEGIN
   RETURN QUERY
   SELECT f.relation, e.key, f.keyspace, s.name, f.load::bigint, f.writes::bigint,
          round(least(100, 100 * f.load / greatest(s.load, 1))::numeric, 1), f.bytes::bigint,
          f.cause, e.remedy, e.remedy_sql
   FROM (SELECT finding FROM shoal.heat_finding
-        WHERE shoal.may_read('shoal.hot_keys') AND shoal.may_see_key(finding)
+        WHERE shoal.may_read(reader, 'shoal.hot_keys') AND shoal.may_see_key(reader, finding)
         ORDER BY (finding).cause IS NULL, (finding).load DESC, (finding).bytes DESC LIMIT 100) AS top,
        LATERAL (SELECT (finding).*) AS f JOIN shoal.shard_state s ON s.id = f.shard,
-       shoal.explain_finding(finding) AS e
+       shoal.explain_finding(reader, finding) AS e
   ORDER BY f.cause IS NULL, f.load DESC, f.bytes DESC NULLS LAST;
 END $$;
 
-CREATE FUNCTION shoal.statement_heat()
+CREATE FUNCTION shoal.statement_heat(warrant bytea)
 RETURNS TABLE (statement text, role text, calls bigint, shards numeric, load bigint)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+  reader name := shoal.bearer_of(warrant);
 BEGIN
   RETURN QUERY
   SELECT shoal.as_any_text(words, false), shoal.as_any_text(author, false), runs::bigint,
@@ -225,9 +231,9 @@ BEGIN
   FROM (SELECT decode(item ->> 0, 'hex'), decode(item ->> 1, 'hex'), sum((item -> 2)::float8 * part),
                sum((item -> 3)::float8 * part)
         FROM shoal.reported('statements') GROUP BY 1, 2) AS summed (author, words, visits, runs)
-  WHERE shoal.may_read('shoal.statements') AND runs >= 0.5
-    AND (shoal.caller_is_administrator() OR pg_has_role(shoal.caller(), 'pg_read_all_stats', 'USAGE')
+  WHERE shoal.may_read(reader, 'shoal.statements') AND runs >= 0.5
+    AND (shoal.is_administrator(reader) OR pg_has_role(reader, 'pg_read_all_stats', 'USAGE')
          OR EXISTS (SELECT FROM pg_roles WHERE rolname = shoal.as_text(author)
-                                           AND pg_has_role(shoal.caller(), oid, 'USAGE')))
+                                           AND pg_has_role(reader, oid, 'USAGE')))
   ORDER BY visits DESC LIMIT 100;
 END $$;

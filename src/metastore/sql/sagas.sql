@@ -37,15 +37,6 @@ RETURN EXISTS (SELECT FROM shoal.saga WHERE id = job);
 CREATE VIEW shoal.expired_saga AS
 SELECT id FROM shoal.saga WHERE finished_at < now() - interval '7 days';
 
--- A SECURITY DEFINER function cannot see who called it. The session's role will not do, as that may
--- be running a lesser one's function or index. So the caller shows a warrant that only it can read.
-CREATE VIEW shoal.warrant AS
-SELECT rolname AS role, sha256(sha256(textsend(concat_ws(' ', 'warrant', secret, r.oid)))) AS warrant
-FROM shoal.cluster, pg_roles r;
-
-CREATE VIEW shoal.own_warrant WITH (security_barrier) AS
-SELECT warrant FROM shoal.warrant WHERE role = current_user;
-
 CREATE FUNCTION shoal.start_saga(name text, arguments jsonb, request_id text DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

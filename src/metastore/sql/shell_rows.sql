@@ -65,7 +65,7 @@ BEGIN
     RETURN false;
   END IF;
   PERFORM shoal.open_shells(), shoal.mute(true);
-  EXECUTE format('DELETE FROM ONLY %s WHERE %s', target, condition);
+  PERFORM shoal.delete_rows(target, condition);
   PERFORM shoal.mute(false);
   RETURN true;
 END $$;

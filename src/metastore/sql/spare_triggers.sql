@@ -51,6 +51,7 @@ RETURN CASE WHEN EXISTS (SELECT FROM pg_index WHERE indrelid = target AND (indis
                            AND concat(indexprs, indpred) ~ '[0-9]{5}')
               OR EXISTS (SELECT FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
                          WHERE adrelid = target AND attgenerated <> '' AND adbin::text ~ '[0-9]{5}')
+              OR shoal.plans_with_code(target)
             THEN '' ELSE shoal.collision_sql(target, '(SELECT ($1).*)', '') END;
 
 -- When a new row version may collide with a spare row: in an index without the shard key, unless by

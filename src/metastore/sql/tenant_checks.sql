@@ -41,11 +41,12 @@ BEGIN
   FOR batch IN EXECUTE format(
     'SELECT array_agg(item) AS items FROM ('
     '  SELECT item, (row_number() OVER () - 1) / 10000 AS part FROM ('
-    '    SELECT DISTINCT ARRAY[%s]::text AS item FROM %s t WHERE num_nulls(%s) = 0 AND %s'
-    '  ) AS listed) AS numbered GROUP BY part',
-    shoal.item_values('t', columns), shoal.own_rows(key.child),
-    shoal.column_list('t', shoal.column_names(key.child, key.child_columns)),
-    shoal.owned_sql(key.child, 't.'))
+    '    %s) AS listed) AS numbered GROUP BY part',
+    shoal.reading(key.child, 'item text', format(
+      'SELECT DISTINCT ARRAY[%s]::text AS item FROM %s t WHERE num_nulls(%s) = 0 AND %s',
+      shoal.item_values('t', columns), shoal.own_rows(key.child),
+      shoal.column_list('t', shoal.column_names(key.child, key.child_columns)),
+      shoal.owned_sql(key.child, 't.'))))
   LOOP
     PERFORM shoal.hand_over(holding, 'match_parents', topic::shoal.key_check, share)
     FROM shoal.holders_of(key.parent, cardinality(columns), batch.items);

@@ -100,9 +100,10 @@ LANGUAGE plpgsql SET row_security = off AS $$
 DECLARE
   answer text[];
 BEGIN
-  EXECUTE format('SELECT array_agg(concat(%s)) FROM ONLY %s t WHERE t.%I = ANY ($1::int8[]) AND %s',
-                 expression, g.relation, shoal.id_name(g), shoal.owned_sql(g.relation, 't.'))
-  INTO answer USING ids;
+  EXECUTE shoal.reading(g.relation, 'answer text[]', format(
+    'SELECT array_agg(concat(%s)) FROM ONLY %s t WHERE t.%I = ANY (%L::int8[]) AND %s',
+    expression, g.relation, shoal.id_name(g), ids, shoal.owned_sql(g.relation, 't.')))
+  INTO answer;
   RETURN answer;
 END $$;
 

@@ -4,11 +4,12 @@ CREATE VIEW shoal.shards AS
 SELECT id, name, url, region, id = 0 AS is_home, weight, is_draining,
        load, bytes, growth, is_hot, is_growing, cause, remedy, remedy_sql
 -- DISTINCT lets a query that wants none of these figures do without them.
-FROM shoal.shard LEFT JOIN (SELECT DISTINCT ON (id) * FROM shoal.shard_heat()) AS heat USING (id);
+FROM shoal.shard
+LEFT JOIN (SELECT DISTINCT ON (id) * FROM shoal.shard_heat((TABLE shoal.own_warrant))) AS heat USING (id);
 
-CREATE VIEW shoal.hot_keys AS SELECT * FROM shoal.key_heat();
+CREATE VIEW shoal.hot_keys AS SELECT * FROM shoal.key_heat((TABLE shoal.own_warrant));
 
-CREATE VIEW shoal.statements AS SELECT * FROM shoal.statement_heat();
+CREATE VIEW shoal.statements AS SELECT * FROM shoal.statement_heat((TABLE shoal.own_warrant));
 
 CREATE VIEW shoal.tables AS
 SELECT s.nspname AS schema, c.relname AS name,
