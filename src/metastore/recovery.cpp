@@ -61,8 +61,10 @@ void settle_in_doubt(ShardId shard, const Addresses& shards, const Addresses& re
                      const std::stop_token& stop) {
   Connection participant(shards.at(shard), kBriefTimeout, stop);
   std::map<ShardId, Rows> by_decider;
-  for (Row& row :
-       participant.query("SELECT decider, gid, owner FROM shoal.prepared WHERE in_doubt")) {
+  // A catalog that is about to be upgraded has no shoal.become.
+  for (Row& row : participant.query(
+           "SELECT decider, gid, CASE WHEN to_regproc('shoal.become') IS NOT NULL THEN owner END "
+           "FROM shoal.prepared WHERE in_doubt")) {
     const auto decider = static_cast<ShardId>(std::stoi(*row[0]));
     if (shards.contains(decider) || removed.contains(decider))
       by_decider[decider].push_back(std::move(row));
