@@ -54,6 +54,10 @@ Task<Outcome> run_home_first(Context& context, Portal& portal, const planner::Br
   if (!ddl.preparation_sql.empty()) co_await run_on(Group{&home}, ddl.preparation_sql);
   send_rewritten(context, portal, home, ddl);
   auto outcome = co_await relay_answer(context, portal, home);
+  if (!ddl.password_sql.empty()) {
+    co_await home.connection->query("SELECT shoal.note_password($1, " + ddl.password_sql + ")",
+                                    {context.participants().cluster().control().secret()});
+  }
   co_await run_on_others(context, portal, ddl, Group(all.begin() + 1, all.end()));
   co_return outcome;
 }

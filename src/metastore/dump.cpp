@@ -103,9 +103,9 @@ std::string dump_schema(const Options& database, int major_version) {
   const std::string packaged = fmt::format("/usr/lib/postgresql/{}/bin/pg_dump", major_version);
   std::string dump =
       output_of({access(packaged.c_str(), X_OK) == 0 ? packaged : "pg_dump", "--schema-only",
-                 "--exclude-schema=shoal|shoal_owners", "--no-tablespaces", "--no-subscriptions",
-                 "--no-password", "--encoding=UTF8", "--lock-wait-timeout=30s",
-                 "--dbname=" + format_options(options)},
+                 "--exclude-schema=shoal|shoal_owners|shoal_superuser", "--no-tablespaces",
+                 "--no-subscriptions", "--no-password", "--encoding=UTF8",
+                 "--lock-wait-timeout=30s", "--dbname=" + format_options(options)},
                 std::move(environment));
   remove_psql_commands(dump);
   remove_transaction_timeout(dump);

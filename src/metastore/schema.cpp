@@ -4,6 +4,8 @@
 
 #include "auth/scram.h"
 #include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "metastore/metastore.h"
 #include "metastore/scripts.h"
 
@@ -16,6 +18,25 @@ std::string random_hex(std::size_t byte_count) {
     text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   }
   return text;
+}
+
+// The server's own verifier cannot be read, so the same password gets a new one.
+void record_own_password(Connection& home, const std::string& password) {
+  if (password.empty()) {
+    throw Error("42501", "the administrator may not read pg_authid, and has given no password")
+        .hint("Give its password, or have a superuser grant it SELECT ON pg_authid.");
+  }
+  const std::string verifier = auth::make_verifier(password);
+  try {
+    home.run("ALTER ROLE SESSION_USER PASSWORD " + quote_literal(verifier));
+  } catch (Error& error) {
+    error.set('H', "Have a superuser grant the administrator SELECT ON pg_authid.");
+    throw;
+  }
+  home.query("SELECT shoal.record_verifier(session_user, $1)", {verifier});
+  log::warning(
+      "the administrator may not read pg_authid, so another role can log in only once its password "
+      "has been set through a router");
 }
 
 }  // namespace
@@ -67,8 +88,7 @@ void require_usable_server(Connection& server) {
   }
   const std::string missing = server.value(R"(
       SELECT string_agg(format('GRANT %s TO %I;', privilege, current_user), ' ')
-      FROM (VALUES ('SELECT ON pg_authid', has_table_privilege('pg_authid', 'SELECT')),
-                   ('pg_read_all_stats', pg_has_role('pg_read_all_stats', 'USAGE')),
+      FROM (VALUES ('pg_read_all_stats', pg_has_role('pg_read_all_stats', 'USAGE')),
                    ('pg_signal_backend', pg_has_role('pg_signal_backend', 'USAGE')),
                    ('SET ON PARAMETER session_replication_role',
                     has_parameter_privilege('session_replication_role', 'SET')))
@@ -101,6 +121,8 @@ void initialize(const std::string& url, const std::string& shard_name) {
   home.run("BEGIN");
   install_schema(home, {.id = random_hex(16), .secret = make_secret()}, kHomeShard);
   home.query("SELECT shoal.found_cluster($1, $2)", {shard_name, format_options(location)});
+  if (!home.holds("SELECT shoal.reads_verifiers()"))
+    record_own_password(home, reached.at("password"));
   home.run("COMMIT");
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "planner/foreign_keys.h"
 #include "planner/refusal.h"
+#include "sql/tokens.h"
 
 namespace shoal::planner {
 namespace {
@@ -128,13 +129,8 @@ bool is_md5_hash(std::string_view password) {
 }
 
 // Each server would draw its own salt, and a client's proof is good for one salt only.
-std::optional<std::string> with_hashed_password(const sql::Definition& role,
-                                                const Request& request) {
-  if (std::ranges::count(role.options, "password", &sql::Option::name) > 1)
-    throw Error("42601", "conflicting or redundant options");
-  const sql::Option* option = sql::find_option(role.options, "password");
-  const std::string password = option == nullptr ? "" : option->value.value_or("");
-  if (password.empty() || password.starts_with("SCRAM-SHA-256$")) return std::nullopt;
+std::string verifier_for(const std::string& password, const Request& request) {
+  if (password.empty() || password.starts_with("SCRAM-SHA-256$")) return password;
   if (is_md5_hash(password)) {
     throw unsupported("cannot use an MD5 password",
                       "Give the password itself, or a SCRAM verifier.");
@@ -146,15 +142,36 @@ std::optional<std::string> with_hashed_password(const sql::Definition& role,
     throw unsupported("cannot hash a non-ASCII password in client encoding " + encodings.client,
                       "Set client_encoding to " + encodings.server + ", or give a SCRAM verifier.");
   }
+  return auth::make_verifier(*stored);
+}
+
+std::string role_name_sql(const sql::Definition& role, const Request& request) {
+  const Names& names = request.names;
+  if (!role.objects.empty())
+    return names.client_text(quote_literal(names.spelling(role.objects[0].name)));
+  return sql::Tokens(request.lexer())[2].is("session_user") ? "SESSION_USER" : "CURRENT_USER";
+}
+
+Broadcast plan_role(const sql::Definition& role, const Request& request) {
+  if (std::ranges::count(role.options, "password", &sql::Option::name) > 1)
+    throw Error("42601", "conflicting or redundant options");
+  const sql::Option* option = sql::find_option(role.options, "password");
+  if (option == nullptr) return {};
+  const std::string password = option->value.value_or("");
+  const std::string verifier = verifier_for(password, request);
+  Broadcast action{.password_sql = role_name_sql(role, request) + ", " + quote_literal(verifier)};
+  if (verifier == password) return action;
+
   sql::Lexer lexer = request.lexer(static_cast<std::size_t>(option->location));
   Token literal = lexer.next();
   while (literal.kind == TokenKind::word) literal = lexer.next();
   const std::size_t end = lexer.next().is("uescape") ? lexer.next().end() : literal.end();
-  return sql::Splice(request.text)
-      .copy({0, literal.begin})
-      .add(quote_literal(auth::make_verifier(*stored)))
-      .copy_from(end)
-      .take_text();
+  action.home_sql = action.shard_sql = sql::Splice(request.text)
+                                           .copy({0, literal.begin})
+                                           .add(quote_literal(verifier))
+                                           .copy_from(end)
+                                           .take_text();
+  return action;
 }
 
 // Every shard would fire it.
@@ -260,8 +277,7 @@ Plan plan_definition(const sql::Definition& definition, const Request& request) 
   } else if (definition.kind == sql::Definition::Kind::truncate) {
     plan = plan_truncate(definition, request);
   } else if (definition.kind == sql::Definition::Kind::role) {
-    const std::optional<std::string> text = with_hashed_password(definition, request);
-    plan = broadcast({text, text});
+    plan = broadcast(plan_role(definition, request));
   } else {
     plan = broadcast(plan_change(definition, request));
     plan.effects.holds_state = targets.temporary;

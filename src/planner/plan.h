@@ -145,6 +145,7 @@ struct Broadcast {
   bool shards_take_parameters = true;
   std::string reshaped_sql;      // An array of sql::Definition::reshaped, or empty.
   bool recomputes_rows = false;  // Which could give a spare row a key that its shard owns.
+  std::string password_sql;      // A role's name and its new verifier, as arguments, or empty.
 };
 
 // CREATE TABLE AS, SELECT INTO or CREATE MATERIALIZED VIEW, when not every shard can run the query.

@@ -34,7 +34,7 @@ DECLARE
                                    read_directories,
                                    exchange, exchange_rows, ask_index, add_mark, raise_barrier,
                                    explain_violation, find_conflicts, begin_table_change,
-                                   drop_spare_rows}';
+                                   drop_spare_rows, note_password}';
   -- Guards, views and tables' owners call these as the session's role.
   for_guards constant name[] := '{borrow_id, announce_change, guard_shell_read, is_silent, change_copy,
                                   change_copied_row, copy_statements, stored_columns, parsed,

@@ -31,7 +31,8 @@ BEGIN
     WITH definition AS (SELECT class, object, sql FROM shoal.definition),
     listed_schema AS (
       SELECT oid, nspname FROM pg_namespace
-      WHERE nspname = 'pg_catalog' OR NOT starts_with(nspname, 'pg_') AND nspname <> 'shoal_owners'
+      WHERE nspname = 'pg_catalog' OR NOT starts_with(nspname, 'pg_')
+        AND nspname NOT IN ('shoal_owners', 'shoal_superuser')
     )
     SELECT shoal.pack(json_build_object(
       'format', (SELECT format FROM shoal.cluster),

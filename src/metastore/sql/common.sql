@@ -66,7 +66,7 @@ RETURN convert_from(decode(packed, 'escape'), getdatabaseencoding())::jsonb;
 CREATE VIEW shoal.user_schema AS
 SELECT oid, nspname FROM pg_namespace
 WHERE NOT starts_with(nspname, 'pg_')
-  AND nspname NOT IN ('information_schema', 'shoal', 'shoal_owners');
+  AND nspname NOT IN ('information_schema', 'shoal', 'shoal_owners', 'shoal_superuser');
 
 CREATE VIEW shoal.user_relation AS
 SELECT oid::regclass AS relation, relkind AS kind, relispopulated AS populated FROM pg_class

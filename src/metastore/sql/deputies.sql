@@ -38,6 +38,7 @@ BEGIN
     EXECUTE format('CREATE ROLE %I', deputy);
   END IF;
   EXECUTE format('ALTER ROLE %1$I LOGIN PASSWORD %2$L; GRANT %3$I TO %1$I', deputy, verifier, principal);
+  PERFORM shoal.record_verifier(deputy, verifier);
   -- A deferred trigger that resets the role leaves the deputy's transaction for recovery to finish.
   IF NOT shoal.is_superuser() AND NOT pg_has_role(principal, current_user, 'MEMBER') THEN
     EXECUTE format('GRANT %I TO CURRENT_USER', deputy);

@@ -203,8 +203,7 @@ DECLARE
   t record;
 BEGIN
   FOR t IN SELECT relation, name FROM shoal.native_triggers(key) WHERE is_enabled <> enable LOOP
-    EXECUTE format('ALTER TABLE ONLY %s %s TRIGGER %I',
-                   t.relation, CASE WHEN enable THEN 'ENABLE' ELSE 'DISABLE' END, t.name);
+    EXECUTE shoal.switch_trigger_sql(t.relation, t.name, true, enable);
   END LOOP;
 END $$;
 
@@ -265,7 +264,7 @@ BEGIN
       SELECT child, columns, parent FROM shoal.live_scope);
   END IF;
   keys := ARRAY(SELECT k FROM shoal.foreign_key k
-                WHERE CASE WHEN scope = 'tenant' OR scope = 'cluster' AND shoal.is_superuser()
+                WHERE CASE WHEN scope = 'tenant' OR scope = 'cluster' AND shoal.has_key_powers()
                            THEN NOT shoal.can_wait(k) END);
   touched := ARRAY(SELECT k FROM unnest(keys) k
                    WHERE child = ANY (changed) OR parent = ANY (changed)

@@ -8,11 +8,8 @@ CREATE UNLOGGED TABLE shoal.validation (
   spared text[] NOT NULL
 );
 
-CREATE FUNCTION shoal.mark_validity(key oid, is_valid boolean) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-  UPDATE pg_constraint SET convalidated = is_valid
-  WHERE oid IN (SELECT shoal.constraint_tree(key)) AND convalidated <> is_valid;
-END $$;
+CREATE FUNCTION shoal.mark_validity(key oid, is_valid boolean) RETURNS void LANGUAGE sql
+RETURN shoal.set_validity(ARRAY(SELECT shoal.constraint_tree(key)), is_valid);
 
 -- Runs before an ALTER TABLE that adds keys as NOT VALID, validates keys or retypes columns. It
 -- leaves anyone but an owner to that statement's error.
@@ -28,7 +25,7 @@ BEGIN
                    WHEN 0 THEN 'SHARE UPDATE EXCLUSIVE' ELSE 'ACCESS EXCLUSIVE' END);
   END IF;
   PERFORM shoal.mark_validity(oid, true) FROM shoal.kept_key
-  WHERE child = target AND name = ANY (validated) AND shoal.is_superuser();
+  WHERE child = target AND name = ANY (validated) AND shoal.has_key_powers();
   INSERT INTO shoal.validation
   SELECT target, ARRAY(SELECT ROW(child::oid, name)::text FROM shoal.foreign_key
                        WHERE target IN (child, parent) AND NOT is_valid);
@@ -36,7 +33,7 @@ BEGIN
   PERFORM shoal.mark_validity(k.oid, false)
   FROM shoal.foreign_key k JOIN pg_class c ON c.oid = child AND relkind = 'r',
        shoal.column_numbers(target, retyped) AS numbers
-  WHERE scope = 'cluster' AND shoal.is_superuser()
+  WHERE scope = 'cluster' AND shoal.has_key_powers()
     AND (child = target AND child_columns && numbers OR parent = target AND parent_columns && numbers);
 END $$;
 
@@ -49,7 +46,7 @@ BEGIN
     SELECT DISTINCT k.* FROM begun JOIN shoal.foreign_key k ON relation IN (child, parent)
     WHERE NOT is_valid AND ROW(child::oid, name)::text <> ALL (spared)
   LOOP
-    IF key.scope IN ('tenant', 'cluster') AND shoal.is_superuser() THEN
+    IF key.scope IN ('tenant', 'cluster') AND shoal.has_key_powers() THEN
       PERFORM shoal.mark_validity(key.oid, true);
       CONTINUE;
     END IF;

@@ -68,9 +68,10 @@ FROM shoal.foreign_key k, LATERAL (
   WHERE scope = 'refused'
   UNION ALL
   SELECT 'the administrator is no superuser',
-         format('Replicate %s, or distribute both tables by columns that refer to one parent, in '
-                'one transaction.', parent)
-  WHERE scope = 'cluster' AND NOT shoal.is_superuser()
+         format('Have a superuser make schema shoal_superuser on every shard, as docs/administrator.md '
+                'shows. Or replicate %s, or distribute both tables by columns that refer to one parent, '
+                'in one transaction.', parent)
+  WHERE scope = 'cluster' AND NOT shoal.has_key_powers()
   UNION ALL
   -- PostgreSQL exempts only its own checks.
   SELECT format('%s forces row security on its owner', c.oid::regclass),

@@ -174,14 +174,13 @@ SELECT r.relation, t.tgname AS name, t.tgenabled <> 'D' AS is_enabled,
 FROM shoal.reference_table r JOIN pg_trigger t ON t.tgrelid = r.relation
 WHERE t.tgfoid NOT IN ('shoal.guard_copy'::regproc, 'shoal.drop_spare_children'::regproc);
 
--- Only a superuser can disable a foreign key's triggers. Another administrator leaves them, for
+-- An administrator that cannot disable a foreign key's triggers leaves them, for
 -- apply_changes to skip as a replica, which it can do unless some of the table's are needed.
 CREATE VIEW shoal.copy_trigger_repair (is_enabling, statement) AS
-SELECT is_needed, format('ALTER TABLE %s %s TRIGGER %I',
-                         relation, CASE WHEN is_needed THEN 'ENABLE' ELSE 'DISABLE' END, name)
+SELECT is_needed, shoal.switch_trigger_sql(relation, name, is_internal, is_needed)
 FROM (SELECT *, bool_or(is_needed) OVER (PARTITION BY relation) AS has_needed
       FROM shoal.copy_trigger) AS t
-WHERE is_enabled <> is_needed AND (has_needed OR NOT is_internal OR shoal.is_superuser());
+WHERE is_enabled <> is_needed AND (has_needed OR NOT is_internal OR shoal.has_key_powers());
 
 -- Makes nextval fail: with the largest increment, a step from any value passes the limit. Moving
 -- the value to its limit instead would break DDL that lowers the limit, and setval would undo it.

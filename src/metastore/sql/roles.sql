@@ -12,9 +12,9 @@ SELECT rolname AS name,
              format('CONNECTION LIMIT %s', rolconnlimit),
              format('VALID UNTIL %L', coalesce(rolvaliduntil, 'infinity')),
              -- An administrator who needs no password on home keeps the one that it has here.
-             CASE WHEN rolpassword IS NOT NULL OR rolname <> session_user
-                  THEN format('PASSWORD %L', rolpassword) END] AS options
-FROM pg_authid WHERE NOT starts_with(rolname, 'pg_');
+             CASE WHEN verifier IS NOT NULL OR rolname <> session_user
+                  THEN format('PASSWORD %L', verifier) END] AS options
+FROM pg_roles, shoal.verifier_of(oid) AS verifier WHERE NOT starts_with(rolname, 'pg_');
 
 CREATE VIEW shoal.this_database AS
 SELECT oid, pg_get_userbyid(datdba) AS owner, coalesce(datacl, acldefault('d', datdba)) AS acl

@@ -77,7 +77,7 @@ RETURNS TABLE (verifier text, can_login boolean, can_connect boolean)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY
-  SELECT CASE WHEN rolvaliduntil IS NULL OR rolvaliduntil >= now() THEN rolpassword END,
+  SELECT CASE WHEN rolvaliduntil IS NULL OR rolvaliduntil >= now() THEN shoal.verifier_of(oid) END,
          rolcanlogin, has_database_privilege(oid, current_database(), 'CONNECT')
-  FROM pg_authid WHERE rolname = role;
+  FROM pg_roles WHERE rolname = role;
 END $$;

@@ -80,7 +80,7 @@ END;
 -- pg_dump passes over a schema whose name begins with "pg_", and all that is in it.
 CREATE FUNCTION shoal.dumped_namespaces() RETURNS SETOF pg_namespace LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT oid, CASE WHEN nspname IN ('shoal', 'shoal_owners') THEN ('pg_' || nspname)::name
+  SELECT oid, CASE WHEN nspname IN ('shoal', 'shoal_owners', 'shoal_superuser') THEN ('pg_' || nspname)::name
                    ELSE nspname END, nspowner, nspacl
   FROM pg_namespace
   UNION ALL

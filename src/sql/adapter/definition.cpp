@@ -346,6 +346,9 @@ Definition convert_definition(const void* node) {
     result.no_data = as<RefreshMatViewStmt>(node).skipData;
   } else if (IsA(node, CreateRoleStmt) || IsA(node, AlterRoleStmt)) {
     result.kind = Kind::role;
+    const char* name = IsA(node, CreateRoleStmt) ? as<CreateRoleStmt>(node).role
+                                                 : as<AlterRoleStmt>(node).role->rolename;
+    if (name != nullptr) result.objects.push_back({.name = name});
     result.options = convert_options(IsA(node, CreateRoleStmt) ? as<CreateRoleStmt>(node).options
                                                                : as<AlterRoleStmt>(node).options);
   }

@@ -321,3 +321,8 @@ CREATE TYPE shoal.finding AS (
 
 CREATE TYPE shoal.key_salt AS (key text, hash bigint, first bigint, ways int);
 ALTER TABLE shoal.placed_table ADD sub_family text, ADD salts shoal.key_salt[];
+
+CREATE TABLE shoal.recorded_verifier (
+  role oid PRIMARY KEY,
+  verifier text NOT NULL
+);
