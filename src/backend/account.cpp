@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "backend/cluster.h"
+#include "backend/outage.h"
 #include "base/text.h"
 
 namespace shoal::backend {
@@ -22,6 +23,7 @@ bool is_server_fact(std::string_view name) {
 Error connection_failure(const Error& cause, const catalog::Shard& shard) {
   Error error = cause;
   error.set('M', fmt::format("could not connect to shard \"{}\": {}", shard.name, cause.what()));
+  if (cause.sqlstate() == "0A000") error.set('C', "57P03");  // A standby refuses READ WRITE.
   if (cause.sqlstate() == "28P01") {
     error.set('H',
               "Log in again if the password has changed. Otherwise set the password through "
@@ -58,14 +60,44 @@ Account::Account(Cluster& cluster, std::string role, Oid role_oid)
 const std::shared_ptr<Pool>& Account::pool_of(const catalog::Shard& shard) {
   if (pools_.size() <= shard.id) pools_.resize(shard.id + 1);
   auto& pool = pools_[shard.id];
-  if (!pool || pool->url != shard.url) {
-    pool = std::make_shared<Pool>(shard.url, Target(cluster_.control().endpoint(shard)));
+  const catalog::ShardServers* servers = cluster_.servers_of(shard.id);
+  if (servers == nullptr) {
+    if (!pool || pool->url != shard.url || pool->target.tenure)
+      pool = std::make_shared<Pool>(shard.url, Target(cluster_.control().endpoint(shard)));
+  } else if (const auto& tenure = servers->tenure; !tenure) {
+    throw servers->lack_of_primary(shard.name);
+  } else if (!pool || pool->target.tenure != tenure) {
+    pool = std::make_shared<Pool>(tenure->server.url, Target(tenure->server.endpoint, tenure));
   }
   return pool;
 }
 
+const std::shared_ptr<Pool>& Account::pool_of(Replica& replica) {
+  if (!replica.pool) {
+    const catalog::Server& server = replica.server;
+    replica.pool = std::make_shared<Pool>(
+        server.url, Target(server.endpoint, std::make_shared<catalog::Tenure>(server, "")));
+  }
+  return replica.pool;
+}
+
+ReplicaWatch& Account::replicas_of(ShardId shard) {
+  return replicas_.try_emplace(shard, *this, shard).first->second;
+}
+
+void Account::for_each_pool(const std::function<void(ShardId, Pool&)>& visit) {
+  for (std::size_t shard = 0; shard < pools_.size(); ++shard) {
+    if (pools_[shard]) visit(static_cast<ShardId>(shard), *pools_[shard]);
+  }
+  for (const auto& [shard, watch] : replicas_) {
+    for (const ReplicaPtr& replica : watch.replicas()) {
+      if (replica->pool) visit(shard, *replica->pool);
+    }
+  }
+}
+
 Task<Lease> Account::borrow(Borrower& borrower, const catalog::Shard& shard, Wish wish) {
-  auto pool = pool_of(shard);
+  auto pool = wish.replica != nullptr ? pool_of(*wish.replica) : pool_of(shard);
   auto connection = pool->take(wish);
   if (!connection) connection = co_await take_or_open(borrower, shard, *pool, wish);
   connection->lend_to(&borrower);
@@ -86,7 +118,7 @@ Task<std::unique_ptr<Connection>> Account::take_or_open(Borrower& borrower,
 
   for (;;) {
     try {
-      co_return co_await open(borrower, shard, pool);
+      co_return co_await open(borrower, shard, pool, wish.replica != nullptr);
     } catch (const Error& error) {
       if (error.sqlstate() != "53300" || deadline.rung()) throw;
     }
@@ -101,7 +133,7 @@ Task<std::unique_ptr<Connection>> Account::take_or_open(Borrower& borrower,
 }
 
 Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalog::Shard& shard,
-                                                Pool& pool) {
+                                                Pool& pool, bool is_replica) {
   const auto epoch = pool.epoch();
   std::unique_ptr<Connection> connection;
   Row fence;
@@ -109,7 +141,11 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
     const auto keys = cluster_.keys().find(role_oid_);
     connection = std::make_unique<Connection>(
         co_await dial(borrower.signal, pool.target, role_, keys), shard.id, shard.name, borrower);
+    connection->epoch = epoch;
+    if (is_replica) co_return connection;
     connection->send_quietly("BEGIN READ WRITE ISOLATION LEVEL READ COMMITTED");
+    if (const auto& tenure = pool.target.tenure)
+      connection->send_quietly(fmt::format("SELECT shoal.require_reign('{}')", tenure->reign));
     auto& control = cluster_.control();
     // In one exchange: a router that froze halfway would have a backend that nobody can see.
     connection->queue_call({"SELECT shoal.attach($1, $2)"},
@@ -121,7 +157,6 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
   } catch (const Error& error) {
     throw connection_failure(error, shard);
   }
-  connection->epoch = epoch;
   auto& oldest_valid = cluster_.epochs.oldest_valid;
   oldest_valid = std::max<std::int64_t>(oldest_valid, std::stoll(*fence.at(1)));
   // A router that was frozen has lost its connections, and learns here what it has missed.
@@ -132,14 +167,45 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
 }
 
 Task<std::shared_ptr<const Greeting>> Account::greet(Borrower& borrower, Settings requested) {
-  const auto catalog = cluster_.catalog();
+  const std::int64_t roles_version = cluster_.catalog()->roles_version;
   if (const auto found = greetings_.find(requested); found != greetings_.end()) {
     co_return found->second;
   }
+  // They will be needed if home goes down.
+  if (!requested.empty() && !greetings_.contains({}) && !cluster_.is_down(kHomeShard))
+    co_await greet(borrower, {});
+
+  std::optional<Greeting> greeting;
+  for (Outage outage(cluster_, borrower, kHomeShard); !greeting;) {
+    if (!cluster_.keys().find_defaults(role_oid_, roles_version)) co_await outage.await_end();
+    std::optional<Error> failure;
+    try {
+      greeting = co_await read_greeting(borrower, requested);
+    } catch (Error& error) {
+      failure = std::move(error);
+    }
+    if (failure) co_await outage.pause_after(std::move(*failure));
+  }
+  if (requested.empty())
+    cluster_.keys().remember_defaults(role_oid_, roles_version, greeting->profile->settings);
+  if (greetings_.size() >= kMostGreetings) greetings_.clear();
+  co_return greetings_[std::move(requested)] = std::make_shared<Greeting>(std::move(*greeting));
+}
+
+// While home is down, another shard stands in, and is given home's defaults.
+Task<Greeting> Account::read_greeting(Borrower& borrower, const Settings& requested) {
+  const auto catalog = cluster_.catalog();
+  const auto defaults = cluster_.keys().find_defaults(role_oid_, catalog->roles_version);
+  const ShardId shard = defaults ? cluster_.home_or_stand_in() : kHomeShard;
   const auto pass = co_await gate_.enter(borrower);
-  const auto home = co_await borrow(borrower, catalog->shards[kHomeShard], {});
+  const auto home = co_await borrow(borrower, catalog->shards[shard], {});
   home->profile = nullptr;
-  co_await apply_settings(*home, requested);
+  if (defaults && shard != kHomeShard) {
+    co_await apply_settings(*home, *defaults);
+    co_await add_settings(*home, requested);
+  } else {
+    co_await apply_settings(*home, requested);
+  }
   co_await define_own_settings(*home, requested);
 
   std::vector<std::string> names{"role", "search_path", "default_transaction_isolation",
@@ -152,10 +218,7 @@ Task<std::shared_ptr<const Greeting>> Account::greet(Borrower& borrower, Setting
   Settings settings;
   co_await show_settings(*home, names, settings);
   home->profile = intern(std::move(settings));
-
-  if (greetings_.size() >= kMostGreetings) greetings_.clear();
-  co_return greetings_[std::move(requested)] =
-      std::make_shared<Greeting>(Greeting{home->profile, home->link().parameters});
+  co_return Greeting{home->profile, home->link().parameters};
 }
 
 ProfilePtr Account::intern(Settings settings) {
@@ -166,9 +229,9 @@ ProfilePtr Account::intern(Settings settings) {
 }
 
 void Account::close_idle(net::Clock::time_point idle_since, std::optional<ShardId> only) {
-  for (std::size_t shard = 0; shard < pools_.size(); ++shard) {
-    if (pools_[shard] && only.value_or(shard) == shard) pools_[shard]->close_idle(idle_since);
-  }
+  for_each_pool([&](ShardId shard, Pool& pool) {
+    if (only.value_or(shard) == shard) pool.close_idle(idle_since);
+  });
   // A reload of the home shard's configuration may have changed the defaults.
   std::erase_if(greetings_,
                 [&](const auto& entry) { return !only && entry.second->read_at <= idle_since; });
@@ -176,9 +239,7 @@ void Account::close_idle(net::Clock::time_point idle_since, std::optional<ShardI
 }
 
 void Account::retire_connections() {
-  for (const auto& pool : pools_) {
-    if (pool) pool->retire_all();
-  }
+  for_each_pool([](ShardId, Pool& pool) { pool.retire_all(); });
   greetings_.clear();
 }
 

@@ -22,7 +22,7 @@ struct Borrower {
   void throw_if_interrupted() const {
     if (evicted) throw eviction();
     if (cancelled) throw Error("57014", "canceling statement due to user request");
-    if (is_overdue()) throw Error("57014", "canceling statement due to statement timeout");
+    if (is_overdue()) throw timeout();
   }
   // Call before waiting for a shard. It interrupts a statement once, so that cleaning up can wait.
   void before_wait() {
@@ -39,6 +39,7 @@ struct Borrower {
   }
   bool is_left_behind() const { return epoch && !epoch->is_valid(); }
   bool is_overdue() const { return deadline && deadline->rung(); }
+  static Error timeout() { return {"57014", "canceling statement due to statement timeout"}; }
   static Error eviction() {
     return Error("57P01", "terminating connection due to administrator command").fatal();
   }
@@ -51,6 +52,7 @@ struct Borrower {
   std::optional<net::Alarm> deadline;
   std::vector<std::string> awaited_jobs;  // See transaction/job_wait.h.
   bool is_in_statement = false;
+  bool reads_replicas = false;  // The statement has a replica in some primary's place.
   std::optional<EpochPin> epoch;
   Trace* trace = nullptr;                 // Under EXPLAIN ANALYZE.
   std::optional<catalog::Sample> sample;  // See executor/sampling.h.

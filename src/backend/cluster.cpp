@@ -20,6 +20,18 @@ auth::ScramKeys KeyRing::find(Oid role) const {
   return keys_.at(role);
 }
 
+void KeyRing::remember_defaults(Oid role, std::int64_t roles_version, Settings defaults) {
+  const std::lock_guard lock(mutex_);
+  defaults_[role] = {roles_version, std::move(defaults)};
+}
+
+std::optional<Settings> KeyRing::find_defaults(Oid role, std::int64_t roles_version) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = defaults_.find(role);
+  if (found == defaults_.end() || found->second.first != roles_version) return std::nullopt;
+  return found->second.second;
+}
+
 Cluster::Cluster(net::Loop& loop, catalog::Control& control, KeyRing& keys, Limits limits,
                  Everywhere everywhere)
     : epochs{control.epochs.add_thread()},
@@ -29,7 +41,14 @@ Cluster::Cluster(net::Loop& loop, catalog::Control& control, KeyRing& keys, Limi
       limits_(limits),
       everywhere_(std::move(everywhere)),
       generation_(control.generation()),
-      catalog_(for_this_thread(control.snapshot())) {}
+      catalog_(for_this_thread(control.snapshot())) {
+  set_limits(limits);
+}
+
+void Cluster::set_limits(const Limits& limits) {
+  limits_ = limits;
+  control_.topology.set_failover_timeout(limits.failover_timeout);
+}
 
 void Cluster::adopt_catalog() {
   generation_ = control_.generation();
@@ -44,6 +63,26 @@ void Cluster::adopt_catalog() {
 
 Task<> Cluster::refresh() {
   return loop_.offload([this] { control_.refresh(); });
+}
+
+const catalog::ShardServers* Cluster::servers_of(ShardId shard) {
+  if (servers_.size() <= shard) servers_.resize(shard + 1);
+  auto& [generation, servers] = servers_[shard];
+  const std::uint64_t newest = control_.topology.generation(shard);
+  if (std::exchange(generation, newest) != newest) servers = control_.topology.of(shard);
+  return servers.get();
+}
+
+ShardSet Cluster::living(ShardSet shards) {
+  const auto dead = std::ranges::remove_if(shards, [this](ShardId id) { return is_down(id); });
+  shards.erase(dead.begin(), dead.end());
+  return shards;
+}
+
+ShardId Cluster::home_or_stand_in() {
+  if (!is_down(kHomeShard)) return kHomeShard;
+  const ShardSet others = living(catalog()->all_shards());
+  return others.empty() ? kHomeShard : others.front();
 }
 
 Account& Cluster::log_in(const std::string& role, const catalog::Login& login,

@@ -19,10 +19,14 @@ class KeyRing {
  public:
   void remember(Oid role, const auth::ScramKeys& keys);
   auth::ScramKeys find(Oid role) const;
+  // The settings that home gives the role, for logins while home is down.
+  void remember_defaults(Oid role, std::int64_t roles_version, Settings defaults);
+  std::optional<Settings> find_defaults(Oid role, std::int64_t roles_version) const;
 
  private:
   mutable std::mutex mutex_;
   std::map<Oid, auth::ScramKeys> keys_;
+  std::map<Oid, std::pair<std::int64_t, Settings>> defaults_;
 };
 
 // One thread's view of the cluster.
@@ -36,9 +40,9 @@ class Cluster {
 
   net::Loop& loop() const { return loop_; }
   catalog::Control& control() const { return control_; }
-  const KeyRing& keys() const { return keys_; }
+  KeyRing& keys() const { return keys_; }
   const Limits& limits() const { return limits_; }
-  void set_limits(const Limits& limits) { limits_ = limits; }
+  void set_limits(const Limits& limits);
 
   // The newest snapshot. Copy it to keep it past a `co_await`.
   const catalog::Snapshot& catalog() {
@@ -46,6 +50,16 @@ class Cluster {
     return catalog_;
   }
   Task<> refresh();
+
+  // Null for a shard whose joining has not committed. Valid until the next call.
+  const catalog::ShardServers* servers_of(ShardId shard);
+  bool is_down(ShardId shard) {
+    const catalog::ShardServers* servers = servers_of(shard);
+    return servers != nullptr && servers->down_since;
+  }
+  ShardSet living(ShardSet shards);
+  // For what any shard can do.
+  ShardId home_or_stand_in();
 
   // A role that has been made again, or whose standing has changed, shares nothing with the
   // sessions that it had before.
@@ -72,6 +86,7 @@ class Cluster {
   std::uint64_t generation_;
   catalog::Snapshot catalog_;
   std::map<std::tuple<Oid, std::string, std::string>, Account> accounts_;
+  std::vector<std::pair<std::uint64_t, std::shared_ptr<const catalog::ShardServers>>> servers_;
   std::uint64_t numbers_ = 0;
 };
 

@@ -34,6 +34,13 @@ Error without_place(Error error) {
   return error;
 }
 
+// PostgreSQL only warns, but other shards would then commit what a failover may undo here.
+Error unconfirmed_commit() {
+  return Error("08007", "the wait for a standby to confirm the commit was interrupted")
+      .hint("The commit may or may not last. Check before you repeat it.")
+      .fatal();
+}
+
 }  // namespace
 
 std::string statement_name(std::uint64_t id) {
@@ -219,6 +226,7 @@ bool Connection::absorb(const wire::Message& message) {
     case server::kNotice: {
       const Error notice = wire::read_error(message.body());
       if (notify_trace.absorb(notice)) return true;
+      if (notice.get('R') == "SyncRepWaitForLSN") fail(unconfirmed_commit());
       // Logged statements and printed plans show parameters, and so the secret.
       if (is_own_call_ && (notice.get('V') == "LOG" || notice.get('V') == "DEBUG")) return true;
       if (notice.sqlstate() == kErrandsWaiting) return has_errands = true;

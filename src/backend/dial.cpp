@@ -23,6 +23,10 @@ class Handshake {
     stream().watch(&signal);
   }
 
+  void end_with(const std::shared_ptr<catalog::Tenure>& tenure) {
+    link_.tenure = catalog::Tenure::bind(tenure, stream().socket().descriptor());
+  }
+
   Task<> negotiate_tls(const Target& target) {
     wire::Writer(stream().output(), 0).int32(wire::kSslRequest);
     stream().flush();
@@ -134,7 +138,8 @@ class Handshake {
 
 }  // namespace
 
-Target::Target(catalog::Endpoint where) : endpoint(std::move(where)) {
+Target::Target(catalog::Endpoint where, std::shared_ptr<catalog::Tenure> its_tenure)
+    : endpoint(std::move(where)), tenure(std::move(its_tenure)) {
   if (endpoint.ssl_mode == "disable") return;
   if (endpoint.ssl_mode.starts_with("verify") && endpoint.tls.root.empty()) {
     throw Error("08001", "sslmode=" + endpoint.ssl_mode + " needs a root certificate")
@@ -154,6 +159,7 @@ Task<Link> dial(net::Signal& signal, const Target& target, const std::string& ro
   for (std::size_t i = 0;; ++i) {
     try {
       Handshake handshake(signal, addresses[i]);
+      if (target.tenure) handshake.end_with(target.tenure);
       if (target.tls && !addresses[i].is_local_file()) co_await handshake.negotiate_tls(target);
       co_return co_await handshake.log_in(target, role, keys);
     } catch (const Error& error) {

@@ -13,10 +13,11 @@ namespace shoal::backend {
 
 // Where and how to reach one shard.
 struct Target {
-  explicit Target(catalog::Endpoint where);
+  explicit Target(catalog::Endpoint where, std::shared_ptr<catalog::Tenure> its_tenure = nullptr);
 
   catalog::Endpoint endpoint;
   std::optional<net::TlsContext> tls;
+  std::shared_ptr<catalog::Tenure> tenure;  // Null for a shard that is only just joining.
 };
 
 // How to reach a link's server again.
@@ -28,6 +29,7 @@ struct WayBack {
 // A logged-in stream that is ready for a query.
 struct Link {
   std::unique_ptr<net::Stream> stream;
+  std::shared_ptr<void> tenure;  // After the stream, so that it is destroyed first.
   WayBack address;
   std::string role;
   std::string cancel_key;

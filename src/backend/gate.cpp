@@ -19,7 +19,7 @@ Task<Gate::Pass> Gate::enter(Borrower& borrower) {
     wake_first();
     if (failure) throw Error(*failure);
   }
-  co_return Pass(*this, counted_.insert(counted_.end(), {net::Clock::now()}));
+  co_return come_back();
 }
 
 Task<> Gate::wait_for_room(Borrower& borrower) {

@@ -32,6 +32,8 @@ class Gate {
   explicit Gate(const Limits& limits) : limits_(limits) {}
 
   Task<Pass> enter(Borrower& borrower);
+  // For one that has stepped out with its connections, and so must not queue.
+  Pass come_back() { return {*this, counted_.insert(counted_.end(), {net::Clock::now()})}; }
 
  private:
   std::size_t limit() const { return limits_.share_of(limits_.pool_size); }

@@ -119,6 +119,7 @@ Task<> IdBatcher::serve_batch(Queues::iterator entry) {
 Task<Ids> IdBatcher::ask(Borrower& borrower, const Queues::key_type& key, std::size_t count) {
   const auto& [profile, source] = key;
   const auto catalog = account_.cluster().catalog();
+  if (account_.cluster().is_down(kHomeShard)) throw Error("08001", "the home shard is down");
   const Lease home = co_await account_.borrow(borrower, catalog->shards[kHomeShard],
                                               {.profile = profile, .sequence_user = number_});
   home->sequence_user = number_;

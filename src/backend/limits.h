@@ -18,6 +18,9 @@ struct Limits {
   std::chrono::seconds pool_timeout{30};  // The longest wait for a connection.
   std::size_t max_waiting = 5000;         // Statements of one role, over all threads.
   std::chrono::seconds idle_timeout{60};  // Closes pooled connections.
+
+  std::chrono::seconds failover_timeout{};  // Zero: see catalog/topology.cpp.
+  std::chrono::seconds max_replica_lag{1};  // A replica that is further behind gets no reads.
 };
 
 }  // namespace shoal::backend

@@ -9,18 +9,22 @@
 
 namespace shoal::backend {
 
+struct Replica;
+
 // What a borrower needs of a connection.
 struct Wish {
   ProfilePtr profile;                        // Null: a connection that no client has changed.
   std::span<const std::string> will_define;  // Settings that its next statement defines.
   // For a statement that may use sequences: prefers the connection that holds this user's currval.
   std::optional<std::uint64_t> sequence_user;
+  Replica* replica = nullptr;  // Null for the primary.
 };
 
-// One role's idle connections to one shard, on one thread.
+// One role's idle connections to one server, on one thread.
 class Pool {
  public:
-  Pool(std::string shard_url, Target where) : url(std::move(shard_url)), target(std::move(where)) {}
+  Pool(std::string server_url, Target where)
+      : url(std::move(server_url)), target(std::move(where)) {}
 
   // The idle connection that suits best; null if none suits.
   std::unique_ptr<Connection> take(const Wish& wish);

@@ -103,7 +103,10 @@ Task<> apply_settings(Connection& connection, const Settings& settings) {
       connection.send_quietly(reset);
     }
   }
-  const Settings& wanted = changes ? *changes : settings;
+  co_await add_settings(connection, changes ? *changes : settings);
+}
+
+Task<> add_settings(Connection& connection, const Settings& wanted) {
   // The other values are written in this encoding.
   if (const auto encoding = wanted.find("client_encoding"); encoding != wanted.end()) {
     connection.send_quietly(set_config_sql({*encoding}, false));

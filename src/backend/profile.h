@@ -48,6 +48,8 @@ std::string set_config_sql(const Settings& settings, bool local);
 
 // Gives a connection outside any transaction exactly these settings.
 Task<> apply_settings(Connection& connection, const Settings& settings);
+// Leaves the others as they are.
+Task<> add_settings(Connection& connection, const Settings& wanted);
 
 // Leaves out names that are not defined.
 Task<Settings> read_settings(Connection& connection, std::span<const std::string> names);

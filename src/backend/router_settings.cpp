@@ -69,6 +69,12 @@ bool read_share_writes(std::string_view value) {
   throw invalid_value(kShareWrites, value, "Available values: on, off.");
 }
 
+bool names_replicas(std::string_view value) {
+  const std::string word = lowercase(value);
+  if (word == "primary" || word == "replica") return word == "replica";
+  throw invalid_value(kReadFrom, value, "Available values: primary, replica.");
+}
+
 std::chrono::milliseconds read_timeout(std::string_view value) {
   return std::chrono::milliseconds(
       static_cast<std::int64_t>(read_quantity(value, kMilliseconds).value_or(0)));
@@ -91,6 +97,8 @@ void RouterSettings::set(std::string_view name, std::string_view value) {
     lock_timeout = read_timeout(value);
   } else if (name == kShareWrites) {
     shares_writes = read_share_writes(value);
+  } else if (name == kReadFrom) {
+    reads_replicas = names_replicas(value);
   }
 }
 

@@ -11,6 +11,7 @@ namespace shoal::backend {
 
 constexpr std::string_view kCrossShard = "shoal.cross_shard";
 constexpr std::string_view kGatherLimit = "shoal.gather_limit";
+constexpr std::string_view kReadFrom = "shoal.read_from";
 constexpr std::string_view kShareWrites = "shoal.share_writes";
 constexpr std::string_view kLockTimeout = "lock_timeout";
 constexpr std::string_view kStatementTimeout = "statement_timeout";
@@ -19,8 +20,10 @@ struct OwnSetting {
   std::string_view name;
   std::string_view default_value;
 };
-constexpr std::array<OwnSetting, 3> kOwnSettings{
-    {{kCrossShard, "allow"}, {kGatherLimit, "1000MB"}, {kShareWrites, "on"}}};
+constexpr std::array<OwnSetting, 4> kOwnSettings{{{kCrossShard, "allow"},
+                                                  {kGatherLimit, "1000MB"},
+                                                  {kReadFrom, "primary"},
+                                                  {kShareWrites, "on"}}};
 
 bool is_own_setting(std::string_view name);
 
@@ -35,6 +38,7 @@ struct RouterSettings {
   std::chrono::milliseconds statement_timeout{};  // Zero for none.
   std::chrono::milliseconds lock_timeout{};       // Likewise.
   bool shares_writes = true;
+  bool reads_replicas = false;
 };
 
 }  // namespace shoal::backend

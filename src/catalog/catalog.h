@@ -26,6 +26,8 @@ struct Shard {
   std::string name;
   std::string url;  // Without a password.
   bool is_removed = false;
+  // The URLs of its other servers. One of them may have been promoted: see catalog/topology.h.
+  std::vector<std::string> replicas;
   // OIDs of user types and relations. Those that are equal on both sides may be absent.
   OidMap types_to_home;
   OidMap types_from_home;

@@ -5,26 +5,14 @@
 #include <optional>
 #include <string>
 
-#include "base/tls_options.h"
 #include "catalog/catalog.h"
 #include "catalog/epochs.h"
 #include "catalog/listeners.h"
 #include "catalog/samples.h"
 #include "catalog/stall.h"
+#include "catalog/topology.h"
 
 namespace shoal::catalog {
-
-// A shard's URL, resolved the libpq way.
-struct Endpoint {
-  std::string host;     // A name, an address or a socket directory.
-  std::string address;  // hostaddr, or empty.
-  std::string port;
-  std::string database;
-  std::string ssl_mode;         // disable, allow, prefer, require, verify-ca or verify-full.
-  std::string channel_binding;  // disable, prefer or require.
-  bool requires_scram = false;
-  TlsOptions tls;
-};
 
 struct Login {
   std::optional<std::string> verifier;  // Absent for an unknown role, or an expired password.
@@ -61,7 +49,12 @@ class Control {
   // Prepares the servers in the result of shoal.joining_shards(), and returns the argument for
   // shoal.admit_shards().
   virtual std::string provision(const std::string& joining) = 0;
+  // Checks the servers in the result of shoal.joining_replicas().
+  virtual void check_replicas(const std::string& joining) = 0;
+  // The work of shoal.accept_lost_commits().
+  virtual void mend_tallies() = 0;
 
+  Topology topology;
   Listeners listeners;
   Epochs epochs;
   SampleInbox samples;

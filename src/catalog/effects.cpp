@@ -84,7 +84,8 @@ class Graph {
     Target& table = target(use.table, events_of(use));
     if (!table.exists && use.guessed) return;
     if (!table.exists && std::ranges::count(catalog_.transition_tables, use.table.name) > 0) return;
-    if (!table.exists) node.effects.needs_home = true;  // Perhaps a temporary table.
+    // Perhaps a temporary table.
+    if (!table.exists) node.effects.needs_home = node.effects.needs_primary = true;
     table.node.users.push_back(&node);
     if (use.access != Access::insert) return;
     for (const std::string& column : table.sequence_columns) {
@@ -131,6 +132,7 @@ class Graph {
 
   void add_call(Node& node, const QualifiedName& call) {
     if (call.schema == "pg_temp") node.effects.needs_home = true;
+    if (call.schema == "pg_temp" || call.schema == "shoal") node.effects.needs_primary = true;
     if (call.name == "start_saga") {  // Shoal's own functions have no bodies here.
       node.effects.writes = true;
       if (call.schema == "shoal") {
@@ -189,6 +191,7 @@ class Graph {
         node_of(relation.code.writes[i].effects).users.push_back(&table.node);
     }
     Effects& effects = table.node.effects;
+    effects.needs_primary |= differs_on_replicas(relation);
     effects.sends_errands |= written && relation.watch.any();
     if (relation.distribution == Distribution::sharded) {
       effects.uses_sharded = true;
@@ -221,7 +224,7 @@ class Graph {
 void add_function(Graph& graph, const Catalog& catalog, const std::string& name,
                   const Function& function) {
   Node& node = graph.node_of(function.effects);
-  if (function.volatility == 'v') node.effects.unshareable = true;
+  if (function.volatility == 'v') node.effects.unshareable = node.effects.needs_primary = true;
   for (const std::string& body : function.bodies) graph.add_usage(node, scan_body(body));
   const bool shadows = catalog.builtins && catalog.builtins->contains(name);
   if (shadows) node.effects.add(catalog.builtins->find(name)->second.effects);
@@ -272,12 +275,13 @@ void add_relation_code(Graph& graph, const Relation& relation) {
 
 void Effects::add(const Effects& other) {
   for (const auto flag :
-       {&Effects::unshareable, &Effects::writes, &Effects::uses_sharded, &Effects::writes_reference,
-        &Effects::sends_errands, &Effects::notifies, &Effects::calls_routed, &Effects::fires_once,
-        &Effects::changes_schema, &Effects::dynamic_sql, &Effects::needs_home, &Effects::draws,
-        &Effects::borrows_ids, &Effects::holds_state, &Effects::reads_sequence_state,
-        &Effects::recalls_ids, &Effects::changes_settings, &Effects::unnamed_settings,
-        &Effects::uses_geo}) {
+       {&Effects::unshareable,      &Effects::writes,           &Effects::uses_sharded,
+        &Effects::writes_reference, &Effects::sends_errands,    &Effects::notifies,
+        &Effects::calls_routed,     &Effects::fires_once,       &Effects::changes_schema,
+        &Effects::dynamic_sql,      &Effects::needs_home,       &Effects::draws,
+        &Effects::borrows_ids,      &Effects::holds_state,      &Effects::reads_sequence_state,
+        &Effects::recalls_ids,      &Effects::changes_settings, &Effects::unnamed_settings,
+        &Effects::uses_geo,         &Effects::needs_primary}) {
     this->*flag |= other.*flag;
   }
   for (const std::string& name : other.settings) add_setting(name);
@@ -293,6 +297,13 @@ void Effects::add_setting(std::string_view name) {
   } else {
     settings.push_back(std::move(lower));
   }
+}
+
+// A replica's sequences run ahead, and system views show the server that is asked.
+bool differs_on_replicas(const Relation& relation) {
+  return relation.kind == RelationKind::sequence || relation.kind == RelationKind::foreign_table ||
+         relation.schema.starts_with("pg_") || relation.schema == "information_schema" ||
+         relation.schema == "shoal";
 }
 
 Effects effects_of_code(std::string_view body, const Catalog& catalog) {

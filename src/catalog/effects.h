@@ -22,6 +22,7 @@ struct Effects {
   bool changes_schema = false;    // Runs DDL on objects that are not temporary.
   bool dynamic_sql = false;       // Runs SQL that is put together at run time.
   bool needs_home = false;        // Advisory locks, setval, large objects, OIDs, home tables.
+  bool needs_primary = false;     // A replica could refuse it, or answer otherwise.
   bool draws = false;        // nextval, which a function on any shard can call through a router.
   bool borrows_ids = false;  // A statement whose own text calls it there.
   bool holds_state = false;  // May take or drop something that pins a connection.
@@ -44,11 +45,14 @@ struct Effects {
 
 struct Catalog;
 struct Function;
+struct Relation;
 using Functions = StringMap<Function>;
 
 // Fills in the effects of pg_catalog's functions, from their names and volatility. set_config gets
 // `changes_settings` alone: whoever sees the call knows the name.
 void derive_builtin_effects(Functions& builtins);
+
+bool differs_on_replicas(const Relation& relation);
 
 // The effects of a DO block's or a function's body.
 Effects effects_of_code(std::string_view body, const Catalog& catalog);

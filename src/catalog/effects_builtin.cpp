@@ -89,6 +89,16 @@ bool holds_state(std::string_view name) {
                         "pg_replication_origin_session_*"});
 }
 
+// The exceptions either keep no state, or are how a client asks which server answers.
+bool needs_primary(std::string_view name, const Function& function) {
+  if (matches(name, {"random", "random_normal", "gen_random_uuid", "clock_timestamp", "timeofday",
+                     "pg_sleep*", "pg_is_in_recovery", "pg_last_wal_*",
+                     "pg_last_xact_replay_timestamp", "inet_server_*"})) {
+    return false;
+  }
+  return function.volatility == 'v' || shows_connection(name) || needs_home(name);
+}
+
 }  // namespace
 
 void derive_builtin_effects(Functions& builtins) {
@@ -99,6 +109,7 @@ void derive_builtin_effects(Functions& builtins) {
                         .notifies = name == "pg_notify",
                         .dynamic_sql = runs_sql(name),
                         .needs_home = needs_home(name),
+                        .needs_primary = needs_primary(name, function),
                         .draws = name == "nextval",
                         .holds_state = holds_state(name),
                         .reads_sequence_state = matches(name, {"currval", "lastval", "setseed"}),

@@ -134,6 +134,7 @@ class Loader {
       catalog_.shards.push_back(
           {.id = row[0], .name = row[1], .url = row[2], .is_removed = row[3]});
     }
+    for (const Json& row : rows("replicas")) catalog_.shards.at(row[0]).replicas.push_back(row[1]);
     for (const Json& row : rows("oids")) {
       Shard& shard = catalog_.shards.at(row[0]);
       const Oid home = row[2];

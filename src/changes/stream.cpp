@@ -10,6 +10,7 @@ namespace shoal::changes {
 namespace {
 
 metastore::Address for_replication(metastore::Address address) {
+  address.renew = nullptr;
   address.options["replication"] = "database";
   // With no limit, a frozen router would keep the server from shutting down.
   address.options["options"] += " -c wal_sender_timeout=60s";

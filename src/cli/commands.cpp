@@ -25,7 +25,6 @@ struct Arguments {
   std::optional<std::string> listen;
   std::optional<std::string> http;
   std::optional<std::uint16_t> port;
-  unsigned replicas = 0;
   LocalOptions local;
 
   ConfigSource config_source() const {
@@ -82,18 +81,16 @@ void add_local(CLI::App& app, Arguments& arguments) {
       .add_option("--shards", arguments.local.shards,
                   "Servers in the folder; a larger number adds shards [4]")
       ->check(CLI::Range(1, kMaxLocalShards));
-  command.add_option("--replicas", arguments.replicas, "Not built yet");
+  command
+      .add_option("--replicas", arguments.local.replicas,
+                  "Streaming replicas of each shard [0, or as last time]")
+      ->check(CLI::Range(0, kMaxLocalReplicas));
   command.add_option("--port", arguments.port, "The router's port; 0 picks one [6432]")
       ->check(CLI::Range(0, 65535));
   command.add_option("--pg-bin", arguments.local.programs, "The folder of initdb and postgres")
       ->type_name("DIR");
   add_config(command, arguments);
-  command.callback([&arguments] {
-    if (arguments.replicas > 0) {
-      throw unsupported("replicas are not built yet", "Leave out --replicas.");
-    }
-    run_local(arguments.local, arguments.config_source());
-  });
+  command.callback([&arguments] { run_local(arguments.local, arguments.config_source()); });
 }
 
 // Lists what `add` adds under a heading of its own in the help.

@@ -11,6 +11,8 @@ std::span<const ConfigKey> config_keys() {
       number_key("pool_size", &Config::pool_size, 1, 10'000),
       seconds_key("pool_timeout", &Config::pool_timeout),
       seconds_key("idle_timeout", &Config::idle_timeout),
+      seconds_key("failover_timeout", &Config::failover_timeout),
+      number_key("max_replica_lag", &Config::max_replica_lag, 1, 60),
       seconds_key("login_timeout", &Config::login_timeout),
       path_key("tls_certificate", &Config::tls_certificate),
       path_key("tls_key", &Config::tls_key),

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cli/daemon.h"
+#include "cli/local_replicas.h"
 #include "cli/local_server.h"
 #include "cli/node.h"
 #include "metastore/connection.h"
@@ -21,16 +22,31 @@ struct Servers {
   explicit Servers(const LocalFolder& folder) {
     log::info(fmt::format("starting {} servers of PostgreSQL {}", folder.shards(),
                           folder.installation().major));
-    for (int n = 0; n < folder.shards(); ++n) all.emplace_back(folder, fmt::format("s{}", n));
+    for (int n = 0; n < folder.shards(); ++n) {
+      const auto name = fmt::format("s{}", n);
+      sort_out_servers(folder, name);
+      all.emplace_back(folder, name);
+    }
     for (auto& server : all) server.start();
     for (auto& server : all) server.wait_until_ready();
+    for (const auto& server : all) replicas.emplace_back(folder, server);
   }
 
   ~Servers() {
     for (auto& server : all) server.begin_stop();
+    // Only now, since a primary sends them its last records as it ends.
+    all.clear();
+    for (auto& set : replicas) set.begin_stop();
+  }
+
+  void start_replicas() {
+    for (auto& set : replicas) set.create();
+    for (auto& set : replicas) set.start();
+    for (auto& set : replicas) set.wait_until_ready();
   }
 
   std::list<LocalServer> all;
+  std::list<LocalReplicas> replicas;
 };
 
 // The user's libpq settings and password file are meant for other servers.
@@ -64,8 +80,16 @@ std::vector<const LocalServer*> update_catalog(const std::list<LocalServer>& ser
     metastore::initialize(servers.front().url(), servers.front().name());
   }
   metastore::read_format(home);  // Refuses a newer one.
+  const bool may_have_replicas = home.holds("SELECT to_regclass('shoal.replica') IS NOT NULL");
   std::vector<const LocalServer*> newcomers;
   for (const auto& server : servers) {
+    if (may_have_replicas) {
+      home.query(
+          "WITH own AS (SELECT id FROM shoal.shard WHERE name = $1), "
+          "replicas AS (DELETE FROM shoal.replica WHERE shard IN (TABLE own)) "
+          "DELETE FROM shoal.server_state WHERE shard IN (TABLE own)",
+          {server.name()});
+    }
     if (!home.holds("UPDATE shoal.shard SET url = $2 WHERE name = $1 RETURNING true",
                     {server.name(), server.url()})) {
       newcomers.push_back(&server);
@@ -93,8 +117,16 @@ void run_local(const LocalOptions& options, const ConfigSource& source) {
             .holds("SELECT true FROM shoal.removed_shard WHERE name = $1", {server->name()})) {
       log::info(fmt::format("server {} has been removed from the cluster; it is at \"{}\"",
                             server->name(), server->url()));
+      servers.replicas.remove_if([&](const auto& set) { return &set.primary() == server; });
     } else {
       connect(router_url).query("SELECT shoal.add_shard($1, $2)", {server->name(), server->url()});
+    }
+  }
+  servers.start_replicas();
+  for (const auto& set : servers.replicas) {
+    for (const auto& replica : set.servers()) {
+      connect(router_url)
+          .query("SELECT shoal.add_replica($1, $2)", {set.primary().name(), replica.url()});
     }
   }
 
@@ -104,6 +136,7 @@ void run_local(const LocalOptions& options, const ConfigSource& source) {
   };
   node.run(daemon, announce, [&] {
     for (auto& server : servers.all) server.check();
+    for (auto& set : servers.replicas) set.check();
   });
   folder.remove_env();
 }

@@ -14,7 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormat = 1;
+// A folder that has never had replicas keeps format 1.
+constexpr int kFormat = 2;
 constexpr int kDefaultShards = 4;
 constexpr const char* kRecord = "cluster.toml";
 
@@ -64,14 +65,16 @@ void LocalFolder::create(const LocalOptions& options) {
   }
   installation_ = find_installation(options.programs, std::nullopt);
   shards_ = options.shards.value_or(kDefaultShards);
+  if (options.replicas > 0) replicas_ = options.replicas;
   password_ = make_password();
   save();
 }
 
 void LocalFolder::save() const {
-  write_atomically(path(kRecord),
-                   fmt::format("format = {}\npostgresql = {}\nshards = {}\npassword = \"{}\"\n",
-                               kFormat, installation_.major, shards_, password_));
+  auto record = fmt::format("format = {}\npostgresql = {}\nshards = {}\npassword = \"{}\"\n",
+                            replicas_ ? kFormat : 1, installation_.major, shards_, password_);
+  if (replicas_) record += fmt::format("replicas = {}\n", *replicas_);
+  write_atomically(path(kRecord), record);
 }
 
 void LocalFolder::load(const LocalOptions& options) {
@@ -82,6 +85,7 @@ void LocalFolder::load(const LocalOptions& options) {
   }
   const auto major = record.number("postgresql", 1, INT32_MAX);
   const auto shards = record.number("shards", 1, kMaxLocalShards);
+  const auto replicas = record.number("replicas", 0, kMaxLocalReplicas);
   const auto password = record.text("password");
   if (!major || !shards || !password) {
     throw Error("F0000", fmt::format("{} lacks postgresql, shards or password", path(kRecord)))
@@ -95,7 +99,9 @@ void LocalFolder::load(const LocalOptions& options) {
   installation_ = find_installation(options.programs, static_cast<int>(*major));
   shards_ = options.shards.value_or(static_cast<int>(*shards));
   password_ = *password;
-  if (shards_ != shards) save();
+  if (replicas) replicas_ = static_cast<int>(*replicas);
+  if (options.replicas > 0 || (options.replicas && replicas)) replicas_ = options.replicas;
+  if (shards_ != shards || replicas_ != replicas) save();
 }
 
 void LocalFolder::write_env(const std::string& host, std::uint16_t port) const {

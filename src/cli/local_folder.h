@@ -10,10 +10,12 @@
 namespace shoal::cli {
 
 constexpr int kMaxLocalShards = 64;
+constexpr int kMaxLocalReplicas = 8;  // Of each shard.
 
 struct LocalOptions {
   std::string folder;
   std::optional<int> shards;
+  std::optional<int> replicas;
   std::optional<std::string> programs;
 };
 
@@ -28,6 +30,8 @@ class LocalFolder {
   const Installation& installation() const { return installation_; }
   const std::string& password() const { return password_; }
   int shards() const { return shards_; }
+  int replicas() const { return replicas_.value_or(0); }
+  bool has_had_replicas() const { return replicas_.has_value(); }
 
   void write_env(const std::string& host, std::uint16_t port) const;
   void remove_env() const;
@@ -42,6 +46,7 @@ class LocalFolder {
   Installation installation_;
   std::string password_;
   int shards_ = 0;
+  std::optional<int> replicas_;
 };
 
 }  // namespace shoal::cli

@@ -66,28 +66,36 @@ std::string last_complaint(const std::string& path) {
 
 }  // namespace
 
-LocalServer::LocalServer(const LocalFolder& folder, std::string name)
+// Every process of a server inherits the lock, so it is free only when the last has ended.
+Descriptor lock_data(const std::string& path) {
+  auto data = Descriptor::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  const auto deadline = std::chrono::steady_clock::now() + kLongestShutdown;
+  while (!data.try_lock()) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw Error("55006", fmt::format("a server of an earlier run still uses {}", path))
+          .hint("Stop the process named in the first line of postmaster.pid there.");
+    }
+    std::this_thread::sleep_for(kPollInterval);
+  }
+  return data;
+}
+
+void delete_data(const std::string& path) {
+  fs::remove_all(path + ".old");
+  rename_durably(path, path + ".old");
+  fs::remove_all(path + ".old");
+}
+
+LocalServer::LocalServer(const LocalFolder& folder, std::string name, const LocalServer* primary)
     : folder_(folder),
+      primary_(primary),
       name_(std::move(name)),
       path_(folder.path("shards/" + name_)),
       is_new_(!fs::exists(path_)) {
   if (is_new_) {
     initialize();
   } else {
-    lock_data(path_);
-  }
-}
-
-// Every process of a server inherits the lock, so it is free only when the last has ended.
-void LocalServer::lock_data(const std::string& path) {
-  data_ = Descriptor::open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  const auto deadline = std::chrono::steady_clock::now() + kLongestShutdown;
-  while (!data_.try_lock()) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw Error("55006", fmt::format("a server of an earlier run still uses {}", path))
-          .hint("Stop the process named in the first line of postmaster.pid there.");
-    }
-    std::this_thread::sleep_for(kPollInterval);
+    data_ = lock_data(path_);
   }
 }
 
@@ -95,14 +103,20 @@ void LocalServer::lock_data(const std::string& path) {
 void LocalServer::initialize() {
   const auto draft = path_ + ".new";
   if (fs::exists(draft)) {
-    lock_data(draft);
+    data_ = lock_data(draft);
     fs::remove_all(draft);
   }
   fs::create_directories(draft);
-  lock_data(draft);
+  data_ = lock_data(draft);
   if (geteuid() == 0) {
     const auto account = unprivileged_account();
     checked(fchown(data_.number(), account.user, account.group), "hand over " + draft);
+  }
+  if (primary_ != nullptr) {
+    checked(fchmod(data_.number(), S_IRWXU), "restrict " + draft);
+    return spawn({"pg_basebackup", "--pgdata=/proc/self/fd/3", "--dbname=" + primary_->url(),
+                  "--checkpoint=fast", "--write-recovery-conf", "--no-manifest", "--no-password"},
+                 Descriptor::open("/dev/null", O_RDONLY));
   }
   const Descriptor password(checked(memfd_create("password", MFD_CLOEXEC), "pass the password"));
   password.write(folder_.password());
@@ -117,19 +131,38 @@ void LocalServer::start() {
     rename_durably(path_ + ".new", path_);
   }
   port_ = reserve_port(port_holder_);
-  spawn({"postgres", fmt::format("--port={}", port_), "--listen_addresses=127.0.0.1",
-         "--unix_socket_directories=", "--cluster_name=shoal-" + name_, "--max_connections=200",
-         "--max_prepared_transactions=200", "--wal_level=logical"},
-        Descriptor::open("/dev/null", O_RDONLY));
+  std::vector<std::string> command(
+      {"postgres", fmt::format("--port={}", port_), "--listen_addresses=127.0.0.1",
+       "--unix_socket_directories=", "--cluster_name=shoal-" + name_, "--max_connections=200",
+       "--max_prepared_transactions=200", "--wal_level=logical"});
+  // A slot would let a replica that has stopped fill the disk.
+  if (folder_.replicas() > 0) command.emplace_back("--wal_keep_size=256MB");
+  if (primary_ != nullptr) {
+    // Once promoted, it must not wait for the replicas that its copied settings name.
+    command.insert(command.end(), {fmt::format("--primary_conninfo={}?application_name={}",
+                                               primary_->url(), name_),
+                                   "--hot_standby_feedback=on", "--synchronous_standby_names="});
+  }
+  spawn(std::move(command), Descriptor::open("/dev/null", O_RDONLY));
+}
+
+void LocalServer::start_afresh() {
+  process_.reset();
+  delete_data(path_);
+  is_new_ = true;
+  initialize();
+  start();
 }
 
 void LocalServer::spawn(std::vector<std::string> command, const Descriptor& input) {
   command.front() = folder_.installation().folder + '/' + command.front();
   const auto log = Descriptor::open(path_ + ".log", O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
+  std::vector<std::string> environment{"PGDATA=/proc/self/fd/3", "PATH=/usr/bin:/bin"};
+  if (primary_ != nullptr) environment.push_back("PGPASSWORD=" + folder_.password());
   // Reaching the data through a descriptor takes no right to the folders above it, such as /root.
   process_.emplace(
       Process::Setup{.command = std::move(command),
-                     .environment = {"PGDATA=/proc/self/fd/3", "PATH=/usr/bin:/bin"},
+                     .environment = std::move(environment),
                      .descriptors = {input.number(), log.number(), log.number(), data_.number()},
                      .account = geteuid() == 0 ? std::optional(owner_of(data_)) : std::nullopt});
 }
@@ -145,7 +178,7 @@ void LocalServer::check() {
   if (!process_ || process_->running()) return;
   process_.reset();
   log::warning(
-      fmt::format("shard {} has stopped; see {}.log, and restart `shoal local`", name_, path_));
+      fmt::format("server {} has stopped; see {}.log, and restart `shoal local`", name_, path_));
 }
 
 void LocalServer::begin_stop() {
@@ -158,7 +191,7 @@ std::string LocalServer::url() const {
 
 Error LocalServer::failure(std::string_view action) const {
   const auto log = path_ + ".log";
-  return Error("58000", fmt::format("could not {} shard {}", action, name_))
+  return Error("58000", fmt::format("could not {} server {}", action, name_))
       .detail(last_complaint(log))
       .hint(fmt::format("See {}.", log));
 }

@@ -39,7 +39,7 @@ Task<transaction::Participant*> bind_finish(Context& context, Portal& portal, bo
                   portal.bind.result_formats};
   if (suspends) {
     request.portal = portal.name_on_shards = new_portal_name(context);
-    portal.open_on = {kHomeShard};
+    portal.open_on = {home.connection->shard()};
   }
   send_binding(*home.connection, portal.catalog(), request);
   if (!suspends) send_execution(*home.connection, portal.catalog(), request);
@@ -132,7 +132,8 @@ void send_description(Context& context, const Portal& portal) {
 
 Task<transaction::Participant*> enlist_to_finish(Context& context, const Portal& portal,
                                                  const Survey& survey, bool suspends) {
-  transaction::Participant* home = (co_await enlist(context, portal, {kHomeShard})).front();
+  transaction::Participant* home =
+      (co_await enlist(context, portal, {finisher_of(context, portal)})).front();
   forbid_spills(context, portal, *home, suspends);
   if (survey.inputs.size() > 1) plan_without_statistics(context, *home, survey);
   co_return home;

@@ -16,7 +16,7 @@ Task<Rows> query_shard(Context& context, Portal& portal, ShardId shard, const Re
     SharedReads::Read read{*portal.statement, shard, request, context.borrower,
                            context.shared_answer};
     if (co_await context.shared_reads.run(context.account, context.transaction.profile(),
-                                          {&read, 1})) {
+                                          context.participants().replicas, {&read, 1})) {
       Rows rows;
       for (std::string_view rest = read.answer; !rest.empty();) {
         const wire::Message message = wire::pop(rest);

@@ -37,7 +37,8 @@ class Batcher {
     backend::Account& account;
     backend::ProfilePtr profile;
     ShardId shard;
-    std::uint64_t lane;  // Keeps some apart from the rest, which have 0.
+    std::uint64_t lane;           // Keeps some apart from the rest, which have 0.
+    backend::ReplicaPtr replica;  // Null for the primary.
     std::vector<Member*> waiting;
     std::size_t batches = 0;
     bool gathering = false;  // A batch has yet to take `waiting`.
@@ -85,9 +86,11 @@ class Batcher {
                                              std::vector<Member*>& members) {
     std::optional<backend::Lease> lease;
     try {
+      if (!queue.replica && cluster_.is_down(queue.shard)) throw Error("08001", "it is down");
       const auto catalog = cluster_.catalog();
-      lease.emplace(co_await queue.account.borrow(borrower, catalog->shards.at(queue.shard),
-                                                  {queue.profile}));
+      lease.emplace(co_await queue.account.borrow(
+          borrower, catalog->shards.at(queue.shard),
+          {.profile = queue.profile, .replica = queue.replica.get()}));
     } catch (const Error&) {
       decline_waiting(queue);  // Each session meets the error for itself.
     }

@@ -99,6 +99,8 @@ bool needs_shared_clock(Context& context, planner::ClockUse use, const transacti
     clock.keeper = first.connection->shard();
   }
   if (group.size() > 1 || clock.in_steps) return true;
+  // The keeper's connection will not outlast the statement.
+  if (use.transaction && first.begun && context.participants().replicas.is_open()) return true;
   return use.transaction &&
          (clock.keeper ? *clock.keeper != first.connection->shard() : !clock.time.empty());
 }

@@ -58,7 +58,21 @@ void before_changing_settings(Context& context, const Portal& portal) {
   }
 }
 
+bool is_bound_to_home(const catalog::Effects& effects) {
+  return effects.needs_home || effects.draws || effects.holds_state || effects.dynamic_sql ||
+         effects.reads_sequence_state;
+}
+
 }  // namespace
+
+ShardId finisher_of(Context& context, const Portal& portal) {
+  const planner::Plan& plan = portal.plan();
+  if (is_bound_to_home(plan.effects) || plan.may_read_home_in_code || plan.writes_home_table ||
+      plan.may_introspect) {
+    return kHomeShard;
+  }
+  return context.participants().home_or_stand_in();
+}
 
 Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet shards) {
   const auto& plan = portal.plan();
@@ -90,6 +104,8 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     if (transaction.needs_cut()) co_await transaction.take_cut();
   }
 
+  if (context.participants().lacks_primary(shards))
+    co_await context.participants().await_primaries(shards);
   Row read_ids;
   if (!plan.id_readings.empty()) read_ids = co_await read_ids_ahead(context, portal);
 
@@ -128,6 +144,9 @@ Task<transaction::Group> enlist(Context& context, const Portal& portal, ShardSet
     co_await prepare_introspection(context, portal, *group.front()->connection);
   }
   if (may_meet_spares(portal)) hide_spares(context, group);
+  for (const Participant* member : group) {
+    if (member->is_replica) context.participants().replicas.send_check(*member->connection);
+  }
   co_return group;
 }
 
@@ -144,14 +163,17 @@ Task<Participant*> enlist_to_evaluate(Context& context, const Portal& portal,
   }
   const bool reads_clock = planner::mentions_clock(sql);
   if (effects.writes || reads_clock) context.transaction.open_implicit();
-  Participant* home =
-      co_await context.participants().join(kHomeShard, portal.catalog().has_sequences);
+  const bool needs_home = rest != sql || effects.writes || is_bound_to_home(effects) ||
+                          !std::holds_alternative<planner::Insert>(portal.plan().action);
+  Participant* home = co_await context.participants().join(
+      needs_home ? kHomeShard : finisher_of(context, portal), portal.catalog().has_sequences);
   if (effects.writes) home->may_have_written();
   home->pin_may_change |= effects.holds_state;
   const planner::ClockUse use{.transaction = reads_clock, .literal = reads_clock};
   const transaction::Group group{home};
   if (needs_shared_clock(context, use, group)) co_await share_clock(context, portal, use, group);
   effects.writes |= rest != sql;
+  if (home->connection->shard() != kHomeShard) co_return home;
   co_await context.drawn_ids.before_statement(context, portal, *home, effects, sql);
   if (portal.plan().may_introspect)
     co_await prepare_introspection(context, portal, *home->connection);

@@ -16,6 +16,9 @@ Task<transaction::Participant*> enlist_to_evaluate(Context& context, const Porta
                                                    std::string_view sql);
 
 // For a portal on the shards.
+// Where what is left of a statement is computed: on home, or elsewhere while that is down.
+ShardId finisher_of(Context& context, const Portal& portal);
+
 std::string new_portal_name(Context& context);
 
 // Notes that the command tag proves a write, which spares a question at the commit.

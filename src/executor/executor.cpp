@@ -7,6 +7,7 @@
 #include "executor/enlist.h"
 #include "executor/moving_keys.h"
 #include "executor/orphans.h"
+#include "executor/replica_reads.h"
 #include "executor/residency.h"
 #include "executor/sampling.h"
 #include "executor/second_try.h"
@@ -24,6 +25,13 @@ constexpr int kMostTries = 8;
 
 Task<Outcome> run(Context&, Portal&, const planner::Empty&) {
   co_return Outcome{.end = Outcome::End::empty};
+}
+
+// An earlier try may have replaced the portal's plan.
+Task<> run_query(Context& context, Portal& portal, Outcome& outcome) {
+  const auto planned = portal.statement;
+  outcome =
+      co_await executor::run(context, portal, std::get<planner::Routed>(planned->plan.action));
 }
 
 // At the head of a pipeline, PostgreSQL runs these and commits at once.
@@ -171,11 +179,18 @@ Task<Outcome> execute(Context& context, Portal& portal) {
       second_try.emplace(context, portal);
     }
     try {
-      if (planned->catalog->has_gates) co_await enter_gates(context, portal);
-      if (planned->plan.takes_snapshot && context.transaction.needs_cut())
-        co_await context.transaction.take_cut();
-      auto outcome = co_await std::visit(
-          [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
+      Outcome outcome;
+      if (may_read_replicas(context, portal)) {
+        const auto read = [&] { return run_query(context, portal, outcome); };
+        if (!co_await read_replicas(context, portal, read)) continue;
+      } else {
+        note_primaries(context, planned->plan);
+        if (planned->catalog->has_gates) co_await enter_gates(context, portal);
+        if (planned->plan.takes_snapshot && context.transaction.needs_cut())
+          co_await context.transaction.take_cut();
+        outcome = co_await std::visit(
+            [&](const auto& action) { return run(context, portal, action); }, planned->plan.action);
+      }
       if (transaction::has_errands(context.participants())) {
         co_await finish_errands(context);
       } else if (planned->plan.destination) {
@@ -231,6 +246,7 @@ Task<> open(Context& context, Portal& portal) {
   while (!pin_epoch(context, portal)) co_await replan(context, portal);
   const auto* routed = std::get_if<planner::Routed>(&portal.plan().action);
   if (routed == nullptr || portal.plan().effects.writes || !portal.plan().returns_rows) co_return;
+  note_primaries(context, portal.plan());
   start_statement_clock(context);
   if (portal.catalog().has_gates) co_await enter_gates(context, portal);
   auto shards = routed->route->shards(portal.bind.values);
@@ -270,6 +286,7 @@ Task<> call_function(Context& context, std::string_view body) {
   }
   auto& home = *co_await context.participants().join(kHomeShard, catalog->has_sequences);
   // There is no text to tell what it does.
+  context.participants().replicas.note_primaries(true);
   home.may_have_written();
   home.pin_may_change = true;
   home.connection->profile = nullptr;

@@ -11,6 +11,7 @@
 #include "executor/fan_out.h"
 #include "executor/lookup.h"
 #include "executor/merge.h"
+#include "executor/replica_reads.h"
 #include "executor/report.h"
 #include "executor/supervision.h"
 
@@ -112,6 +113,11 @@ class Explainer {
     }
     if (explain_.format == Format::other || !inner_.plan().effects.uses_sharded) {
       co_return report_.steps.front().visits.front().plan;
+    }
+    const std::vector<std::string> visited = report_.shards();
+    for (const ShardId shard : context_.participants().replicas.shards()) {
+      const std::string& name = inner_.catalog().shards[shard].name;
+      if (std::ranges::count(visited, name) > 0) report_.replicas.push_back(name);
     }
     for (const Step& step : report_.steps) {
       if (const auto cost = total(step, &Figures::cost))
@@ -410,6 +416,10 @@ class Explainer {
   Report report_;
 };
 
+Task<> run_explainer(Explainer explainer, std::string& output) {
+  output = co_await explainer.run();
+}
+
 Task<std::string> explain_body(Context& context, const Portal& portal,
                                const planner::Explain& explain) {
   Portal inner;
@@ -423,7 +433,13 @@ Task<std::string> explain_body(Context& context, const Portal& portal,
     co_await bind_prepared(context, inner, *call);
   }
   co_await describe_portal(context, inner);
-  co_return co_await Explainer(context, portal, explain, inner).run();
+  std::string output;
+  const auto run = [&] { return run_explainer({context, portal, explain, inner}, output); };
+  if (!may_read_replicas(context, inner) || !co_await read_replicas(context, inner, run)) {
+    note_primaries(context, inner.plan());
+    co_await run();
+  }
+  co_return output;
 }
 
 }  // namespace

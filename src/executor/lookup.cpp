@@ -88,8 +88,10 @@ class Search {
       const IndexAnswer answer = co_await ask_index(context_, portal_, lookup_, hash_);
       if (answer.shards) {
         Outcome outcome = co_await read_and_learn(answer.shards_to_read());
-        // A value without an entry had no row when the index was asked.
-        if (outcome.has_rows() || answer.shards->empty()) co_return outcome;
+        // A value without an entry had no row when the index was asked. But the session may have
+        // seen a later row than the index's replica has.
+        if (outcome.has_rows() || (answer.shards->empty() && !context_.borrower.reads_replicas))
+          co_return outcome;
       }
     }
     // One shard at most has rows, so there is nothing to sort or to merge.

@@ -39,6 +39,7 @@ struct Planned {
   std::shared_ptr<Survey> survey;                  // Likewise.
   net::Clock::time_point slow_until;               // It held up a shared connection.
   bool has_sent_errands = false;                   // Though its plan did not expect any.
+  bool is_refused_by_replicas = false;             // Likewise.
   bool ids_are_in_doubt = false;                   // Its latest run had to check them.
 
   bool sends_errands() const { return plan.effects.sends_errands || has_sent_errands; }

@@ -34,6 +34,7 @@ struct Report {
   int tier = 1;
   std::string method;
   std::string reason;
+  std::vector<std::string> replicas;  // The shards that a replica answers for.
   std::vector<Step> steps;
   Figures figures;
   std::optional<double> execution_milliseconds;

@@ -61,6 +61,7 @@ Json route_of(const Report& report) {
   Json route{{"Tier", report.tier}, {"Method", report.method}};
   if (!report.reason.empty()) route["Reason"] = widen(report.reason);
   for (const std::string& shard : report.shards()) route["Shards"].push_back(widen(shard));
+  for (const std::string& shard : report.replicas) route["Replicas"].push_back(widen(shard));
   for (const Report::Step& step : report.steps) {
     Json entry{{"Step", step.title}, {"SQL", widen(step.sql)}, {"Shards", Json::array()}};
     for (const Report::Visit& visit : step.visits) {

@@ -68,6 +68,8 @@ std::string to_text(const Report& report) {
       fmt::format("Tier {}: {}{}\n", report.tier, report.method, to_text(report.figures));
   if (!report.reason.empty()) add_lines(out, 2, "Reason: " + report.reason);
   add_lines(out, 2, fmt::format("Shards: {}", fmt::join(report.shards(), ", ")));
+  if (!report.replicas.empty())
+    add_lines(out, 2, fmt::format("Replicas: {}", fmt::join(report.replicas, ", ")));
   for (const Report::Step& step : report.steps) {
     add_lines(out, 2, "->  " + step.title);
     add_lines(out, 8, "SQL: " + step.sql);

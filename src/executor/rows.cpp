@@ -34,7 +34,7 @@ Task<Outcome> read_shared(Context& context, Portal& portal, ShardId shard) {
                          context.borrower, context.shared_answer};
   const auto hidden = hide_spares(context, portal, read.request);
   if (co_await context.shared_reads.run(context.account, context.transaction.profile(),
-                                        {&read, 1})) {
+                                        context.participants().replicas, {&read, 1})) {
     co_return relay_shared(context, portal, shard, read.answer);
   }
   co_await context.participants().join(shard);  // Connecting is not the read's time.
@@ -188,7 +188,8 @@ Task<Outcome> run_routed(Context& context, Portal& portal, const planner::Routed
 
 Task<Outcome> run_unchanged(Context& context, Portal& portal, ShardSet shards) {
   if (shards.size() <= 1 && may_share(context, portal)) {
-    return read_shared(context, portal, shards.empty() ? kHomeShard : shards.front());
+    return read_shared(context, portal,
+                       shards.empty() ? context.participants().home_or_stand_in() : shards.front());
   }
   if (shards.size() > 1 && portal.max_rows == 0 && may_share(context, portal))
     return concatenate_shared(context, portal, std::move(shards));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "executor/context.h"
+#include "executor/held_back_rows.h"
 
 namespace shoal::executor {
 
@@ -14,18 +15,14 @@ class SecondTry {
   ~SecondTry();
 
   // Call once the write has passed. There is no second try after it.
-  void release_rows();
+  void release_rows() { rows_.release(); }
   bool mends(const Error& error) const;
   Task<> roll_back();
 
  private:
-  void take(const wire::Message& row);
-
   Context& context_;
   Portal& portal_;
-  std::string rows_;
-  bool is_possible_ = true;
-  std::optional<Client::Diversion> diversion_;
+  HeldBackRows rows_;
 };
 
 }  // namespace shoal::executor

@@ -32,6 +32,7 @@ class SharedReads::Batch {
       if (is_stale) conclude(*read, Sharing::declined);
       return is_stale;
     });
+    if (!reads_.empty() && reads_.front()->replica) check_replica(connection);
     const auto across = std::ranges::partition(reads_, std::logical_not(), &Read::bracket);
     first_across_ = reads_.size() - across.size();
     bracket_ = transaction::Bracket(connection.shard());
@@ -64,6 +65,16 @@ class SharedReads::Batch {
   }
 
  private:
+  void check_replica(backend::Connection& connection) {
+    const backend::Replica& replica = *reads_.front()->replica;
+    if (replica.run != reads_.front()->lane) {
+      for (Read* read : std::exchange(reads_, {})) conclude(*read, Sharing::declined);
+      return;
+    }
+    const auto version = [](const Read* read) { return read->planned.catalog->version; };
+    replica.send_check(connection, version(std::ranges::min(reads_, {}, version)));
+  }
+
   bool take(const wire::Message& message) {
     if (heard_ == reads_.size() || (heard_ == first_across_ && !is_bracket_open_)) {
       take_tallies(message);
@@ -99,16 +110,22 @@ class SharedReads::Batch {
 };
 
 Task<bool> SharedReads::run(backend::Account& account, const backend::ProfilePtr& profile,
-                            std::span<Read> reads) {
+                            transaction::ReplicaChoice& replicas, std::span<Read> reads) {
+  for (Read& read : replicas.is_open() ? reads : std::span<Read>()) {
+    read.replica = co_await replicas.choose(read.shard);
+    read.lane = replicas.run_on(read.shard);
+  }
   ++readers_;
   for (Read& read : reads) {
     if (usual_times_.size() <= read.shard) usual_times_.resize(read.shard + 1);
     read.answer.clear();
-    enqueue(queue_of(account, profile, read.shard), read);
+    Queue& queue = queue_of(account, profile, read.shard, read.lane);
+    if (!queue.replica) queue.replica = read.replica;
+    enqueue(queue, read);
   }
   for (Read& read : reads) {
     if (read.state == Sharing::answered) continue;
-    Queue& queue = queue_of(account, profile, read.shard);
+    Queue& queue = queue_of(account, profile, read.shard, read.lane);
     while (is_under_way(queue, read)) co_await read.borrower.signal.wait();
   }
   --readers_;

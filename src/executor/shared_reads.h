@@ -4,6 +4,7 @@
 
 #include "executor/batcher.h"
 #include "executor/relay.h"
+#include "transaction/replica_choice.h"
 #include "transaction/tally.h"
 
 namespace shoal::executor {
@@ -16,6 +17,8 @@ struct SharedRead {
   std::string& answer;                      // The shard's messages for this read.
   transaction::Bracket* bracket = nullptr;  // To be filled in, for a read across shards.
   Sharing state = Sharing::queued;
+  backend::ReplicaPtr replica;  // Null for the primary.
+  std::uint64_t lane = 0;
 };
 
 // Runs many sessions' quick reads as one pipeline on one connection, with one Sync: the server
@@ -29,7 +32,7 @@ class SharedReads final : public Batcher<SharedRead> {
 
   // One session's reads, each for another shard. False if it must run them itself.
   Task<bool> run(backend::Account& account, const backend::ProfilePtr& profile,
-                 std::span<Read> reads);
+                 transaction::ReplicaChoice& replicas, std::span<Read> reads);
   // How long a read may take before it is holding others up.
   net::Clock::duration stall_time(ShardId shard) const;
 

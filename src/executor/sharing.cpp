@@ -58,7 +58,8 @@ Task<std::optional<std::vector<std::string>>> read_shared_on(Context& context, c
                        shards.size() > 1 ? &brackets[i] : nullptr});
     }
     const auto start = net::Clock::now();
-    if (!co_await context.shared_reads.run(context.account, context.transaction.profile(), reads)) {
+    if (!co_await context.shared_reads.run(context.account, context.transaction.profile(),
+                                           context.participants().replicas, reads)) {
       if (net::Clock::now() - start > context.shared_reads.stall_time(shards.front()))
         ban_from_sharing(*portal.statement);
       co_return std::nullopt;

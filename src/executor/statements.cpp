@@ -162,7 +162,7 @@ Task<> Statements::explain_syntax_error(std::string_view sql, Error ours) {
   }
   if (transaction_.failed()) throw std::move(ours);
   const auto catalog = transaction_.participants().catalog();
-  co_await ask_shard(kHomeShard, *catalog, {sql});
+  co_await ask_shard(transaction_.participants().home_or_stand_in(), *catalog, {sql});
   throw unsupported("the statement's syntax is newer than Shoal's parser", "Use older syntax.")
       .detail(ours.what());
 }
@@ -171,7 +171,10 @@ Task<Description> Statements::ask_shard(ShardId shard, const catalog::Catalog& c
                                         backend::Statement statement) {
   const bool borrowed_for_this = transaction_.untouched();
   backend::Connection& connection = *(co_await transaction_.participants().join(shard))->connection;
-  connection.send_parse(statement);
+  const OidTranslator from_home(catalog, shard, OidTranslator::Direction::from_home);
+  std::vector<Oid> types(statement.types.begin(), statement.types.end());
+  for (Oid& type : types) type = from_home.type(type);
+  connection.send_parse({statement.sql, types});
   connection.send_describe_statement(0);
   connection.sync();
   const OidTranslator oids(catalog, shard, OidTranslator::Direction::to_home);
@@ -203,7 +206,10 @@ Task<> Statements::describe(Planned& planned) {
              !planner::defines_password(planned.sql)) {
     // Parsing a query takes a snapshot.
     if (plan.takes_snapshot && transaction_.needs_cut()) co_await transaction_.take_cut();
-    description = co_await ask_shard(kHomeShard, *planned.catalog, {planned.sql, planned.types});
+    const bool needs_home = !is_any<Routed, Insert>(plan) || plan.effects.needs_home;
+    description =
+        co_await ask_shard(needs_home ? kHomeShard : transaction_.participants().home_or_stand_in(),
+                           *planned.catalog, {planned.sql, planned.types});
   }
   planned.description = std::make_shared<Description>(std::move(description));
 }

@@ -173,7 +173,12 @@ class Surveyor {
   }
 
   Task<Description> describe(std::string_view sql, std::span<const Oid> types) {
-    return context_.statements.ask_shard(kHomeShard, portal_.catalog(), {sql, types});
+    return context_.statements.ask_shard(home_.connection->shard(), portal_.catalog(),
+                                         {sql, types});
+  }
+
+  OidTranslator oids(OidTranslator::Direction direction) const {
+    return {portal_.catalog(), home_.connection->shard(), direction};
   }
 
   bool find_orders() {
@@ -197,7 +202,7 @@ class Surveyor {
     std::vector<std::int32_t> modifiers;
     std::vector<std::string> names, collations, declared;
     for (const ShippedColumn& column : columns) {
-      types.push_back(column.type);
+      types.push_back(oids(OidTranslator::Direction::from_home).type(column.type));
       modifiers.push_back(column.modifier);
       names.push_back(fmt::format("c{}", names.size()));
       collations.push_back(
@@ -219,7 +224,8 @@ class Surveyor {
     if (row.at(1) == "t")
       throw cannot_gather("Values of type " + column.type_sql + " cannot be sent between shards.");
     column.domain = row.at(2).value_or("");
-    column.array_type = static_cast<Oid>(std::stoul(row.at(3).value_or("0")));
+    column.array_type = oids(OidTranslator::Direction::to_home)
+                            .type(static_cast<Oid>(std::stoul(row.at(3).value_or("0"))));
     column.collation = row.at(4).value_or("");
     column.sorts_by_bytes = row.at(5) == "t";
     if (const auto& setting = row.at(6)) {
@@ -247,7 +253,7 @@ class Surveyor {
 Task<std::shared_ptr<Survey>> survey(Context& context, const Portal& portal, bool may_merge) {
   std::shared_ptr<Survey> known = portal.statement->survey;
   if (known && (may_merge || known->is_complete)) co_return known;
-  const transaction::Group home = co_await enlist(context, portal, {kHomeShard});
+  const transaction::Group home = co_await enlist(context, portal, {finisher_of(context, portal)});
   known = co_await Surveyor(context, portal, *home.front()).run(may_merge);
   co_return portal.statement->survey = known;
 }

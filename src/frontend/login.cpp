@@ -4,6 +4,7 @@
 
 #include "auth/pass.h"
 #include "auth/scram.h"
+#include "backend/outage.h"
 #include "backend/reserved_settings.h"
 #include "wire/startup.h"
 
@@ -34,9 +35,7 @@ class Login {
       check_origin(worker_.config(), startup->user, net::peer_of(stream_.socket()),
                    stream_.encrypted());
     }
-    catalog::Login login;
-    co_await worker_.cluster().loop().offload(
-        [&] { login = shared_.control.find_login(startup->user); });
+    const catalog::Login login = co_await find_login(startup->user);
     const auto keys = co_await authenticate(startup->user, login);
     check_admission(*startup, login);
     for (const auto& [name, value] : startup->settings) backend::refuse_reserved_setting(name);
@@ -48,6 +47,18 @@ class Login {
   }
 
  private:
+  // A role that this router does not know waits for home.
+  Task<catalog::Login> find_login(const std::string& role) {
+    catalog::Login login;
+    for (backend::Outage outage(worker_.cluster(), borrower_, kHomeShard);;) {
+      auto failure = co_await failure_of(
+          worker_.cluster().loop().offload([&] { login = shared_.control.find_login(role); }));
+      if (!failure) co_return login;
+      co_await outage.pause_after(*failure);
+      if (co_await failure_of(outage.await_end())) throw std::move(*failure);
+    }
+  }
+
   Task<> more_input() {
     while (!stream_.fill()) {
       if (!stream_.end_reason().empty()) throw Error("08006", stream_.end_reason());

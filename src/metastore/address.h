@@ -2,6 +2,7 @@
 
 #include <libpq-fe.h>
 
+#include <functional>
 #include <map>
 #include <string>
 
@@ -22,6 +23,11 @@ struct Address {
   std::string fallback_password;
   // The session is a user's, and keeps the settings of its role.
   bool is_users = false;
+
+  // Set if it stands for a shard's primary, whichever server that is.
+  std::shared_ptr<const catalog::ShardServers> servers;
+  std::string shard_name;
+  std::function<Address()> renew;
 };
 using Addresses = std::map<ShardId, Address>;
 

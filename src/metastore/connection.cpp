@@ -39,6 +39,8 @@ Rows rows_of(const PGresult* result) {
 Options with_administrative_settings(Options options) {
   options["client_encoding"] = "UTF8";
   options["fallback_application_name"] = "shoal";
+  options.insert(
+      {{"keepalives_idle", "10"}, {"keepalives_interval", "5"}, {"keepalives_count", "4"}});
   options["options"] +=
       " -c statement_timeout=0 -c lock_timeout=0 -c idle_session_timeout=0"
       " -c idle_in_transaction_session_timeout=0 -c default_transaction_read_only=off"
@@ -113,7 +115,7 @@ std::optional<CopyData> Connection::read_copy(Clock::time_point deadline) {
       return CopyData();
     }
     if (!await_socket(POLLIN, deadline)) {
-      if (stop_.stop_requested()) fail("no answer in time");
+      if (stop_.stop_requested() || is_cut_off()) fail("no answer in time");
       return std::nullopt;
     }
     if (!PQconsumeInput(handle_.get())) fail(PQerrorMessage(handle_.get()));
@@ -124,6 +126,7 @@ void Connection::write_copy(std::string_view bytes) {
   constexpr std::size_t kPieceSize = 256 << 10;  // The server holds each piece whole.
   const auto deadline = Clock::now() + timeout_;
   while (!bytes.empty()) {
+    if (is_cut_off()) fail("");
     const std::string_view piece = bytes.substr(0, kPieceSize);
     if (PQputCopyData(handle_.get(), piece.data(), static_cast<int>(piece.size())) != 1) {
       fail(PQerrorMessage(handle_.get()));
@@ -137,6 +140,7 @@ void Connection::write_copy(std::string_view bytes) {
 }
 
 void Connection::end_copy() {
+  if (is_cut_off()) fail("");
   finish(PQputCopyEnd(handle_.get(), nullptr) == 1);
 }
 
@@ -170,6 +174,13 @@ void Connection::open() {
     throw Error("08006", "lost the connection to a shard");
   }
   prepared_.clear();
+  if (address_.renew) {
+    Address renewed = address_.renew();
+    if (renewed.servers) address_ = std::move(renewed);
+  }
+  if (address_.servers && !address_.servers->tenure) {
+    throw address_.servers->lack_of_primary(address_.shard_name);
+  }
   Options options =
       address_.is_users ? address_.options : with_administrative_settings(address_.options);
   bool opened = try_open(options);
@@ -183,6 +194,15 @@ void Connection::open() {
   PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
   if (PQserverVersion(handle_.get()) >= 170000) {
     finish(PQsendQuery(handle_.get(), "SET transaction_timeout = 0"));
+  }
+  if (!address_.servers) return;
+  try {
+    const std::string& reign = address_.servers->tenure->reign;
+    finish(
+        PQsendQuery(handle_.get(), fmt::format("SELECT shoal.require_reign('{}')", reign).c_str()));
+  } catch (const Error& error) {
+    if (handle_) fail(error.what());
+    throw;
   }
 }
 
@@ -205,6 +225,7 @@ Connection::Result Connection::call(const std::function<Result()>& attempt) {
     const bool outside_transaction = is_idle();
     const auto deadline = Clock::now() + timeout_;
     try {
+      if (is_cut_off()) fail("");
       return attempt();
     } catch (const Error&) {
       if (handle_ || !may_reconnect_ || !outside_transaction || stop_.stop_requested() ||
@@ -240,9 +261,13 @@ Connection::Result Connection::finish(int sent) {
   return last;
 }
 
+bool Connection::is_cut_off() const {
+  return address_.servers && address_.servers->tenure && address_.servers->tenure->is_over();
+}
+
 bool Connection::await_socket(short events, Clock::time_point deadline) {
   pollfd socket{.fd = PQsocket(handle_.get()), .events = events};
-  while (!stop_.stop_requested()) {
+  while (!stop_.stop_requested() && !is_cut_off()) {
     const Duration wait = std::clamp(std::chrono::ceil<Duration>(deadline - Clock::now()),
                                      Duration::zero(), kStopCheckInterval);
     if (poll(&socket, 1, static_cast<int>(wait.count())) > 0) return true;
@@ -252,9 +277,9 @@ bool Connection::await_socket(short events, Clock::time_point deadline) {
 }
 
 void Connection::fail(const std::string& reason) {
-  const std::string message =
-      fmt::format("could not reach the server at {}:{}: {}", PQhost(handle_.get()),
-                  PQport(handle_.get()), reason.substr(0, reason.find('\n')));
+  const std::string message = fmt::format(
+      "could not reach the server at {}:{}: {}", PQhost(handle_.get()), PQport(handle_.get()),
+      is_cut_off() ? "it no longer answers as the primary" : reason.substr(0, reason.find('\n')));
   handle_.reset();
   throw Error("08006", message);
 }

@@ -90,6 +90,7 @@ class Connection {
   bool try_open(const Options& options);
   Result call(const std::function<Result()>& attempt);
   Result finish(int sent);
+  bool is_cut_off() const;
   bool await_socket(short events, Clock::time_point deadline);
   [[noreturn]] void fail(const std::string& reason);
 

@@ -32,9 +32,9 @@ catalog::Login Logins::Known::now() const {
   return result;
 }
 
-catalog::Login Logins::find(const std::string& role) {
+catalog::Login Logins::find(const std::string& role, bool is_home_down) {
   const std::scoped_lock lock(mutex_);
-  if (const auto start = Clock::now(); start >= next_attempt_) {
+  if (const auto start = Clock::now(); !is_home_down && start >= next_attempt_) {
     try {
       return ask_home(role);
     } catch (const Error& error) {

@@ -15,7 +15,7 @@ class Logins {
  public:
   explicit Logins(const Address& home) : home_(home, kBriefTimeout) {}
 
-  catalog::Login find(const std::string& role);
+  catalog::Login find(const std::string& role, bool is_home_down);
   // Brings those answers up to date: now and then, or at once if the catalog has changed.
   void renew(Connection& home, bool has_changed);
 

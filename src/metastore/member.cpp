@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "catalog/directory_reader.h"
 #include "metastore/deadlocks.h"
+#include "metastore/entrance.h"
 #include "metastore/heat_watch.h"
 #include "metastore/logins.h"
 #include "metastore/metastore.h"
@@ -17,6 +18,7 @@
 #include "metastore/provision.h"
 #include "metastore/recovery.h"
 #include "metastore/schema.h"
+#include "metastore/tallies.h"
 #include "metastore/upgrade.h"
 
 namespace shoal::metastore {
@@ -41,18 +43,22 @@ std::string host_name() {
 
 class Member final : public Membership {
  public:
-  explicit Member(Connection first)
-      : identity_(read_identity(first)),
-        home_{.options = first.resolved_options()},
-        builtins_(catalog::load_builtins(first.value("SELECT shoal.builtin_functions()"))),
-        registration_{.id = first.value("SELECT gen_random_uuid()"),
+  explicit Member(Entrance entrance)
+      : entrance_(std::move(entrance)),
+        identity_(read_identity(entrance_.connection())),
+        servers_(topology, identity_.id, entrance_.list_servers(entrance_.read_shards())),
+        home_(servers_.primary_of(kHomeShard)),
+        builtins_(catalog::load_builtins(
+            entrance_.connection().value("SELECT shoal.builtin_functions()"))),
+        registration_{.id = entrance_.connection().value("SELECT gen_random_uuid()"),
                       .host = host_name(),
                       .version = [this] { return version_.load(); },
                       .shards = [this] { return addresses(); },
                       .removed_shards = [this] { return addresses(true); }},
         logins_(home_),
-        loader_(std::move(first)),
+        loader_(home_, kLongTimeout),
         listener_(home_, kBriefTimeout) {
+    entrance_.close();
     refresh();
     deadlocks_.emplace(registration_);
     heat_.emplace(registration_, samples);
@@ -76,7 +82,9 @@ class Member final : public Membership {
   std::uint64_t generation() const override { return generation_.load(); }
   const std::string& router_id() const override { return registration_.id; }
   const std::string& secret() const override { return identity_.secret; }
-  catalog::Login find_login(const std::string& role) override { return logins_.find(role); }
+  catalog::Login find_login(const std::string& role) override {
+    return logins_.find(role, topology.of(kHomeShard)->down_since.has_value());
+  }
 
   std::shared_ptr<void> report_stall(catalog::Stall stall,
                                      catalog::DeadlockHandler handler) override {
@@ -124,8 +132,14 @@ class Member final : public Membership {
   }
 
   std::string provision(const std::string& joining) override {
-    return provision_shards(home_, joining, stopping_.get_token());
+    return provision_shards(addresses(), joining, stopping_.get_token());
   }
+
+  void check_replicas(const std::string& joining) override {
+    metastore::check_replicas(addresses(), joining, stopping_.get_token());
+  }
+
+  void mend_tallies() override { metastore::mend_tallies(addresses(), stopping_.get_token()); }
 
   placement::Directories read_directories() {
     const catalog::Snapshot last = snapshot();
@@ -138,7 +152,8 @@ class Member final : public Membership {
   }
 
   Address address_of(const catalog::Shard& shard) const override {
-    return shard.id == kHomeShard ? home_ : shard_address(shard.url, home_.options);
+    Address primary = servers_.primary_of(shard.id);
+    return primary.servers ? primary : entrance_.address_at(shard.url);
   }
 
  private:
@@ -178,6 +193,7 @@ class Member final : public Membership {
   }
 
   void adopt(const catalog::Snapshot& catalog) {
+    servers_.follow(entrance_.list_servers(catalog->shards));
     {
       const std::scoped_lock lock(snapshot_mutex_);
       snapshot_ = catalog;
@@ -220,7 +236,9 @@ class Member final : public Membership {
     return oldest == newest;
   }
 
+  Entrance entrance_;
   const Identity identity_;
+  ServerWatch servers_;
   const Address home_;
   const std::shared_ptr<const catalog::Functions> builtins_;
   const Registration registration_;
@@ -247,9 +265,9 @@ class Member final : public Membership {
 }  // namespace
 
 std::unique_ptr<Membership> join(const std::string& url) {
-  Connection home({.options = parse_options(url)}, kLongTimeout);
-  upgrade(home);
-  return std::make_unique<Member>(std::move(home));
+  Entrance entrance(url);
+  upgrade(entrance.connection());
+  return std::make_unique<Member>(std::move(entrance));
 }
 
 }  // namespace shoal::metastore

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "metastore/dump.h"
+#include "metastore/probe.h"
 #include "metastore/schema.h"
 
 namespace shoal::metastore {
@@ -77,10 +78,40 @@ void require_plain_url(const std::string& url) {
   }
 }
 
+void require_reachable(Connection& server) {
+  try {
+    server.run("SET lock_timeout = '30s'");
+  } catch (Error& error) {
+    error.set('C', "08001");
+    error.set('H',
+              "Check the URL, and that the database exists. A password in the URL is not used: "
+              "routers log in with the home shard's, or with one from their password file.");
+    throw;
+  }
+}
+
+void check_replica(Connection& server, Connection& primary, const std::string& cluster_id,
+                   ShardId shard) {
+  constexpr const char* kSystem = "SELECT system_identifier FROM pg_control_system()";
+  constexpr const char* kRemedy = "Give the URL of a streaming standby of the shard's primary.";
+  require_reachable(server);
+  if (!server.holds("SELECT pg_is_in_recovery()")) refuse("the server is not a standby", kRemedy);
+  if (server.value(kSystem) != primary.value(kSystem)) {
+    refuse("the server is a standby of another server", kRemedy);
+  }
+  if (!has_schema(server)) {
+    refuse("its database is not the shard's", "Check the URL, and that the standby has caught up.");
+  }
+  sight(server, cluster_id, shard);
+}
+
 class Provisioner {
  public:
-  Provisioner(const Address& home, const std::stop_token& stop)
-      : home_options_(home.options), stop_(stop), home_(home, kLongTimeout, stop) {}
+  Provisioner(const Addresses& shards, const std::stop_token& stop)
+      : shards_(shards),
+        home_options_(shards.at(kHomeShard).options),
+        stop_(stop),
+        home_(shards.at(kHomeShard), kLongTimeout, stop) {}
 
   std::string run(const std::string& joining) {
     require_two_phase_commit(home_, "the home shard");
@@ -108,8 +139,8 @@ class Provisioner {
 
  private:
   Connection connect(ShardId id, const std::string& url) const {
-    return {id == kHomeShard ? Address{home_options_} : shard_address(url, home_options_),
-            kLongTimeout, stop_};
+    return {shards_.contains(id) ? shards_.at(id) : shard_address(url, home_options_), kLongTimeout,
+            stop_};
   }
 
   // Notes which server a present shard is, and which keyspaces hold rows on it. Home's rows are
@@ -126,15 +157,7 @@ class Provisioner {
   void prepare(ShardId id, const std::string& name, const std::string& url) {
     require_plain_url(url);
     Connection server = connect(id, url);
-    try {
-      server.run("SET lock_timeout = '30s'");
-    } catch (Error& error) {
-      error.set('C', "08001");
-      error.set('H',
-                "Check the URL, and that the database exists. A password in the URL is not used: "
-                "routers log in with the home shard's, or with one from their password file.");
-      throw;
-    }
+    require_reachable(server);
     check(server, name);
 
     const Identity cluster = read_identity(home_);
@@ -205,7 +228,7 @@ class Provisioner {
     if (home_.holds("SELECT to_regnamespace('public') IS NULL")) {
       server.run("DROP SCHEMA IF EXISTS public");
     }
-    if (dump_.empty()) dump_ = dump_schema(home_options_, major_version(home_));
+    if (dump_.empty()) dump_ = dump_schema(home_.resolved_options(), major_version(home_));
     server.run(fmt::format("SET ROLE {}; {}; RESET ROLE", quote_name(owner),
                            home_.value("SELECT shoal.creation_of_marks()")));
     server.run(dump_);
@@ -213,6 +236,7 @@ class Provisioner {
                  {home_.value("SELECT shoal.describe_displaced()")});
   }
 
+  const Addresses& shards_;
   const Options home_options_;
   const std::stop_token stop_;
   Connection home_;
@@ -224,9 +248,34 @@ class Provisioner {
 
 }  // namespace
 
-std::string provision_shards(const Address& home, const std::string& joining,
+std::string provision_shards(const Addresses& shards, const std::string& joining,
                              const std::stop_token& stop) {
-  return Provisioner(home, stop).run(joining);
+  return Provisioner(shards, stop).run(joining);
+}
+
+void check_replicas(const Addresses& shards, const std::string& joining,
+                    const std::stop_token& stop) {
+  constexpr std::chrono::seconds kTimeout{10};
+  Connection home(shards.at(kHomeShard), kTimeout, stop);
+  const std::string cluster_id = read_identity(home).id;
+  for (const Row& row : home.query("SELECT id, name, url FROM "
+                                   "jsonb_populate_recordset(NULL::shoal.shard, shoal.unpack($1))",
+                                   {joining})) {
+    const auto id = static_cast<ShardId>(std::stoi(*row[0]));
+    try {
+      if (!shards.contains(id)) refuse("the shard is only just joining", "Commit that first.");
+      require_plain_url(*row[2]);
+      const Address address = shard_address(*row[2], shards.at(kHomeShard).options);
+      endpoint_of(address.options);  // Refuses what the data path cannot honour.
+      Connection server(address, kTimeout, stop);
+      Connection primary(shards.at(id), kTimeout, stop);
+      check_replica(server, primary, cluster_id, id);
+    } catch (Error& error) {
+      error.set('M',
+                fmt::format("cannot add a replica to shard \"{}\": {}", *row[1], error.what()));
+      throw;
+    }
+  }
 }
 
 }  // namespace shoal::metastore

@@ -79,16 +79,38 @@ bool note_administration(std::string_view name, Footprint& footprint) {
     throw unsupported("shoal." + std::string(name) + " is not available in this version",
                       "The cluster is managed with shoal.add_shard, distribute and replicate.");
   }
-  if (!is_one_of(
-          name,
-          {"distribute",  "replicate",         "add_shard",       "route_function", "create_index",
-           "drop_index",  "scope_foreign_key", "create_keyspace", "assign",         "rebalance",
-           "drain_shard", "remove_shard",      "move_key",        "split",          "merge",
-           "auto_split",  "undistribute",      "revert",          "cleanup",        "alter_shard",
-           "unpin_key",   "create_copy",       "verify_copy",     "salt",           "unsalt"}))
+  if (!is_one_of(name, {"distribute",
+                        "replicate",
+                        "add_shard",
+                        "route_function",
+                        "create_index",
+                        "drop_index",
+                        "scope_foreign_key",
+                        "create_keyspace",
+                        "assign",
+                        "rebalance",
+                        "drain_shard",
+                        "remove_shard",
+                        "move_key",
+                        "split",
+                        "merge",
+                        "auto_split",
+                        "undistribute",
+                        "revert",
+                        "cleanup",
+                        "alter_shard",
+                        "unpin_key",
+                        "create_copy",
+                        "verify_copy",
+                        "salt",
+                        "unsalt",
+                        "add_replica",
+                        "remove_replica",
+                        "accept_lost_commits"}))
     return false;
   footprint.administers = footprint.effects.writes = footprint.effects.unshareable = true;
-  footprint.adds_shard |= is_one_of(name, {"add_shard", "remove_shard"});
+  footprint.adds_shard |=
+      is_one_of(name, {"add_shard", "remove_shard", "add_replica", "accept_lost_commits"});
   return true;
 }
 
@@ -115,9 +137,11 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
   }
   const bool own = call.schema == "shoal" || (call.schema.empty() && names.searches("shoal") &&
                                               (function == nullptr || !is_not_built(call.text)));
+  effects.needs_primary |= call.schema == "shoal";
   if (own && note_administration(call.text, *this)) return function;
   if (own && is_one_of(call.text, {"shard_for", "slot", "key_hash", "wait"})) {
     effects.unshareable |= call.text == "wait";
+    effects.needs_primary = true;
     return function;
   }
   if (own && is_one_of(call.text, {"define_saga", "start_saga", "skip_undo", "refresh_every",
@@ -136,7 +160,7 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
     function = nullptr;
   }
   if (function == nullptr) {
-    effects.unshareable = true;
+    effects.unshareable = effects.needs_primary = true;
     ++volatile_calls;
   } else if (call.text == "set_config" && call.may_be_builtin()) {
     add_set_config(call);
@@ -235,6 +259,7 @@ void Footprint::add_policies(const Resolved& table, const Names& names, unsigned
 
 void Footprint::add_read(const Resolved& table, const std::string& name, const Names& names) {
   uses_temporary |= table.temporary;
+  effects.needs_primary |= table.relation == nullptr || differs_on_replicas(*table.relation);
   uses_reference |= table.is(Distribution::reference);
   effects.uses_sharded |= table.is(Distribution::sharded);
   effects.uses_geo |= table.is(Distribution::sharded) &&

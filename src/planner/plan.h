@@ -277,6 +277,7 @@ struct Plan {
   bool generic_plan_is_safe = false;
   // A Routed read that is quick by the same test, and free of side effects and locks.
   bool shareable = false;
+  bool suits_replicas = false;                      // A Routed read that a replica answers alike.
   std::shared_ptr<const SharedWrite> shared_write;  // Null unless it may share a commit.
   bool may_introspect = false;                      // See introspection.h.
   // The shards of the constants that it assigns to shard keys; null for none.

@@ -32,6 +32,12 @@ bool uses_own_rows(const Analysis& analysis) {
          std::ranges::any_of(analysis.tables, is_own);
 }
 
+bool only_reads(const catalog::Effects& effects) {
+  return !effects.needs_primary && !effects.writes && !effects.draws && !effects.dynamic_sql &&
+         !effects.holds_state && !effects.reads_sequence_state && !effects.changes_settings &&
+         !effects.changes_schema;
+}
+
 Routed routed_of(const sql::Query& query, Analysis& analysis, const Request& request) {
   Routed routed{reach_of(analysis, request), analysis.adds_up};
   if (routed.keyless) routed.lookup = plan_lookup(query, analysis, request);
@@ -154,6 +160,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
     plan.effects.unshareable |= footprint.returns_sets || analysis.scans_other_sources;
     plan.shareable = plan.generic_plan_is_safe && !plan.effects.unshareable &&
                      !plan.effects.writes && !plan.reads_clock_when_parsed;
+    plan.suits_replicas = only_reads(plan.effects);
   }
   plan.shared_write = plan_shared_write(query, plan, request);
   return plan;
@@ -162,7 +169,7 @@ Plan plan_query(const sql::Query& query, const Request& request) {
 Plan plan_call(const sql::CallProcedure& call, const Request& request) {
   Plan plan = plan_query(call.query, request);
   plan.effects.unshareable = plan.effects.writes = true;
-  plan.shareable = plan.generic_plan_is_safe = false;
+  plan.shareable = plan.suits_replicas = plan.generic_plan_is_safe = false;
   return plan;
 }
 

@@ -49,6 +49,7 @@ class Barrier {
 
   bool is_rising = true;
   bool is_calm = false;
+  bool has_found_loss = false;
 
  private:
   // Says whether it succeeded.
@@ -62,7 +63,7 @@ class Barrier {
 
   Task<> raise(backend::Account& account) {
     const catalog::Snapshot catalog = account.cluster().catalog();
-    const ShardSet shards = catalog->all_shards();
+    const ShardSet shards = account.cluster().living(catalog->all_shards());
     for (const ShardId shard : shards) co_await in_time(borrow(account, catalog->shards[shard]));
     // In shard order: deciders queue behind a barrier that waits, and other barriers behind them.
     for (const backend::Lease& lease : leases_) {
@@ -70,7 +71,11 @@ class Barrier {
         locked_.push_back(&*lease);
     }
     co_await in_time(drain());
-    is_calm = is_calm && locked_.size() == shards.size();
+    if (locked_.size() != shards.size()) {
+      is_calm = false;
+    } else if (!is_calm) {
+      co_await in_time(look_for_loss());
+    }
   }
 
   Task<> borrow(backend::Account& account, const catalog::Shard& shard) {
@@ -89,6 +94,17 @@ class Barrier {
       if (is_calm || limit.rung()) co_return;
       if (polls > kQuickPolls) co_await borrower_.sleep_for(1ms);
     }
+  }
+
+  // With nothing prepared and nothing being decided, the tallies can differ for one reason only.
+  Task<> look_for_loss() {
+    for (backend::Connection* shard : locked_) {
+      const Rows prepared = co_await shard->query(
+          "SELECT FROM pg_catalog.pg_prepared_xacts WHERE pg_catalog.starts_with(gid, 'shoal:')");
+      if (!prepared.empty()) co_return;
+    }
+    is_calm = co_await tallies_agree(locked_);
+    has_found_loss = !is_calm;
   }
 
   // The others are closed, which lets go as well.
@@ -110,13 +126,19 @@ void CutAttempts::leave() {
 }
 
 Task<> CutAttempts::next() {
+  // Not at once, as the loss may be on shards that this reader does not use.
+  const bool meets_loss = barrier_ && barrier_->has_found_loss && failures_ > 2;
   leave();
+  if (meets_loss) {
+    throw Error("XX001", "cannot take one snapshot of the shards: one of them has lost commits")
+        .detail("A replica that was behind has been promoted, or a shard has been restored.")
+        .hint("Repair the rows, then run SELECT shoal.accept_lost_commits().");
+  }
+  if (borrower_.reads_replicas) throw Error(kTornReplicas, "the replicas are out of step");
   if (++failures_ > kMostFailures) {
     throw Error("40001", "could not take one snapshot of the shards")
         .detail("A transaction has committed on some of its shards, and not on others.")
-        .hint(
-            "Run the transaction again. If this lasts, a shard has lost commits or cannot reach "
-            "their decision: see pg_prepared_xacts on each.");
+        .hint("Run the transaction again. If this lasts, see pg_prepared_xacts on each shard.");
   }
   if (failures_ > 1) {
     co_await borrower_.sleep_for(hold_ / 8);

@@ -6,6 +6,9 @@
 
 namespace shoal::transaction {
 
+// The snapshots of replicas make no cut, and a barrier would not help. It never reaches a client.
+constexpr std::string_view kTornReplicas = "SH050";
+
 class Barrier;
 
 // Paces a reader whose snapshots have straddled a commit: for its next try, the shards decide none.

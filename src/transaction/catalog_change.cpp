@@ -111,12 +111,18 @@ Task<> CatalogChange::admit_shards() {
   backend::Connection& connection = *co_await home();
   const auto joining =
       only_value(co_await connection.query("SELECT shoal.joining_shards($1)", {secret()}));
+  auto& cluster = participants_.cluster();
   if (joining) {
     std::string provisioned;
-    auto& cluster = participants_.cluster();
     co_await cluster.loop().offload([&] { provisioned = cluster.control().provision(*joining); });
     co_await connection.query("SELECT shoal.admit_shards($1, $2)", {secret(), provisioned});
   }
+  const Rows asked = co_await connection.query(
+      "SELECT shoal.joining_replicas($1), shoal.is_loss_accepted($1)", {secret()});
+  co_await cluster.loop().offload([&] {
+    if (const auto& replicas = asked.at(0).at(0)) cluster.control().check_replicas(*replicas);
+    if (asked.at(0).at(1) == "t") cluster.control().mend_tallies();
+  });
   co_await load_own_catalog();
 }
 

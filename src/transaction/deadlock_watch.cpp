@@ -22,6 +22,7 @@ void DeadlockWatch::sample() {
   if (samples_ < samples_to_stall(stance_) || participants_.held().size() < 2) return;
   catalog::Stall stall{stance_, since_, !participants_.begin_sql.empty()};
   for (const auto& [shard, member] : participants_.held()) {
+    if (member.is_replica) continue;
     const backend::Connection& connection = *member.connection;
     if (connection.broken() || connection.link().cancel_key.size() < sizeof(std::int32_t)) continue;
     stall.backends.push_back(

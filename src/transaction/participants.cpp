@@ -18,6 +18,11 @@ void require_room_in_journal(const std::vector<std::string>& journal, std::strin
       .hint("Release savepoints, or commit more often.");
 }
 
+Error missed_snapshot() {
+  return Error("40001", "could not serialize access to a shard that was down at the start")
+      .hint("Run the transaction again.");
+}
+
 }  // namespace
 
 Task<std::optional<Error>> await_answers(const Group& group, std::string* notices) {
@@ -39,15 +44,30 @@ Task<> run_on(const Group& group, std::string_view sql) {
 
 Task<Participant*> Participants::join(ShardId shard, bool uses_sequences) {
   uses_sequences = uses_sequences && shard == kHomeShard;
-  if (!pass_) pass_.emplace(co_await account_.gate().enter(borrower_));
   auto found = held_.find(shard);
-  if (found == held_.end()) {
+  for (backend::Outage outage(cluster(), borrower_, shard, profile->router.statement_timeout);
+       found == held_.end();) {
+    if (std::ranges::count(left_out, shard) != 0) throw missed_snapshot();
+    backend::ReplicaPtr replica;
+    if (replicas.is_open()) replica = co_await replicas.choose(shard);
+    if (!replica && cluster().is_down(shard)) co_await hold(outage);
+    if (!pass_) pass_.emplace(co_await account_.gate().enter(borrower_));
     const auto snapshot = catalog();
-    auto lease = co_await account_.borrow(
-        borrower_, snapshot->shards.at(shard),
-        {profile, defined_, uses_sequences ? std::optional(sequence_user_) : std::nullopt});
-    found = held_.emplace(shard, Participant{std::move(lease)}).first;
+    std::optional<Error> failure;
+    try {
+      auto lease = co_await account_.borrow(
+          borrower_, snapshot->shards.at(shard),
+          {profile, defined_, uses_sequences ? std::optional(sequence_user_) : std::nullopt,
+           replica.get()});
+      found = held_.emplace(shard, Participant{std::move(lease)}).first;
+      found->second.is_replica = replica != nullptr;
+    } catch (Error& error) {
+      if (replica) throw;
+      failure = std::move(error);
+    }
+    if (failure) co_await outage.pause_after(std::move(*failure));
   }
+  if (!pass_) pass_.emplace(co_await account_.gate().enter(borrower_));
   Participant& member = found->second;
   backend::Connection& connection = *member.connection;
   if (!std::exchange(member.active, true) && connection.profile != profile &&
@@ -61,6 +81,57 @@ Task<Participant*> Participants::join(ShardId shard, bool uses_sequences) {
   }
   if (uses_sequences) claim_sequences(connection);
   co_return &member;
+}
+
+// It gives up its place in the pool meanwhile, so that statements for other shards do not queue.
+Task<> Participants::hold(backend::Outage& outage) {
+  const bool has_connections = pass_ && !(held_.empty() && set_aside_.empty());
+  const backend::Limits& limits = cluster().limits();
+  if (has_connections && account_.held_transactions >= limits.share_of(limits.pool_size)) {
+    throw Error("08001", "could not wait for a shard's primary: too many transactions do already")
+        .hint("Run the transaction again.");
+  }
+  pass_.reset();
+  account_.held_transactions += has_connections ? 1 : 0;
+  auto failure = co_await failure_of(outage.await_end());
+  account_.held_transactions -= has_connections ? 1 : 0;
+  if (has_connections) pass_.emplace(account_.gate().come_back());
+  if (failure) throw std::move(*failure);
+}
+
+bool Participants::lacks_primary(const ShardSet& shards) const {
+  return std::ranges::any_of(shards, [this](ShardId shard) { return cluster().is_down(shard); });
+}
+
+Task<> Participants::await_primaries(const ShardSet& shards) {
+  for (const ShardId shard : shards) {
+    if (held_.contains(shard) || !cluster().is_down(shard)) continue;
+    backend::Outage outage(cluster(), borrower_, shard, profile->router.statement_timeout);
+    co_await hold(outage);
+  }
+}
+
+void Participants::begin_replica_read(std::int64_t catalog_version) {
+  held_.swap(set_aside_);
+  replicas.open(catalog_version);
+}
+
+Task<> Participants::end_replica_read(bool has_failed) {
+  Group open;
+  for (auto& [shard, member] : held_) {
+    if (has_failed) co_await member.connection->settle(kPatienceAfterError);
+    if (member.begun || member.connection->status() != 'I') open.push_back(&member);
+  }
+  co_await failure_of(run_on(open, "ROLLBACK"));
+  stall_report.reset();
+  for (auto& [shard, member] : held_) {
+    member.connection->editor = nullptr;
+    for (const auto& name : defined_) member.connection->note_setting(name);
+  }
+  held_.clear();
+  held_.swap(set_aside_);
+  if (clock.keeper && !held_.contains(*clock.keeper)) clock.keeper.reset();
+  replicas.close();
 }
 
 // currval must not give another client's value, nor one that this client has since replaced on
@@ -88,7 +159,14 @@ ShardId Participants::anchor() const {
   for (const auto& [shard, member] : held_) {
     if (member.has_snapshot || (shard == kHomeShard && member.pinned_for_good)) return shard;
   }
-  return kHomeShard;
+  return home_or_stand_in();
+}
+
+ShardId Participants::home_or_stand_in() const {
+  if (held_.contains(kHomeShard) || own_catalog || has_unknown_settings) return kHomeShard;
+  if (left_out.empty()) return cluster().home_or_stand_in();
+  const auto with_snapshot = held_.begin();
+  return with_snapshot == held_.end() ? kHomeShard : with_snapshot->first;
 }
 
 Group Participants::begun(const Participant* except) {
@@ -159,6 +237,7 @@ bool Participants::release() {
   pins_epoch = false;
   if (!borrower_.is_in_statement) borrower_.epoch.reset();
   serial_shard.reset();
+  left_out.clear();
   clock.keeper.reset();
   clock.time.clear();
   return lost;

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "backend/cluster.h"
+#include "backend/outage.h"
+#include "transaction/replica_choice.h"
 
 namespace shoal::transaction {
 
@@ -20,6 +21,7 @@ struct Participant {
 
   // Of the running transaction.
   bool active = false;
+  bool is_replica = false;
   bool begun = false;
   bool prepared = false;
   bool has_snapshot = false;
@@ -34,6 +36,9 @@ struct Participant {
   void may_have_written() { wrote = std::max(wrote, Wrote::perhaps); }
 };
 
+// After one shard's error the others usually end at once, and a cancel costs their connections.
+constexpr auto kPatienceAfterError = std::chrono::milliseconds(50);
+
 using Group = boost::container::small_vector<Participant*, 8>;
 
 // Reads each one's answer to its end, and returns the first error.
@@ -46,7 +51,7 @@ Task<> run_on(const Group& group, std::string_view sql);
 class Participants {
  public:
   Participants(backend::Account& account, backend::Borrower& borrower)
-      : account_(account), borrower_(borrower) {}
+      : replicas(account, borrower), account_(account), borrower_(borrower) {}
   Participants(const Participants&) = delete;
   ~Participants() { close_pinned(); }
 
@@ -59,6 +64,11 @@ class Participants {
 
   Task<Participant*> join(ShardId shard, bool uses_sequences = false);
   Task<Group> join_all(ShardSet shards);
+  // Waits for those that have no primary, before the statement has taken any connection.
+  Task<> await_primaries(const ShardSet& shards);
+  bool lacks_primary(const ShardSet& shards) const;
+  // Home, unless it is down and the session has nothing there that another shard would lack.
+  ShardId home_or_stand_in() const;
   // The shard for a statement that any could run.
   ShardId anchor() const;
   std::map<ShardId, Participant>& held() { return held_; }
@@ -69,6 +79,11 @@ class Participants {
   Task<> run_everywhere(std::string sql, const Participant* except = nullptr);
   // Call before a statement that may define these settings.
   void will_define(std::span<const std::string> names);
+
+  // Between these, shards join afresh, on the servers that `replicas` picks. The connections that
+  // the transaction had are set aside meanwhile.
+  void begin_replica_read(std::int64_t catalog_version);
+  Task<> end_replica_read(bool has_failed);
 
   // Ends the transaction's use of the connections, and keeps those that are pinned. Says whether
   // one of those was lost.
@@ -87,11 +102,13 @@ class Participants {
   // Passes a client's cancel request on. `until_done` is held until the shards have acted.
   void cancel(const std::shared_ptr<void>& until_done);
 
+  ReplicaChoice replicas;
   backend::ProfilePtr profile;  // The settings outside the transaction.
   // Code has set something by a name that the router cannot know. Only the pinned connection to
   // home has it, so that one runs every SET itself and is never reset.
   bool has_unknown_settings = false;
   std::optional<ShardId> serial_shard;  // The one whose rows a SERIALIZABLE transaction uses.
+  ShardSet left_out;                    // Down when the transaction took its snapshot.
   catalog::Snapshot own_catalog;
   bool pins_epoch = false;       // The borrower's pin outlasts the statement.
   bool holds_all_waves = false;  // See gates.h.
@@ -108,12 +125,13 @@ class Participants {
   } clock;
 
  private:
+  Task<> hold(backend::Outage& outage);
   void claim_sequences(backend::Connection& home);
 
   backend::Account& account_;
   backend::Borrower& borrower_;
   std::optional<backend::Gate::Pass> pass_;
-  std::map<ShardId, Participant> held_;
+  std::map<ShardId, Participant> held_, set_aside_;
   std::vector<std::string> defined_;
   std::uint64_t sequence_user_ = 0;
   bool forgot_currvals_ = false;

@@ -16,9 +16,6 @@
 namespace shoal::transaction {
 namespace {
 
-// After one shard's error the others usually end at once, and a cancel costs their connections.
-constexpr auto kPatienceAfterError = std::chrono::milliseconds(50);
-
 // It may hold a lock, say, which beginning again with the journal would not bring back.
 bool has_acted(const Participant* member) {
   return member->wrote != Participant::Wrote::no || member->pin_may_change;
@@ -86,6 +83,14 @@ const std::string& Transaction::isolation() const {
   return isolation_.empty() ? participants_.profile->isolation : isolation_;
 }
 
+bool Transaction::is_read_only_block() const {
+  if (block_ != Block::opened) return false;
+  const std::size_t only = modes_.rfind("READ ONLY"), write = modes_.rfind("READ WRITE");
+  if (only != modes_.npos) return write == modes_.npos || write < only;
+  return write == modes_.npos &&
+         participants_.profile->get("default_transaction_read_only") == "on";
+}
+
 void Transaction::use_rows_of(const ShardSet& shards) {
   if (!is_serializable()) return;
   if (shards.size() > 1 || participants_.serial_shard.value_or(shards.front()) != shards.front())
@@ -105,7 +110,18 @@ bool Transaction::needs_cut() const {
 }
 
 Task<> Transaction::take_cut() {
-  const ShardSet shards = participants_.catalog()->all_shards();
+  const ShardSet everyone = participants_.catalog()->all_shards();
+  ShardSet shards = account_.cluster().living(everyone);
+  // A switch concerns every shard.
+  if (shards.empty() || participants_.catalog()->has_gates) shards = everyone;
+  for (const ShardId shard : everyone) {
+    if (std::ranges::count(shards, shard) != 0) continue;
+    if (participants_.held().contains(shard)) {
+      shards.insert(std::ranges::upper_bound(shards, shard), shard);
+    } else {
+      participants_.left_out.push_back(shard);
+    }
+  }
   CutAttempts attempts(account_, borrower_);
   for (bool has_failed = false; !has_cut_; has_failed = true) {
     const Group all = co_await participants_.join_all(shards);
@@ -288,6 +304,7 @@ Task<> Transaction::release_connections() {
 
 void Transaction::end(bool chain) {
   ++serial_;
+  participants_.replicas.end_transaction();
   first_moment_ = ++moment_;
   catalog_change_.forget();
   savepoints_.clear();

@@ -52,6 +52,7 @@ class Transaction {
   Task<> read_modes(Participant& origin);
   bool is_serializable() const { return isolation() == "serializable"; }
   bool is_read_committed() const { return isolation().starts_with("read "); }
+  bool is_read_only_block() const;
   // Call before a statement uses sharded or home tables. Throws if SERIALIZABLE forbids it there.
   void use_rows_of(const ShardSet& shards);
   // Likewise, if it reads only reference tables.

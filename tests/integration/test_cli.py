@@ -47,7 +47,7 @@ def test_version_and_help():
         ("local", "--dir is required"),
         ("local --dir DIR --port 0 --shards 0", "--shards"),
         ("local --dir DIR --port 70000", "--port"),
-        ("local --dir DIR --port 0 --replicas 1", "not built"),
+        ("local --dir DIR --port 0 --replicas 9", "--replicas"),
         ("local --dir DIR --port 0 --pg-bin DIR", "could not find PostgreSQL"),
         ("local --dir /dev/null/x --port 0", "a folder that you can write to"),
     ],

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 
+import psycopg
 import pytest
 
 from harness.postgres import PROGRAMS, Endpoint
@@ -110,6 +111,49 @@ def test_life_cycle(local):
     local.stop()
 
 
+def test_replicas(local):
+    def server(name):
+        lines = (local.folder / "shards" / name / "postmaster.pid").read_text().splitlines()
+        return Endpoint(int(lines[3]), router.password), int(lines[0])
+
+    def check_replicas(*names):
+        urls = sorted((server(name)[0].url,) for name in names)
+        assert sorted(router.sql("SELECT url FROM shoal.replicas")) == urls
+        assert len(local.shard_ports()) == 2 + len(names)
+        reader = router.connect(options="-c shoal.read_from=replica")
+        ports = "SELECT DISTINCT current_setting('port')::int FROM t"
+        own = {(server(name)[0].port,) for name in names}
+        wait_for(lambda: set(reader.execute(ports)) == own, "reads from the replicas")
+
+    router = local.start("--shards", 2, "--replicas", 1)
+    fill(router)
+    check_replicas("s0r1", "s1r1")
+    os.kill(server("s1r1")[1], signal.SIGQUIT)
+    router.sql("UPDATE t SET k = k")  # Commits stop waiting for it.
+    server("s0r1")[0].sql("SELECT pg_promote()")
+    promoted = "SELECT url FROM shoal.shards WHERE name = 's0'"
+
+    def has_followed():
+        with contextlib.suppress(psycopg.OperationalError):
+            return router.value(promoted) == server("s0r1")[0].url
+
+    wait_for(has_followed, "the router to follow")
+    router.sql("INSERT INTO t SELECT generate_series(40, 59)")
+    local.kill()
+
+    router = local.start()
+    assert router.value("SELECT count(*) FROM t") == 60
+    assert [path.name for path in (local.folder / "deposed").iterdir()] == ["s0-1"]
+    check_replicas("s0r1", "s1r1")
+    local.stop()
+
+    router = local.start("--replicas", 0)
+    router.sql("DELETE FROM t WHERE k >= 10")
+    assert router.value("SELECT count(*) FROM t") == 10
+    assert not router.sql("TABLE shoal.replicas") and not list(local.folder.glob("shards/s?r?"))
+    local.stop()
+
+
 def test_an_interrupted_first_start(local):
     for progress in "shards/s1.new/PG_VERSION", "shards/s1":
         local.launch("--shards", 2)
@@ -133,7 +177,7 @@ def test_as_an_ordinary_user(workspace):
     ("file", "text", "expected"),
     [
         ("env", "somebody's own file", "Give --dir a new folder"),
-        ("cluster.toml", "format = 2", "newer version"),
+        ("cluster.toml", "format = 3", "newer version"),
         ("cluster.toml", "format = 1\npostgresql = 9\nshards = 1\npassword = 'a'", "PostgreSQL 9"),
     ],
 )

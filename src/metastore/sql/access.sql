@@ -16,7 +16,8 @@ DECLARE
                                    add_partials, as_summand, shipping_of, fail, read_tallies,
                                    has_written_tables, note_arrivals, passages, usher, require_plain,
                                    spare_hashes, spare_keys, require_no_spares, keep_waves,
-                                   let_waves_go, forbid_spills, allow_spills}';
+                                   let_waves_go, forbid_spills, allow_spills, require_reign,
+                                   replay_position, require_replay}';
   for_catalog_queries constant name[] := '{is_own_trigger, is_own_constraint, unwrapped,
                                            pg_get_viewdef, measure, add_measures, measured,
                                            is_measured, measured_rows, add_counts, pg_relation_size,
@@ -28,6 +29,7 @@ DECLARE
                                          take_offered_cursor}';
   -- These refuse a caller without the secret.
   for_routers constant name[] := '{draw_ids, answer_with_id, list_currvals, adopt_currvals,
+                                   joining_replicas, is_loss_accepted, log_position,
                                    attach, decide, begin_change, export_map, install_map,
                                    record_report, catalog, drain_changes, apply_changes,
                                    joining_shards, admit_shards, begin_refresh, offer_cursor,

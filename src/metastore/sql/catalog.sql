@@ -54,6 +54,7 @@ BEGIN
                        UNION ALL
                        SELECT id, name, url, true FROM shoal.removed_shard)
                       AS listed (id, name, url, is_removed)),
+      'replicas', (SELECT json_agg(json_build_array(shard, url) ORDER BY url) FROM shoal.replica),
       'oids', (SELECT json_agg(json_build_array(shard, is_type, home_oid::int8, shard_oid::int8))
                FROM shoal.oid_map),
       'keyspaces', (

@@ -1,7 +1,7 @@
 -- What administrators read.
 
 CREATE VIEW shoal.shards AS
-SELECT id, name, url, region, id = 0 AS is_home, weight, is_draining,
+SELECT id, name, shoal.primary_url(id) AS url, region, id = 0 AS is_home, weight, is_draining,
        load, bytes, growth, is_hot, is_growing, cause, remedy, remedy_sql
 -- DISTINCT lets a query that wants none of these figures do without them.
 FROM shoal.shard

@@ -326,3 +326,26 @@ CREATE TABLE shoal.recorded_verifier (
   role oid PRIMARY KEY,
   verifier text NOT NULL
 );
+
+CREATE TABLE shoal.replica (
+  shard int,
+  url text,
+  PRIMARY KEY (shard, url)
+);
+
+CREATE TABLE shoal.server_state (
+  shard int,
+  url text,
+  is_primary boolean NOT NULL,
+  state text NOT NULL,
+  timeline bigint,
+  PRIMARY KEY (shard, url)
+);
+
+CREATE TABLE shoal.reign (
+  shard int PRIMARY KEY,
+  lineage bigint NOT NULL,
+  timeline bigint NOT NULL,
+  since bigint NOT NULL,
+  system_id bigint
+);
