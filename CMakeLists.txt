@@ -57,3 +57,9 @@ shoal_layer(cli shoal_frontend shoal_jobs CLI11::CLI11 tomlplusplus::tomlplusplu
 target_compile_definitions(shoal_cli PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 add_executable(shoal src/main.cpp)
 target_link_libraries(shoal PRIVATE shoal_cli)
+
+# The same program with a later catalog, for the test of rolling upgrades.
+add_executable(shoal_next src/main.cpp tests/next_release/scripts.cpp)
+set_target_properties(shoal_next PROPERTIES UNITY_BUILD OFF)
+target_include_directories(shoal_next PRIVATE ${PROJECT_BINARY_DIR}/embedded)
+target_link_libraries(shoal_next PRIVATE shoal_cli)

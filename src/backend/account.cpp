@@ -148,8 +148,9 @@ Task<std::unique_ptr<Connection>> Account::open(Borrower& borrower, const catalo
       connection->send_quietly(fmt::format("SELECT shoal.require_reign('{}')", tenure->reign));
     auto& control = cluster_.control();
     // In one exchange: a router that froze halfway would have a backend that nobody can see.
-    connection->queue_call({"SELECT shoal.attach($1, $2)"},
-                           {control.secret(), control.router_id()});
+    connection->queue_call(
+        {"SELECT shoal.attach($1, $2, $3)"},
+        {control.secret(), control.router_id(), std::to_string(control.format())});
     connection->queue_call({"COMMIT AND CHAIN"});
     connection->queue_call({"SELECT * FROM shoal.read_fence()"});
     connection->send_call("COMMIT");

@@ -52,6 +52,7 @@ struct Borrower {
   std::optional<net::Alarm> deadline;
   std::vector<std::string> awaited_jobs;  // See transaction/job_wait.h.
   bool is_in_statement = false;
+  bool is_committing = false;   // A router that stops gives it a moment.
   bool reads_replicas = false;  // The statement has a replica in some primary's place.
   std::optional<EpochPin> epoch;
   Trace* trace = nullptr;                 // Under EXPLAIN ANALYZE.

@@ -13,6 +13,10 @@ constexpr auto kExcused = net::Clock::time_point::min();
 
 Task<Gate::Pass> Gate::enter(Borrower& borrower) {
   if (!queue_.empty() || counted_.size() >= limit()) {
+    if (queue_.size() >= limits_.share_of(limits_.max_waiting)) {
+      throw Error("53300", "could not get a connection: too many statements are waiting for one")
+          .hint("Try again, or raise pool_size or max_waiting in the router's configuration.");
+    }
     const auto place = queue_.insert(queue_.end(), &borrower.signal);
     const auto failure = co_await failure_of(wait_for_room(borrower));
     queue_.erase(place);

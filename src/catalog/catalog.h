@@ -198,11 +198,6 @@ struct Catalog {
 };
 using Snapshot = std::shared_ptr<const Catalog>;
 
-// The layout of schema shoal that this program reads and writes.
-constexpr int kFormat = 2;
-// Throws if `format` is another.
-void require_format(int format);
-
 // Reads the result of shoal.builtin_functions().
 std::shared_ptr<const Functions> load_builtins(std::string_view json);
 

@@ -34,6 +34,7 @@ class Control {
   virtual Snapshot snapshot() const = 0;
   virtual Endpoint endpoint(const Shard& shard) const = 0;
   virtual const std::string& router_id() const = 0;
+  virtual int format() const = 0;  // Of this release's catalog.
   // Lets shard-side functions tell the router from the client whose connection it uses.
   virtual const std::string& secret() const = 0;
   // Has the session's waits watched for deadlocks across shards, until the result is destroyed.

@@ -57,7 +57,6 @@ class Loader {
   Loader(Json document, Catalog& catalog) : document_(std::move(document)), catalog_(catalog) {}
 
   void run() {
-    require_format(document_.at("format"));
     catalog_.version = document_.at("version");
     catalog_.placement_version = document_.at("placement_version");
     catalog_.roles_version = document_.at("roles_version");
@@ -498,13 +497,6 @@ class Loader {
 };
 
 }  // namespace
-
-void require_format(int format) {
-  if (format == kFormat) return;
-  throw Error("55000", fmt::format("the catalog has format {}, but this Shoal reads format {}",
-                                   format, kFormat))
-      .hint("Run the release of Shoal that last upgraded the cluster, or a later one.");
-}
 
 std::shared_ptr<const Functions> load_builtins(std::string_view json) {
   auto builtins = std::make_shared<Functions>();

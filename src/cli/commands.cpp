@@ -11,6 +11,7 @@
 #include "cli/local.h"
 #include "cli/node.h"
 #include "cli/remedies.h"
+#include "cli/restore_command.h"
 #include "cli/secret_arguments.h"
 #include "cli/table.h"
 #include "metastore/metastore.h"
@@ -142,6 +143,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Arguments arguments;
   add_local(app, arguments);
+  add_restore(app);
   add_init(app, arguments);
   add_serve(app, arguments);
   add_section(app, "Commands for a cluster's servers and jobs", add_administration);

@@ -19,18 +19,31 @@ Node::Node(const std::string& url, ConfigSource source, const frontend::Config& 
 
 void Node::run(Daemon& daemon, const std::function<void()>& announce,
                const std::function<void()>& tick) {
-  using enum Daemon::Request;
   daemon.begin_serving();
   const bool ipv6 = host_.find(':') != std::string::npos;
   log::info(fmt::format("listening on {}:{}", ipv6 ? '[' + host_ + ']' : host_, port()));
   announce();
   for (;;) {
     const auto request = daemon.next_request(std::chrono::seconds(1));
-    if (request == drain || request == stop) break;
-    if (request == reload) this->reload();
+    if (request == Daemon::Request::drain) drain(daemon);
+    if (request >= Daemon::Request::drain) break;
+    if (request == Daemon::Request::reload) reload();
+    control_->require_current_release();
     tick();
   }
   log::info("stopping");
+}
+
+// Other routers take the jobs over meanwhile.
+void Node::drain(Daemon& daemon) {
+  const auto deadline = std::chrono::steady_clock::now() + router_.config()->drain_timeout;
+  task_runner_.reset();
+  router_.drain();
+  log::info("draining");
+  runner_.reset();
+  while (router_.has_clients() && std::chrono::steady_clock::now() < deadline &&
+         daemon.next_request(std::chrono::milliseconds(10)) != Daemon::Request::stop) {
+  }
 }
 
 void Node::reload() {

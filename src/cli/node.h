@@ -5,9 +5,11 @@
 #include <optional>
 #include <string>
 
+#include "cli/cancel_relay.h"
 #include "cli/config_file.h"
 #include "cli/daemon.h"
 #include "frontend/router.h"
+#include "jobs/restore_points.h"
 #include "jobs/runner.h"
 #include "jobs/task_runner.h"
 
@@ -29,11 +31,14 @@ class Node {
 
  private:
   void reload();
+  void drain(Daemon& daemon);
 
   const ConfigSource source_;
   const std::string host_;
   const std::unique_ptr<metastore::Membership> control_;
   frontend::Router router_;
+  CancelRelay cancel_relay_{*control_, router_};
+  jobs::RestorePoints restore_points_{*control_};
   std::optional<jobs::Runner> runner_;
   std::optional<jobs::TaskRunner> task_runner_;
 };

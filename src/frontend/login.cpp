@@ -27,9 +27,10 @@ class Login {
         borrower_(borrower),
         deadline_(borrower.signal, worker.config().login_timeout) {}
 
-  Task<std::optional<Welcome>> run() {
+  Task<Visit> run(const Arrival& arrival) {
     auto startup = co_await negotiate();
-    if (!startup) co_return std::nullopt;
+    if (!startup) co_return cancel_key_;
+    if (arrival.took_last_descriptor) throw out_of_descriptors();
     const auto pass = startup->settings.extract(std::string(auth::kPassSetting));
     if (!pass || !auth::is_own_pass(pass.mapped())) {
       check_origin(worker_.config(), startup->user, net::peer_of(stream_.socket()),
@@ -85,7 +86,7 @@ class Login {
       wire::Reader reader(packet);
       const auto code = reader.int32();
       if (code == wire::kCancelRequest) {
-        worker_.forward_cancel({reader.int32(), reader.int32()}, stream_.socket().duplicate());
+        cancel_key_ = {reader.int32(), reader.int32()};
         co_return std::nullopt;
       }
       if (code == wire::kSslRequest && !std::exchange(asked_tls, true)) {
@@ -164,13 +165,14 @@ class Login {
   net::Stream& stream_;
   backend::Borrower& borrower_;
   net::Alarm deadline_;
+  CancelKey cancel_key_;
 };
 
 }  // namespace
 
-Task<std::optional<Welcome>> log_in(Worker& worker, executor::Client& client,
-                                    backend::Borrower& borrower) {
-  co_return co_await Login(worker, client, borrower).run();
+Task<Visit> log_in(Worker& worker, executor::Client& client, backend::Borrower& borrower,
+                   const Arrival& arrival) {
+  co_return co_await Login(worker, client, borrower).run(arrival);
 }
 
 }  // namespace shoal::frontend

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <variant>
 
 #include "executor/client.h"
 #include "frontend/worker.h"
@@ -13,8 +13,9 @@ struct Welcome {
   std::shared_ptr<void> attendance;
 };
 
-// Takes a new connection through TLS, start-up and SCRAM. Returns nothing for a cancel request.
-Task<std::optional<Welcome>> log_in(Worker& worker, executor::Client& client,
-                                    backend::Borrower& borrower);
+// Takes a new connection through TLS, start-up and SCRAM. A cancel request gives its key.
+using Visit = std::variant<Welcome, CancelKey>;
+Task<Visit> log_in(Worker& worker, executor::Client& client, backend::Borrower& borrower,
+                   const Arrival& arrival);
 
 }  // namespace shoal::frontend

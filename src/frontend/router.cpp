@@ -1,18 +1,16 @@
 #include "frontend/router.h"
 
-#include <atomic>
-#include <cstring>
 #include <mutex>
 #include <thread>
 
-#include "base/log.h"
-#include "frontend/worker.h"
+#include "frontend/acceptor.h"
 
 namespace shoal::frontend {
 namespace {
 
 Setup load_setup(const Config& config) {
   Setup setup{config};
+  fit_to_descriptors(setup.config);
   if (config.threads == 0) setup.config.threads = std::max(std::thread::hardware_concurrency(), 1U);
   if (!config.tls_certificate.empty()) {
     setup.tls = net::TlsContext::server(config.tls_certificate, config.tls_key);
@@ -23,45 +21,50 @@ Setup load_setup(const Config& config) {
 }  // namespace
 
 struct Router::State {
-  void accept_clients() {
-    for (std::size_t next = 0; !stopping;) {
-      if (auto socket = listener.accept()) {
-        shared.workers[next++ % shared.workers.size()]->adopt(std::move(socket));
-      } else if (!stopping && errno != ECONNABORTED && errno != EINTR) {
-        log::warning(std::string("could not accept a client: ") + std::strerror(errno));
-        std::this_thread::sleep_for(std::chrono::milliseconds(500));
-      }
-    }
-  }
-
   Shared shared;
-  net::Socket listener;
-  std::uint16_t port = listener.port();
+  std::uint16_t port = 0;
   std::mutex mutex;  // Guards the next two.
   std::shared_ptr<const Config> config;
   std::optional<net::TlsContext> tls;
-  std::atomic<bool> stopping = false;
   std::vector<std::jthread> threads;
-  std::jthread acceptor;
+  std::optional<Acceptor> acceptor;
 };
 
 Router::Router(const Config& config, catalog::Control& control) {
   const Setup setup = load_setup(config);
-  state_.reset(new State{{control}, net::Socket::listen(config.listen.host, config.listen.port)});
+  auto listener = net::Socket::listen(config.listen.host, config.listen.port);
+  state_.reset(new State{{control}, listener.port()});
+  state_->shared.max_logins = setup.config.max_logins;
   state_->config = std::make_shared<Config>(config);
   state_->tls = setup.tls;
   auto& workers = state_->shared.workers;
   for (std::size_t i = 0; i < setup.config.threads; ++i)
     workers.push_back(std::make_unique<Worker>(state_->shared, i, setup));
   for (const auto& worker : workers) state_->threads.emplace_back(&Worker::run, worker.get());
-  state_->acceptor = std::jthread(&State::accept_clients, state_.get());
+  state_->acceptor.emplace(state_->shared, std::move(listener));
 }
 
 Router::~Router() {
-  state_->stopping = true;
-  state_->listener.shut_down();
-  state_->acceptor.join();
+  drain();
   for (const auto& worker : state_->shared.workers) worker->stop();
+}
+
+void Router::drain() {
+  state_->shared.draining = true;
+  state_->acceptor.reset();
+  for (const auto& worker : state_->shared.workers) worker->drain();
+}
+
+bool Router::has_clients() const {
+  return state_->shared.connections > 0;
+}
+
+void Router::cancel(std::shared_ptr<Cancel> request) {
+  state_->shared.cancel(std::move(request));
+}
+
+StrayCancels& Router::stray_cancels() {
+  return state_->shared.stray_cancels;
 }
 
 std::uint16_t Router::port() const {
@@ -85,6 +88,7 @@ bool Router::draining() const {
 void Router::reconfigure(const Config& config) {
   Setup setup = load_setup(config);
   setup.config.threads = state_->shared.workers.size();
+  state_->shared.max_logins = setup.config.max_logins;
   for (const auto& worker : state_->shared.workers) worker->reconfigure(setup);
   const std::lock_guard lock(state_->mutex);
   state_->config = std::make_shared<Config>(config);

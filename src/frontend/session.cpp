@@ -50,8 +50,14 @@ void Session::cancel(const std::shared_ptr<void>& until_done) {
   context_.participants().cancel(until_done);
 }
 
+void Session::end_after_transaction() {
+  is_leaving_ = true;
+  context_.borrower.signal.notify();
+}
+
 Task<> Session::serve() {
   for (;;) {
+    if (is_leaving_ && is_between_transactions_) throw backend::Borrower::eviction();
     if (client_.congested()) co_await client_.drain();
     if (context_.transaction.listening().is_behind()) co_await listen_everywhere();
     const auto message = client_.peek();
@@ -66,7 +72,7 @@ Task<> Session::serve() {
     if (type == kSync) skipping_to_sync_ = false;
     if (skipping_to_sync_) continue;
 
-    idle_ = false;
+    idle_ = is_between_transactions_ = false;
     std::optional<Error> failure;
     try {
       co_await handle(*message);
@@ -194,6 +200,7 @@ void Session::send_notifications() {
 
 void Session::send_ready() {
   const char status = context_.transaction.status();
+  is_between_transactions_ = status == 'I';
   if (status == 'I') {
     extended_.drop_portals();
     send_notifications();

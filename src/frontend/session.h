@@ -18,6 +18,7 @@ class Session {
   // Throws the fatal error, if any, that ended the session.
   Task<> run(CancelKey key);
   void cancel(const std::shared_ptr<void>& until_done);
+  void end_after_transaction();
   // Call now and then: an idle session gives up the buffers of its last answer.
   void release_memory();
   // Call at DeadlockWatch's interval.
@@ -40,6 +41,7 @@ class Session {
   std::shared_ptr<const backend::Greeting> greeting_;
   backend::ProfilePtr reported_;  // The settings that the client knows of.
   bool idle_ = true;
+  bool is_between_transactions_ = true, is_leaving_ = false;
   bool skipping_to_sync_ = false;
 };
 

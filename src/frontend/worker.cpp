@@ -1,6 +1,5 @@
 #include "frontend/worker.h"
 
-#include "auth/scram.h"
 #include "base/log.h"
 #include "frontend/login.h"
 #include "frontend/session.h"
@@ -40,21 +39,9 @@ void Worker::reconfigure(Setup setup) {
   });
 }
 
-void Worker::adopt(net::Socket socket) {
-  loop_.post([this, held = std::make_shared<net::Socket>(std::move(socket))] {
+void Worker::adopt(Arrival arrival) {
+  loop_.post([this, held = std::make_shared<Arrival>(std::move(arrival))] {
     if (!loop_.stopping()) loop_.spawn(serve(std::move(*held)));
-  });
-}
-
-void Worker::stop() {
-  loop_.post([this] {
-    loop_.stop();
-    tidy_signal_.notify();
-    sample_signal_.notify();
-    for (auto& [process, visitor] : visitors_) {
-      visitor.borrower->evicted = true;
-      visitor.borrower->signal.notify();
-    }
   });
 }
 
@@ -91,37 +78,72 @@ std::uint32_t Worker::new_process_id() {
   }
 }
 
-Task<> Worker::serve(net::Socket socket) {
+Task<> Worker::serve(Arrival arrival) {
+  const Place among_connections(shared_.connections);
   backend::Borrower borrower(loop_);
-  net::Stream stream(loop_, std::move(socket));
+  net::Stream stream(loop_, std::move(arrival.socket));
   stream.watch(&borrower.signal);
-  executor::Client client(stream, borrower);
   const auto process = new_process_id();
-  Visitor& visitor = visitors_[process] = {&borrower};
+  Visitor& visitor = visitors_[process] = {&borrower, &stream, {process}};
+  logging_in_.insert(&visitor);
+  std::optional<Error> failure;
   try {
-    visitor.secret = load_big<std::uint32_t>(auth::random_bytes(4).data());
-    if (const auto welcome = co_await log_in(*this, client, borrower)) {
-      Session session(*this, client, borrower, *welcome->account, welcome->greeting);
-      visitor.session = &session;
-      co_await session.run({process, visitor.secret});
-    }
+    co_await attend(visitor, arrival);
   } catch (Error& error) {
-    wire::write_error(stream.output(), wire::from_server::kError, error.severity("FATAL"));
+    failure = visitor.dismissal.value_or(std::move(error));
   } catch (const std::exception& error) {
     log::warning(std::string("closing a session after an internal error: ") + error.what());
-    wire::write_error(stream.output(), wire::from_server::kError,
-                      Error("XX000", error.what()).fatal());
+    failure = Error("XX000", error.what());
   }
-  visitors_.erase(process);
+  visitor.session = nullptr;
+  logging_in_.erase(&visitor);
+  if (failure)
+    wire::write_error(stream.output(), wire::from_server::kError, failure->severity("FATAL"));
   stream.flush();
+  if (shared_.draining) co_await see_off(stream, borrower);
+  visitors_.erase(process);
 }
 
-void Worker::forward_cancel(CancelKey key, net::Socket requester) {
-  Worker& owner = *shared_.workers[key.process % count_];
-  owner.loop_.post([&owner, key, held = std::make_shared<net::Socket>(std::move(requester))] {
-    const auto found = owner.visitors_.find(key.process);
-    if (found == owner.visitors_.end() || found->second.secret != key.secret) return;
-    if (found->second.session != nullptr) found->second.session->cancel(held);
+Task<> Worker::attend(Visitor& visitor, Arrival& arrival) {
+  backend::Borrower& borrower = *visitor.borrower;
+  executor::Client client(*visitor.stream, borrower);
+  const Visit visit = co_await log_in(*this, client, borrower, arrival);
+  logging_in_.erase(&visitor);
+  if (const auto* key = std::get_if<CancelKey>(&visit)) {
+    if (!key->is_signed_with(shared_.control.secret())) co_return;
+    std::shared_ptr<Cancel> request(new Cancel{*key, false});
+    const std::weak_ptr<Cancel> under_way = request;
+    shared_.cancel(std::move(request));
+    while (!under_way.expired()) co_await borrower.sleep_for(1ms);
+    co_return;
+  }
+  borrower.throw_if_interrupted();
+  arrival.among_logins.give_up();
+  const Place among_clients(shared_.clients);
+  if (among_clients.number() > config().max_clients) throw too_many_clients(config());
+  const auto& welcome = std::get<Welcome>(visit);
+  Session session(*this, client, borrower, *welcome.account, welcome.greeting);
+  visitor.key = CancelKey::issue(visitor.key.process, shared_.control.secret());
+  visitor.session = &session;
+  if (shared_.draining) session.end_after_transaction();
+  co_await session.run(visitor.key);
+}
+
+void Shared::cancel(std::shared_ptr<Cancel> request) const {
+  Worker& owner = *workers[request->key.process % workers.size()];
+  owner.cancel(std::move(request));
+}
+
+void Worker::cancel(std::shared_ptr<Cancel> request) {
+  loop_.post([this, request = std::move(request)] {
+    const auto found = visitors_.find(request->key.process);
+    if (found != visitors_.end() && found->second.key == request->key &&
+        found->second.session != nullptr) {
+      request->has_found_session = true;
+      found->second.session->cancel(request);
+    } else if (!request->is_from_router) {
+      shared_.stray_cancels.add(request);
+    }
   });
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "backend/cluster.h"
@@ -12,7 +13,9 @@
 #include "executor/shared_reads.h"
 #include "executor/shared_writes.h"
 #include "frontend/admission.h"
+#include "frontend/cancels.h"
 #include "frontend/config.h"
+#include "frontend/room.h"
 
 namespace shoal::frontend {
 
@@ -27,17 +30,17 @@ struct Setup {
 
 // What a router's threads have in common.
 struct Shared {
+  // Passes the request to its session's thread, or on to the other routers.
+  void cancel(std::shared_ptr<Cancel> request) const;
+
   catalog::Control& control;
   std::atomic<bool> draining = false;
+  std::atomic<std::size_t> logins = 0, max_logins = 0, clients = 0;
+  std::atomic<std::size_t> connections = 0;  // Those that are leaving too.
+  StrayCancels stray_cancels;
   backend::KeyRing keys;
   Attendance attendance;
   std::vector<std::unique_ptr<Worker>> workers;
-};
-
-// What a client needs to cancel its session's statement. The process id names the thread too.
-struct CancelKey {
-  std::uint32_t process = 0;
-  std::uint32_t secret = 0;
 };
 
 // One thread: its event loop, clients, pools and plans.
@@ -46,9 +49,13 @@ class Worker {
   Worker(Shared& shared, std::size_t index, Setup setup);
 
   void run();
-  // Any thread may call these three.
+  // Any thread may call these six.
   void reconfigure(Setup setup);
-  void adopt(net::Socket socket);
+  void adopt(Arrival arrival);
+  void cancel(std::shared_ptr<Cancel> request);
+  void dismiss_slow_logins();
+  // Each session ends with its transaction.
+  void drain();
   void stop();
 
   Shared& shared() const { return shared_; }
@@ -60,18 +67,24 @@ class Worker {
   executor::SharedReads& shared_reads() { return shared_reads_; }
   executor::SharedWrites& shared_writes() { return shared_writes_; }
 
-  // Passes the request to the session's thread. `requester` stays open until the shards have acted,
-  // since its closing tells the client that its next statement is safe.
-  void forward_cancel(CancelKey key, net::Socket requester);
-
  private:
   struct Visitor {
+    // Of one that is logging in.
+    void dismiss(Error reason);
+    void evict() const;
+
     backend::Borrower* borrower;
-    std::uint32_t secret;
+    net::Stream* stream;
+    CancelKey key;
+    net::Clock::time_point arrived_at = net::Clock::now();
+    std::optional<Error> dismissal;
     Session* session = nullptr;  // Null until it has logged in.
   };
 
-  Task<> serve(net::Socket socket);
+  Task<> serve(Arrival arrival);
+  Task<> attend(Visitor& visitor, Arrival& arrival);
+  Task<> evict_all();
+  static Task<> see_off(net::Stream& stream, backend::Borrower& borrower);
   Task<> tidy_up();
   Task<> sample_waits();
   std::uint32_t new_process_id();
@@ -86,6 +99,7 @@ class Worker {
   executor::SharedWrites shared_writes_;
   net::Signal tidy_signal_, sample_signal_;
   std::map<std::uint32_t, Visitor> visitors_;
+  std::set<Visitor*> logging_in_;
   std::uint32_t last_serial_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "metastore/scripts.h"
 
 namespace shoal::metastore {
 namespace {
@@ -48,7 +49,7 @@ Options with_administrative_settings(Options options) {
       " -c search_path=pg_catalog,pg_temp -c standard_conforming_strings=on"
       " -c quote_all_identifiers=off -c client_min_messages=error -c jit=off -c role=none"
       " -c log_parameter_max_length_on_error=0 -c shoal.format=" +
-      std::to_string(catalog::kFormat);
+      std::to_string(release().format);
   return options;
 }
 

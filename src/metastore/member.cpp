@@ -17,7 +17,9 @@
 #include "metastore/presence.h"
 #include "metastore/provision.h"
 #include "metastore/recovery.h"
+#include "metastore/restore.h"
 #include "metastore/schema.h"
+#include "metastore/scripts.h"
 #include "metastore/tallies.h"
 #include "metastore/upgrade.h"
 
@@ -98,6 +100,11 @@ class Member final : public Membership {
 
   catalog::Endpoint endpoint(const catalog::Shard& shard) const override {
     return endpoint_of(address_of(shard).options);
+  }
+
+  int format() const override { return release().format; }
+  void require_current_release() const override {
+    if (is_outdated_) throw needs_later_release();
   }
 
   void refresh() override {
@@ -221,6 +228,7 @@ class Member final : public Membership {
     listener_.set_limits(kBriefTimeout, stop);
     for (Duration pause{}; !stop.stop_requested();) {
       listener_.run("LISTEN shoal_catalog");
+      is_outdated_ = !reads_format_of(listener_);
       refresh();
       // A move waits for this router for as long as it has a statement of an earlier epoch.
       pause = report_epoch() ? Duration() : std::min(pause + 1ms, kEpochInterval);
@@ -249,6 +257,7 @@ class Member final : public Membership {
   catalog::Snapshot snapshot_;
   std::atomic<std::uint64_t> generation_ = 0;
   std::atomic<std::int64_t> version_ = 0;
+  std::atomic<bool> is_outdated_ = false;
   std::atomic<std::int64_t> announced_epoch_ = 0;  // Set after `generation_`.
 
   std::mutex refresh_mutex_;  // Guards the next two.
@@ -266,6 +275,7 @@ class Member final : public Membership {
 
 std::unique_ptr<Membership> join(const std::string& url) {
   Entrance entrance(url);
+  refuse_restored_copy(entrance.connection(), url);
   upgrade(entrance.connection());
   return std::make_unique<Member>(std::move(entrance));
 }

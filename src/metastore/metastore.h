@@ -17,6 +17,8 @@ void initialize(const std::string& url, const std::string& shard_name);
 class Membership : public catalog::Control {
  public:
   virtual Address address_of(const catalog::Shard& shard) const = 0;
+  // Throws once the cluster has been upgraded beyond this program.
+  virtual void require_current_release() const = 0;
 };
 
 // Joins the cluster as a router, and upgrades an older one first. Until the result is destroyed,

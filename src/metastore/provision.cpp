@@ -9,6 +9,7 @@
 #include "metastore/dump.h"
 #include "metastore/probe.h"
 #include "metastore/schema.h"
+#include "metastore/scripts.h"
 
 namespace shoal::metastore {
 namespace {
@@ -156,6 +157,10 @@ class Provisioner {
 
   void prepare(ShardId id, const std::string& name, const std::string& url) {
     require_plain_url(url);
+    if (read_format(home_) > release().format) {
+      throw Error("55000", "a later release has upgraded the cluster")
+          .hint("Add the shard through a router of that release.");
+    }
     Connection server = connect(id, url);
     require_reachable(server);
     check(server, name);

@@ -1,8 +1,11 @@
 #include "metastore/redefinition.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <vector>
 
+#include "base/text.h"
 #include "sql/lexer.h"
 
 namespace shoal::metastore {
@@ -29,18 +32,23 @@ bool is_any_of(const sql::Token& token, std::initializer_list<std::string_view> 
 
 }  // namespace
 
-std::string redefinition_of(std::string_view script) {
+std::string redefinition_of(std::string_view script, bool is_live) {
   std::string result;
   sql::Lexer lexer(script);
   for (Tokens tokens; (tokens = next_statement(lexer)).size() > 1;) {
     const auto from = [&](const sql::Token& first) {
       return script.substr(first.begin, tokens.back().end() - first.begin);
     };
-    if (tokens[0].is("create") &&
-        is_any_of(tokens[1], {"function", "procedure", "aggregate", "view"})) {
+    if (is_live && tokens[0].is("create") && tokens[1].is("view")) {
+      const auto name = script.substr(tokens[2].begin, tokens[4].end() - tokens[2].begin);
+      result += fmt::format("SELECT pg_temp.redefine_view({}, {});\n", quote_literal(name),
+                            quote_literal(from(tokens[5])));
+    } else if (tokens[0].is("create") &&
+               is_any_of(tokens[1], {"function", "procedure", "aggregate", "view"})) {
       result.append("CREATE OR REPLACE ").append(from(tokens[1])).push_back('\n');
     } else if (is_any_of(tokens[0], {"do", "grant"}) ||
-               std::ranges::any_of(tokens, [](const auto& token) { return token.is("trigger"); })) {
+               (!is_live && std::ranges::any_of(
+                                tokens, [](const auto& token) { return token.is("trigger"); }))) {
       result.append(from(tokens[0])).push_back('\n');
     }
   }

@@ -45,14 +45,26 @@ bool has_schema(Connection& server) {
   return server.holds("SELECT to_regclass('shoal.cluster') IS NOT NULL");
 }
 
+bool reads_format_of(Connection& server) {
+  return server.holds(
+      "SELECT coalesce((to_jsonb(c) ->> 'oldest_format')::int, format) <= $1 FROM shoal.cluster c",
+      {std::to_string(release().format)});
+}
+
+Error needs_later_release() {
+  return Error("55000",
+               fmt::format("the catalog needs a later release than this, whose format is {}",
+                           release().format))
+      .hint("Run the release of Shoal that last upgraded the cluster.");
+}
+
 int read_format(Connection& server) {
   if (!has_schema(server)) {
     throw Error("55000", "the database is not part of a Shoal cluster")
         .hint("Run \"shoal init\" on it first.");
   }
-  const int format = std::stoi(server.value("SELECT format FROM shoal.cluster"));
-  if (format > catalog::kFormat) catalog::require_format(format);
-  return format;
+  if (!reads_format_of(server)) throw needs_later_release();
+  return std::stoi(server.value("SELECT format FROM shoal.cluster"));
 }
 
 Identity read_identity(Connection& home) {
@@ -102,9 +114,9 @@ void require_usable_server(Connection& server) {
 
 void install_schema(Connection& server, const Identity& cluster, ShardId shard) {
   for (const char* script : schema_scripts()) server.run(script);
-  server.query(
-      "INSERT INTO shoal.cluster VALUES ($1, $2, $3, $4)",
-      {std::to_string(catalog::kFormat), cluster.id, cluster.secret, std::to_string(shard)});
+  server.query("INSERT INTO shoal.cluster VALUES ($1, $2, $3, $4, DEFAULT, $5)",
+               {std::to_string(release().format), cluster.id, cluster.secret, std::to_string(shard),
+                std::to_string(release().oldest_format)});
 }
 
 void initialize(const std::string& url, const std::string& shard_name) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/error.h"
 #include "metastore/connection.h"
 #include "placement/keyspace.h"
 
@@ -14,6 +15,9 @@ struct Identity {
 };
 
 bool has_schema(Connection& server);
+
+bool reads_format_of(Connection& server);
+Error needs_later_release();
 
 // Throws if the database is part of no cluster, or of one that is newer than this program.
 int read_format(Connection& server);

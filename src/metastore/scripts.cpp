@@ -2,6 +2,10 @@
 
 namespace shoal::metastore {
 
+Release release() {
+  return {.format = 2, .oldest_format = 2};
+}
+
 std::span<const char* const> schema_scripts() {
   static constexpr const char* kScripts[] = {
 #include "metastore/sql/schema.list.inc"

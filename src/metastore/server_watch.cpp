@@ -219,7 +219,8 @@ void ServerWatch::pass_on_news(Watched& server) {
       if (server.shard != kHomeShard) break;
       for (const Server& other : shard.shown.servers) {
         if (shard.servers.size() == 1 || (!other.is_up() && other.failure.empty())) continue;
-        const bool is_primary = other.state == Server::State::primary || &other == shard.shown.primary();
+        const bool is_primary =
+            other.state == Server::State::primary || &other == shard.shown.primary();
         states[other.id] = {std::to_string(id), other.url, is_primary ? "t" : "f",
                             std::string(name_of(other.state)), std::to_string(other.timeline)};
       }

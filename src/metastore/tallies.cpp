@@ -10,15 +10,15 @@
 namespace shoal::metastore {
 namespace {
 
-using Shards = std::map<ShardId, Connection>;
-
 constexpr std::chrono::seconds kMendingTimeout{10};
 
 ShardId shard_named_by(const std::optional<std::string>& text) {
   return static_cast<ShardId>(std::stoi(text.value()));
 }
 
-bool has_half_finished_commit(Shards& shards) {
+}  // namespace
+
+bool has_half_finished_commit(ShardConnections& shards) {
   for (auto& [id, shard] : shards) {
     for (const Row& row : shard.query("SELECT decider, gid FROM shoal.prepared")) {
       const auto decider = shards.find(shard_named_by(row[0]));
@@ -30,12 +30,22 @@ bool has_half_finished_commit(Shards& shards) {
   return false;
 }
 
-}  // namespace
+std::map<std::pair<ShardId, ShardId>, std::int64_t> tally_differences(ShardConnections& shards) {
+  std::map<std::pair<ShardId, ShardId>, std::int64_t> differences;
+  for (auto& [id, shard] : shards) {
+    for (const Row& row : shard.query("SELECT peer, bit_xor(marks) FROM shoal.tally GROUP BY 1")) {
+      const ShardId peer = shard_named_by(row[0]);
+      if (shards.contains(peer)) differences[std::minmax(id, peer)] ^= std::stoll(*row[1]);
+    }
+  }
+  std::erase_if(differences, [](const auto& entry) { return entry.second == 0; });
+  return differences;
+}
 
 // Behind the barrier no commit is decided. So once the decided ones have finished, whatever two
 // tallies differ by is the marks of the commits that one side has lost.
 void mend_tallies(const Addresses& addresses, const std::stop_token& stop) {
-  Shards shards;
+  ShardConnections shards;
   for (const auto& [id, address] : addresses) {
     Connection& shard = shards.try_emplace(id, address, kMendingTimeout, stop).first->second;
     shard.never_reconnect();
@@ -51,15 +61,7 @@ void mend_tallies(const Addresses& addresses, const std::stop_token& stop) {
     std::this_thread::sleep_for(Duration(10));
   }
 
-  std::map<std::pair<ShardId, ShardId>, std::int64_t> differences;
-  for (auto& [id, shard] : shards) {
-    for (const Row& row : shard.query("SELECT peer, bit_xor(marks) FROM shoal.tally GROUP BY 1")) {
-      const ShardId peer = shard_named_by(row[0]);
-      if (shards.contains(peer)) differences[std::minmax(id, peer)] ^= std::stoll(*row[1]);
-    }
-  }
-  for (const auto& [pair, difference] : differences) {
-    if (difference == 0) continue;
+  for (const auto& [pair, difference] : tally_differences(shards)) {
     shards.at(pair.first)
         .query(
             "INSERT INTO shoal.tally AS t VALUES (0, $1, NULL, $2) ON CONFLICT (writer, peer) "

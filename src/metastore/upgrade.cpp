@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "metastore/recovery.h"
+#include "metastore/fleet.h"
 #include "metastore/redefinition.h"
 #include "metastore/schema.h"
 #include "metastore/scripts.h"
@@ -15,95 +15,130 @@
 namespace shoal::metastore {
 namespace {
 
+constexpr const char* kKeepGrants =
+#include "metastore/sql/migrations/keep_grants.sql.inc"
+    ;
 constexpr const char* kBeforeMigrations =
 #include "metastore/sql/migrations/before.sql.inc"
     ;
 constexpr const char* kAfterMigrations =
 #include "metastore/sql/migrations/after.sql.inc"
     ;
+constexpr const char* kForLiveUpgrade =
+#include "metastore/sql/migrations/live.sql.inc"
+    ;
 
 constexpr Duration kLookInterval{100};
-constexpr std::chrono::seconds kSettlingLimit{60};
+constexpr Duration kPauseForTraffic{500};
+constexpr std::chrono::seconds kLiveUpgradeLimit{60};
 // Guards that are installed anew may read whole tables.
 constexpr Duration kShardUpgradeTimeout = std::chrono::hours(24);
 
-bool needs_upgrade(Connection& home) {
-  return read_format(home) < catalog::kFormat ||
-         home.holds("SELECT to_regclass('shoal.unfinished_upgrade') IS NOT NULL");
+bool is_half_upgraded(Connection& home) {
+  return home.holds("SELECT to_regclass('shoal.unfinished_upgrade') IS NOT NULL");
 }
 
-[[noreturn]] void refuse_old_router(const std::string& host) {
-  throw Error("55006", "a router of an older release is running on " + host)
-      .hint("Stop all of the cluster's routers, and then start this one again.");
+bool needs_upgrade(Connection& home) {
+  return read_format(home) < release().format || is_half_upgraded(home);
 }
+
+// What both kinds of upgrade do.
+class Upgrade {
+ protected:
+  using Shard = Fleet::Shard;
+
+  // Reading a format waits for the commit of an earlier attempt, if that is still under way.
+  Upgrade(const Address& home, bool is_home_last) {
+    Connection catalog(home, kLongTimeout);
+    std::map<ShardId, std::string> instances;
+    for (const Row& row :
+         catalog.query(fmt::format("SELECT id, name, {}, instance FROM shoal.shard ORDER BY id {}",
+                                   read_format(catalog) == 1 ? "url" : "shoal.primary_url(id)",
+                                   is_home_last ? "DESC" : ""))) {
+      const auto id = static_cast<ShardId>(std::stoi(*row[0]));
+      fleet_.add(id, *row[1], id == kHomeShard ? home : shard_address(*row[2], home.options));
+      instances[id] = *row[3];
+    }
+    fleet_.on_each([&](Shard& shard) {
+      shard.server.run("SET lock_timeout = '30s'");
+      if (!has_schema(shard.server) ||
+          shard.server.value("SELECT instance FROM shoal.cluster") != instances[shard.id]) {
+        throw Error("55000", "its URL leads to another database")
+            .hint("Correct the URL in table shoal.shard on the home shard.");
+      }
+      formats_[shard.id] = read_format(shard.server);
+    });
+  }
+
+  void on_outdated(const std::function<void(Shard&)>& step) {
+    fleet_.on_each([&](Shard& shard) {
+      if (formats_.at(shard.id) < release().format) step(shard);
+    });
+  }
+
+  // As a replica's, the statements that follow fire none of users' event triggers.
+  static void begin(Shard& shard) {
+    shard.server.run(
+        fmt::format("BEGIN; SET LOCAL session_replication_role = replica; SET LOCAL ROLE {}",
+                    quote_name(schema_owner(shard.server))));
+    shard.server.run(kKeepGrants);
+  }
+
+  void run_migrations(Shard& shard) {
+    for (const char* script : migration_scripts().subspan(formats_.at(shard.id) - 1))
+      shard.server.run(script);
+    if (!shard.server.holds(
+            "UPDATE shoal.cluster SET format = $1, oldest_format = $2 WHERE format = $3 RETURNING "
+            "true",
+            {std::to_string(release().format), std::to_string(release().oldest_format),
+             std::to_string(formats_.at(shard.id))})) {
+      throw Error("55006", "another router has upgraded it").hint("Start this router again.");
+    }
+  }
+
+  void commit(Shard& shard) {
+    shard.server.run("COMMIT");
+    log::info(fmt::format("upgraded shard {} from format {} to {}", shard.name,
+                          formats_.at(shard.id), release().format));
+  }
+
+  Fleet fleet_{"upgrade", kShardUpgradeTimeout};
+  std::map<ShardId, int> formats_;
+};
 
 // No shard commits until all have done their work, so a failure leaves the cluster to the old
 // release. Home commits first, which shuts that release out, and bears a mark until the last has.
-class Upgrade {
+class StoppedUpgrade : Upgrade {
  public:
-  explicit Upgrade(const Address& home) {
-    Connection catalog(home, kLongTimeout);
-    for (const Row& row :
-         catalog.query("SELECT id, name, url, instance FROM shoal.shard ORDER BY id")) {
-      const auto id = static_cast<ShardId>(std::stoi(*row[0]));
-      addresses_[id] = id == kHomeShard ? home : shard_address(*row[2], home.options);
-      shards_.push_back({.id = id,
-                         .name = *row[1],
-                         .instance = *row[3],
-                         .server = Connection(addresses_[id], kShardUpgradeTimeout)});
-    }
-  }
+  explicit StoppedUpgrade(const Address& home) : Upgrade(home, false) {}
 
-  void run() {
-    on_each(&Upgrade::check);
-    on_each(&Upgrade::cut_off_routers);
-    on_each(&Upgrade::settle_transactions);
+  void run(Connection& home) {
+    on_outdated(cut_off_routers);
+    on_outdated([this](Shard& shard) { fleet_.settle_transactions(shard); });
     // A router that was frozen or out of reach has the old secret, and so can attach to no shard.
-    secret_ = shards_.front().format < catalog::kFormat
-                  ? make_secret()
-                  : read_identity(shards_.front().server).secret;
-    on_each(&Upgrade::migrate);
-    on_each(&Upgrade::commit);
-    shards_.front().server.run("DROP TABLE IF EXISTS shoal.unfinished_upgrade");
+    const std::string secret =
+        formats_.at(kHomeShard) < release().format ? make_secret() : read_identity(home).secret;
+    on_outdated([&](Shard& shard) {
+      try {
+        migrate(shard, secret);
+      } catch (Error& error) {
+        if (error.sqlstate() == "2BP01")
+          error.set('H', "Drop what depends on it with the old release, and make it again later.");
+        throw;
+      }
+    });
+    on_outdated([this](Shard& shard) { commit(shard); });
+    home.run("DROP TABLE IF EXISTS shoal.unfinished_upgrade");
   }
 
  private:
-  struct Target {
-    ShardId id = 0;
-    std::string name;
-    std::string instance;
-    Connection server;
-    int format = 0;
-  };
-
-  void on_each(void (Upgrade::*step)(Target&)) {
-    for (Target& shard : shards_) {
-      if (shard.format == catalog::kFormat) continue;
-      try {
-        (this->*step)(shard);
-      } catch (Error& error) {
-        error.set('M', fmt::format("could not upgrade shard \"{}\": {}", shard.name, error.what()));
-        if (error.sqlstate() == "2BP01") {
-          error.set('H', "Drop what depends on it with the old release, and make it again later.");
-        }
-        throw;
-      }
-    }
-  }
-
-  // Reading the format waits for the commit of an earlier attempt, if that is still under way.
-  void check(Target& shard) {
-    shard.server.run("SET lock_timeout = '30s'");
-    if (!has_schema(shard.server) ||
-        shard.server.value("SELECT instance FROM shoal.cluster") != shard.instance) {
-      throw Error("55000", "its URL leads to another database")
-          .hint("Correct the URL in table shoal.shard on the home shard.");
-    }
-    shard.format = read_format(shard.server);
+  [[noreturn]] static void refuse_old_router(const std::string& host) {
+    throw Error("55006", "a router of an older release is running on " + host)
+        .hint("Stop all of the cluster's routers, and then start this one again.");
   }
 
   // One that has been killed looks alive for some seconds, but sends no further heartbeat.
-  void cut_off_routers(Target& shard) {
+  static void cut_off_routers(Shard& shard) {
     const std::string start = shard.server.value("SELECT now()");
     for (;; std::this_thread::sleep_for(kLookInterval)) {
       const Rows live = shard.server.query(
@@ -115,52 +150,80 @@ class Upgrade {
     shard.server.query("SELECT pg_terminate_backend(pid, 5000) FROM shoal.live_backend");
   }
 
-  void settle_transactions(Target& shard) {
-    const auto deadline = Clock::now() + kSettlingLimit;
-    for (;; std::this_thread::sleep_for(kLookInterval)) {
-      settle_in_doubt(shard.id, addresses_, {}, {});
-      const std::string gid = shard.server.value("SELECT gid FROM shoal.prepared");
-      if (gid.empty()) return;
-      if (Clock::now() > deadline) {
-        throw Error("55006", fmt::format("transaction \"{}\" is still in doubt", gid))
-            .hint("End the session that is deciding it, and start this router again.");
-      }
-    }
-  }
-
-  void migrate(Target& shard) {
+  void migrate(Shard& shard, const std::string& secret) {
     Connection& server = shard.server;
-    // As a replica's, these statements fire none of users' event triggers.
-    server.run(
-        fmt::format("BEGIN; SET LOCAL session_replication_role = replica; SET LOCAL ROLE {};"
-                    "LOCK shoal.cluster, shoal.router, shoal.backend",
-                    quote_name(schema_owner(server))));
+    begin(shard);
+    server.run("LOCK shoal.cluster, shoal.router, shoal.backend");
     const std::string late = server.value("SELECT host FROM shoal.routers WHERE is_live");
     if (!late.empty()) refuse_old_router(late);
-    if (read_format(server) != shard.format) {
-      throw Error("55006", "another router has upgraded it").hint("Start this router again.");
-    }
     server.run("DELETE FROM shoal.router");
 
     server.run(kBeforeMigrations);
-    for (const char* script : migration_scripts().subspan(shard.format - 1)) server.run(script);
-    server.query("UPDATE shoal.cluster SET format = $1, secret = $2",
-                 {std::to_string(catalog::kFormat), secret_});
+    run_migrations(shard);
+    server.query("UPDATE shoal.cluster SET secret = $1", {secret});
     if (shard.id == kHomeShard)
       server.run("CREATE TABLE IF NOT EXISTS shoal.unfinished_upgrade ()");
-    for (const char* script : schema_scripts()) server.run(redefinition_of(script));
+    for (const char* script : schema_scripts()) server.run(redefinition_of(script, false));
     server.run(kAfterMigrations);
+    server.run("SELECT pg_temp.restore_grants()");
+  }
+};
+
+// The old routers can work with either format, so each shard commits by itself. Home is last, and
+// so tells the next router whether anything is left to do. No table of users is locked.
+class LiveUpgrade : Upgrade {
+ public:
+  explicit LiveUpgrade(const Address& home) : Upgrade(home, true) {}
+
+  void run() {
+    const std::string oldest = std::to_string(release().oldest_format);
+    on_outdated([&](Shard& shard) {
+      const std::string host = shard.server.value(
+          "SELECT host FROM shoal.routers WHERE format < $1 AND is_live", {oldest});
+      if (host.empty()) return;
+      throw Error("55006", "a router that is too old for this release is running on " + host)
+          .hint(fmt::format("First replace it with one whose format is {} or later.", oldest));
+    });
+    on_outdated([&](Shard& shard) {
+      const auto deadline = Clock::now() + kLiveUpgradeLimit;
+      while (!try_migration(shard, deadline)) std::this_thread::sleep_for(kPauseForTraffic);
+      shard.server.query("SELECT shoal.evict(id) FROM shoal.router WHERE format < $1", {oldest});
+    });
   }
 
-  void commit(Target& shard) {
-    shard.server.run("COMMIT");
-    log::info(fmt::format("upgraded shard {} from format {} to {}", shard.name, shard.format,
-                          catalog::kFormat));
+ private:
+  // Clients queue behind a lock that is waited for, so it is given only a moment.
+  bool try_migration(Shard& shard, Clock::time_point deadline) {
+    Connection& server = shard.server;
+    try {
+      begin(shard);
+      server.run(
+          "SET LOCAL lock_timeout = '50ms'; SET LOCAL idle_in_transaction_session_timeout = '5s'");
+      if (shard.id == kHomeShard) hold_list_of_shards(server);
+      run_migrations(shard);
+      std::string script = kForLiveUpgrade;
+      for (const char* part : schema_scripts()) script += redefinition_of(part, true);
+      server.run(script + "SELECT pg_temp.restore_grants()");
+      commit(shard);
+      return true;
+    } catch (Error& error) {
+      // The last is "tuple concurrently updated", as by a GRANT of a user.
+      const auto code = error.sqlstate();
+      if (code != "55P03" && code != "40P01" && code != "XX000") throw;
+      if (Clock::now() > deadline)
+        throw std::move(error).hint("End long transactions there, and start this router again.");
+    }
+    server.run("ROLLBACK");
+    return false;
   }
 
-  std::vector<Target> shards_;  // Home is first.
-  Addresses addresses_;
-  std::string secret_;
+  void hold_list_of_shards(Connection& home) {
+    home.run("LOCK shoal.cluster IN EXCLUSIVE MODE");
+    for (const Row& row : home.query("SELECT id FROM shoal.shard")) {
+      if (formats_.contains(static_cast<ShardId>(std::stoi(*row[0])))) continue;
+      throw Error("55006", "a shard has been added meanwhile").hint("Start this router again.");
+    }
+  }
 };
 
 }  // namespace
@@ -172,8 +235,12 @@ void upgrade(Connection& home) {
   Connection turn(address, kShardUpgradeTimeout);
   turn.run("BEGIN; SELECT pg_advisory_xact_lock(hashtext('shoal.upgrade'), 0)");
   if (!needs_upgrade(home)) return;
-  log::info(fmt::format("upgrading the cluster to format {}", catalog::kFormat));
-  Upgrade(address).run();
+  log::info(fmt::format("upgrading the cluster to format {}", release().format));
+  if (read_format(home) >= release().oldest_format && !is_half_upgraded(home)) {
+    LiveUpgrade(address).run();
+  } else {
+    StoppedUpgrade(address).run(home);
+  }
 }
 
 }  // namespace shoal::metastore

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -100,6 +101,15 @@ Socket Socket::accept() const {
 
 void Socket::shut_down() const {
   shutdown(descriptor_, SHUT_RDWR);
+}
+
+void Socket::end_input() const {
+  shutdown(descriptor_, SHUT_RD);
+}
+
+bool Socket::is_sending() const {
+  int unacknowledged = 0;
+  return ioctl(descriptor_, TIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0;
 }
 
 Socket Socket::duplicate() const {

@@ -36,7 +36,9 @@ class Socket {
   // Blocks. Returns no socket on a failure, and after `shut_down`.
   Socket accept() const;
   void shut_down() const;
-  // Keeps the connection open after this socket is closed.
+  void end_input() const;
+  // The peer has yet to acknowledge some bytes.
+  bool is_sending() const;
   Socket duplicate() const;
 
  private:

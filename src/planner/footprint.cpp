@@ -17,10 +17,6 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
   return std::ranges::find(names, name) != names.end();
 }
 
-bool is_not_built(std::string_view name) {
-  return is_one_of(name, {"add_replica", "restore_point"});
-}
-
 bool has_tables(const catalog::Catalog& catalog, Distribution distribution) {
   return std::ranges::any_of(catalog.schemas, [distribution](const auto& schema) {
     return std::ranges::any_of(schema.second.relations, [distribution](const auto& relation) {
@@ -75,10 +71,6 @@ bool has_sharded_tables(const catalog::Catalog& catalog) {
 }
 
 bool note_administration(std::string_view name, Footprint& footprint) {
-  if (is_not_built(name)) {
-    throw unsupported("shoal." + std::string(name) + " is not available in this version",
-                      "The cluster is managed with shoal.add_shard, distribute and replicate.");
-  }
   if (!is_one_of(name, {"distribute",
                         "replicate",
                         "add_shard",
@@ -135,8 +127,7 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
     const auto builtin = catalog.builtins->find(call.text);
     if (builtin != catalog.builtins->end()) function = &builtin->second;
   }
-  const bool own = call.schema == "shoal" || (call.schema.empty() && names.searches("shoal") &&
-                                              (function == nullptr || !is_not_built(call.text)));
+  const bool own = call.schema == "shoal" || (call.schema.empty() && names.searches("shoal"));
   effects.needs_primary |= call.schema == "shoal";
   if (own && note_administration(call.text, *this)) return function;
   if (own && is_one_of(call.text, {"shard_for", "slot", "key_hash", "wait"})) {
@@ -145,7 +136,7 @@ const catalog::Function* Footprint::add_call(const sql::Expr& call, const Names&
     return function;
   }
   if (own && is_one_of(call.text, {"define_saga", "start_saga", "skip_undo", "refresh_every",
-                                   "finish_task", "pause", "resume"})) {
+                                   "finish_task", "pause", "resume", "restore_point"})) {
     writes_tasks = effects.writes = true;
     needs_home("cannot call shoal." + call.text + " in a statement on sharded tables",
                "Call the function in a statement of its own.");

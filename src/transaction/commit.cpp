@@ -120,7 +120,7 @@ class TwoPhaseCommit {
         decider_(*writers.front()),
         others_(writers.begin() + 1, writers.end()),
         secret_(participants.cluster().control().secret()),
-        signal_(participants.borrower().signal),
+        borrower_(participants.borrower()),
         notices_(notices) {
     const std::string random = auth::random_bytes(24);
     mark_ = std::to_string(load_big<std::int64_t>(random.data()));
@@ -141,7 +141,10 @@ class TwoPhaseCommit {
     if (failure && failure->sqlstate() == "08007") {
       leave_to_recovery();
     } else {
+      const bool was_evicted =
+          std::exchange(borrower_.evicted, false);  // See frontend/leaving.cpp.
       co_await finish(!failure);
+      borrower_.evicted |= was_evicted;
     }
     if (failure) throw std::move(*failure);
   }
@@ -176,7 +179,7 @@ class TwoPhaseCommit {
       member->connection->queue_call({fmt::format("PREPARE TRANSACTION '{}'", gid_)});
       member->connection->sync();
     }
-    const net::Alarm slow(signal_, kSlowPrepare);
+    const net::Alarm slow(borrower_.signal, kSlowPrepare);
     bool has_record = false;
     const auto record_if_slow = [&] {
       if (!slow.rung() || std::exchange(has_record, true)) return;
@@ -231,7 +234,7 @@ class TwoPhaseCommit {
   Participant& decider_;
   Group others_, prepared_;
   const std::string& secret_;
-  net::Signal& signal_;
+  backend::Borrower& borrower_;
   std::string& notices_;
   std::string mark_, gid_;
 };

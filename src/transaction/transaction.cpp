@@ -218,7 +218,10 @@ Task<> Transaction::commit_work() {
 }
 
 Task<> Transaction::commit(bool chain) {
-  if (auto failure = co_await failure_of(commit_work())) {
+  borrower_.is_committing = true;
+  auto failure = co_await failure_of(commit_work());
+  borrower_.is_committing = false;
+  if (failure) {
     co_await explain_violation(participants_, *failure);
     co_await rollback();
     throw std::move(*failure);
@@ -234,7 +237,7 @@ Task<> Transaction::commit(bool chain) {
     co_await catalog_change_.after_commit();
   }
   if (jobs_to_await.empty()) co_return end(chain);
-  auto failure = co_await failure_of(await_own_jobs());
+  failure = co_await failure_of(await_own_jobs());
   co_await settle();
   co_await release_connections();
   end(chain);

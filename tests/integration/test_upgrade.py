@@ -219,5 +219,5 @@ def test_an_upgrade_that_is_refused_or_cut_short(old_cluster, new_server, tmp_pa
     assert cluster.formats() == [2, 2, 2]
     assert_shop_works(cluster)
 
-    shards[0].sql("UPDATE shoal.cluster SET format = 99")
-    assert "the catalog has format 99" in cluster.refusal()
+    shards[0].sql("UPDATE shoal.cluster SET format = 99, oldest_format = 99")
+    assert "needs a later release" in cluster.refusal()

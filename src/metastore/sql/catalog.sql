@@ -35,7 +35,6 @@ BEGIN
         AND nspname NOT IN ('shoal_owners', 'shoal_superuser')
     )
     SELECT shoal.pack(json_build_object(
-      'format', (SELECT format FROM shoal.cluster),
       'version', (SELECT version FROM shoal.state),
       'roles_version', (SELECT roles_version FROM shoal.state),
       'placement_version', (SELECT version FROM shoal.placement_state),

@@ -91,6 +91,12 @@ DECLARE
   ignored text;
 BEGIN
   ignored := shoal.run_errands(given[1], given[2], given[4:], given[3]::int);
+  -- No answer leaves while a restore point is made. The rollback lets go of the lock.
+  BEGIN
+    LOCK shoal.errand_gate IN ROW SHARE MODE;
+    RAISE SQLSTATE 'SH061';
+  EXCEPTION WHEN SQLSTATE 'SH061' THEN
+  END;
 END $$;
 
 -- The last of the next megabyte of errands; NULL if there are none.

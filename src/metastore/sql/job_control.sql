@@ -45,7 +45,7 @@ DECLARE
   j shoal.job;
 BEGIN
   IF job >= shoal.first_task_id() THEN
-    RETURN shoal.has_saga_ended(job);
+    RETURN coalesce(shoal.has_restore_point_ended(job), shoal.has_saga_ended(job));
   END IF;
   PERFORM shoal.require_administrator('wait');
   SELECT * INTO j FROM shoal.job AS listed WHERE id = job;

@@ -8,10 +8,23 @@ CREATE VIEW shoal.live_backend AS
 SELECT b.* FROM shoal.backend b
 JOIN pg_stat_get_activity(NULL) a ON a.pid = b.pid AND a.backend_start = b.started_at;
 
-CREATE FUNCTION shoal.attach(secret text, router_id text) RETURNS bigint
+CREATE FUNCTION shoal.router_format() RETURNS int LANGUAGE sql STABLE
+RETURN nullif(current_setting('shoal.format', true), '')::int;
+
+CREATE FUNCTION shoal.require_format(given int) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF (given >= (SELECT oldest_format FROM shoal.cluster)) IS NOT TRUE THEN
+    RAISE 'the cluster has been upgraded to a later release'
+    USING ERRCODE = '55000', HINT = 'Replace this router.';
+  END IF;
+END $$;
+
+CREATE FUNCTION shoal.attach(secret text, router_id text, format int DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM shoal.require_router(secret);
+  PERFORM shoal.require_format(given) FROM coalesce(format, shoal.router_format()) AS given
+  WHERE given IS NOT NULL;
   INSERT INTO shoal.backend (pid, started_at, router)
   SELECT a.pid, a.backend_start, router_id FROM pg_stat_get_activity(pg_backend_pid()) a
   ON CONFLICT (pid) DO UPDATE
@@ -24,11 +37,9 @@ END $$;
 CREATE FUNCTION shoal.heartbeat(router_id text, host text, version bigint) RETURNS bigint
 LANGUAGE sql
 BEGIN ATOMIC
-  SELECT shoal.fail('55000', 'the cluster has been upgraded to a later release',
-                    'Replace this router.')
-  FROM shoal.cluster WHERE format::text IS DISTINCT FROM current_setting('shoal.format', true);
+  SELECT shoal.require_format(shoal.router_format());
   SELECT set_config('synchronous_commit', 'off', true);
-  INSERT INTO shoal.router AS r VALUES (router_id, host, version, now(), now())
+  INSERT INTO shoal.router AS r VALUES (router_id, host, version, now(), now(), shoal.router_format())
   ON CONFLICT (id) DO UPDATE
   SET version = greatest(r.version, excluded.version), seen_at = now(),
       steady_since = CASE WHEN r.seen_at > now() - interval '3 s' THEN r.steady_since

@@ -85,6 +85,7 @@ BEGIN
              FROM unnest('{TimeZone, DateStyle, IntervalStyle, statement_timeout}'::text[]) AS setting))
     ON CONFLICT DO NOTHING RETURNING id INTO job;
     IF FOUND THEN
+      PERFORM shoal.require_room_for_saga(job);
       INSERT INTO shoal.task (id, kind) VALUES (job, 'saga');
       EXIT;
     END IF;

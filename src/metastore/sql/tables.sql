@@ -9,7 +9,8 @@ CREATE TABLE shoal.cluster (
   id uuid NOT NULL,
   secret text NOT NULL,
   shard int NOT NULL,
-  instance uuid NOT NULL DEFAULT gen_random_uuid()
+  instance uuid NOT NULL DEFAULT gen_random_uuid(),
+  oldest_format int NOT NULL DEFAULT 2  -- Of the routers that can work with it.
 );
 
 -- One row. The version is 0 until the shard has been admitted.
@@ -143,7 +144,8 @@ CREATE TABLE shoal.router (
   host text NOT NULL,
   version bigint NOT NULL,
   seen_at timestamptz NOT NULL,
-  steady_since timestamptz NOT NULL
+  steady_since timestamptz NOT NULL,
+  format int
 );
 
 CREATE UNLOGGED TABLE shoal.backend (

@@ -43,4 +43,5 @@ SELECT relation AS "table", kind, shoal.local_index(g) AS index,
 FROM shoal.global_index g;
 
 CREATE VIEW shoal.routers AS
-SELECT id, host, version, seen_at, NOT shoal.is_silent(seen_at) AS is_live FROM shoal.router;
+SELECT id, host, version, seen_at, NOT shoal.is_silent(seen_at) AS is_live, format
+FROM shoal.router;

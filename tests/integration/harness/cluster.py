@@ -10,27 +10,48 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.postgres import Endpoint, Server, Workspace
-from harness.process import SHOAL, run, spawn, wait_for_start
+from harness.process import SHOAL, run, spawn, wait_for, wait_for_start
 
 SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|WARNING: ThreadSanitizer|: runtime error: ")
 # Freed memory must return to use soon, or the tests of bounded memory would measure the sanitizer.
 SANITIZER_OPTIONS = {"ASAN_OPTIONS": "quarantine_size_mb=16", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
 
+def toml(config: Mapping[str, object]) -> str:
+    return "".join(f"{key} = {json.dumps(config[key], default=str)}\n" for key in config)
+
+
 class Router(Endpoint):
-    def __init__(self, home: Server, folder: Path, config: str, host: str = "127.0.0.1") -> None:
+    def __init__(
+        self,
+        home: Server,
+        folder: Path,
+        config: str,
+        host: str = "127.0.0.1",
+        program: Path = SHOAL,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
         self.log = folder / "log"
         self.killed = False
-        file = folder / "shoal.toml"
+        self.file = file = folder / "shoal.toml"
         file.write_text(config)
-        command = [SHOAL, "serve", home.url, "--listen", f"{host}:0", "--config", file]
-        self.process = spawn(command, self.log, {"PGPASSWORD": home.password, **SANITIZER_OPTIONS})
+        command = [program, "serve", home.url, "--listen", f"{host}:0", "--config", file]
+        env = {"PGPASSWORD": home.password, **SANITIZER_OPTIONS, **(env or {})}
+        self.process = spawn(command, self.log, env)
         announced = wait_for_start(
             self.process,
             self.log,
             lambda: re.search(r"listening on \S+:(\d+)\n", self.log.read_text()),
         )
         super().__init__(int(announced[1]))
+
+    def reload(self, **config: object) -> str:
+        """Returns what the router logs about it."""
+        self.file.write_text(toml(config))
+        seen = len(self.log.read_text())
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: "reload" in self.log.read_text()[seen:], "the reload")
+        return self.log.read_text()[seen:]
 
     def kill(self) -> None:
         self.killed = True
@@ -51,7 +72,7 @@ class Router(Endpoint):
 
     def close(self) -> None:
         self.thaw()
-        self.process.terminate()
+        self.process.send_signal(signal.SIGINT)
         try:
             self.process.wait(20)
         except subprocess.TimeoutExpired:
@@ -111,8 +132,7 @@ class Cluster:
 
     def start_router(self, host: str = "127.0.0.1", **config: object) -> Router:
         """Another router, with the given keys in its config file."""
-        text = "".join(f"{key} = {json.dumps(config[key], default=str)}\n" for key in config)
-        router = Router(self.home, self.workspace.folder("router"), text, host)
+        router = Router(self.home, self.workspace.folder("router"), toml(config), host)
         self.extra_routers.append(router)
         return router
 

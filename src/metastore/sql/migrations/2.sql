@@ -349,3 +349,34 @@ CREATE TABLE shoal.reign (
   since bigint NOT NULL,
   system_id bigint
 );
+
+CREATE UNLOGGED SEQUENCE shoal.spent_task_ids MINVALUE 0;
+
+CREATE UNLOGGED TABLE shoal.cancel_request (
+  id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+  sender text NOT NULL,
+  process bigint NOT NULL,
+  secret bigint NOT NULL,
+  asked_at timestamptz NOT NULL DEFAULT clock_timestamp()
+);
+
+CREATE TABLE shoal.restore_request (
+  id bigint PRIMARY KEY,
+  name text NOT NULL UNIQUE,
+  is_begun boolean NOT NULL DEFAULT false,
+  ended_at timestamptz,
+  places jsonb,
+  error text[]
+);
+
+CREATE INDEX open_restore_request ON shoal.restore_request (id) WHERE ended_at IS NULL;
+
+CREATE TABLE shoal.restore_mark (
+  name text PRIMARY KEY,
+  timeline bigint NOT NULL
+);
+
+CREATE TABLE shoal.errand_gate ();
+
+ALTER TABLE shoal.cluster ADD oldest_format int NOT NULL DEFAULT 2;
+ALTER TABLE shoal.router ADD format int;

@@ -19,12 +19,7 @@ BEGIN
     FROM shoal.present_key_trigger WHERE relation = ANY (paused)
     UNION ALL
     -- This release has no such object, so the error names what still depends on it.
-    SELECT statement FROM pg_temp.removals() WHERE is_husk
-    UNION ALL
-    SELECT format('GRANT %s ON shoal.%I TO %s %s', privilege_type, relname,
-                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-                  CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
-    FROM pg_temp.kept_grant WHERE to_regclass(format('shoal.%I', relname)) IS NOT NULL)
+    SELECT statement FROM pg_temp.removals() WHERE is_husk)
   LOOP
     EXECUTE step;
   END LOOP;

@@ -2,11 +2,6 @@
 -- those that users' objects depend on by OID. These stay as husks, which depend on nothing, until
 -- the schema's scripts replace them.
 
--- The scripts know nothing of what administrators have granted on the views.
-CREATE TEMPORARY TABLE kept_grant ON COMMIT DROP AS
-SELECT relname, privilege_type, grantee, is_grantable FROM pg_class, aclexplode(relacl)
-WHERE relnamespace = 'shoal'::regnamespace AND relkind IN ('r', 'v') AND grantee <> relowner;
-
 CREATE FUNCTION pg_temp.removals() RETURNS TABLE (statement text, is_husk boolean) LANGUAGE sql AS $$
   SELECT statement, is_husk FROM (
     SELECT oid, format('DROP ROUTINE %s', oid::regprocedure), prosrc = 'husk'
