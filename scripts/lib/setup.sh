@@ -85,7 +85,7 @@ install_django() {
 install_test_tools() {
   install_packages openssl python3-asyncpg python3-psycopg python3-pytest python3-pytest-xdist \
     libpostgresql-jdbc-java ruby ruby-activerecord ruby-pg
-  install_packages python3-prometheus-client python3-selenium
+  install_packages python3-prometheus-client python3-selenium socat
   install_program chromium chromium
   install_program chromedriver chromium-driver
   install_django

@@ -60,7 +60,7 @@ void before_changing_settings(Context& context, const Portal& portal) {
 
 bool is_bound_to_home(const catalog::Effects& effects) {
   return effects.needs_home || effects.draws || effects.holds_state || effects.dynamic_sql ||
-         effects.reads_sequence_state;
+         effects.reads_sequence_state || effects.writes_reference;
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ bool is_bound_to_home(const catalog::Effects& effects) {
 ShardId finisher_of(Context& context, const Portal& portal) {
   const planner::Plan& plan = portal.plan();
   if (is_bound_to_home(plan.effects) || plan.may_read_home_in_code || plan.writes_home_table ||
-      plan.may_introspect) {
+      plan.may_introspect || plan.prefers_home) {
     return kHomeShard;
   }
   return context.participants().home_or_stand_in();

@@ -135,10 +135,11 @@ Task<std::vector<Fetched>> fetch(Context& context, const Portal& portal, const S
     const auto& only = readings[i].shard;
     if (portal.catalog().has_gates && !only)
       co_await enter_gates(context, portal, *survey.plan.inputs[input].route);
-    for (const ShardId shard :
-         only ? ShardSet{*only} : survey.plan.inputs[input].route->shards(portal.bind.values)) {
-      by_shard[shard].push_back(i);
-    }
+    const gather::Input& planned = survey.plan.inputs[input];
+    ShardSet shards = only ? ShardSet{*only} : planned.route->shards(portal.bind.values);
+    if (!planned.sharded && !planned.step && !readings[i].locks && shards == ShardSet{kHomeShard})
+      shards = {finisher_of(context, portal)};
+    for (const ShardId shard : shards) by_shard[shard].push_back(i);
     for (const std::size_t column : readings[i].columns)
       fetched[i].emplace_back(survey.inputs[input][column]);
   }

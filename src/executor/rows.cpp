@@ -172,6 +172,7 @@ Task<> open_portals(Context& context, Portal& portal, const Group& group, bool f
 
 Task<Outcome> run(Context& context, Portal& portal, const planner::Routed& routed) {
   auto shards = routed.route->shards(portal.bind.values);
+  if (portal.plan().uses_no_table) shards = {context.participants().home_or_stand_in()};
   if (shards.size() <= 1) return run_unchanged(context, portal, std::move(shards));
   if (routed.lookup) return look_up(context, portal, routed, std::move(shards));
   if (!routed.locked_tables.empty())

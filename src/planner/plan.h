@@ -279,7 +279,9 @@ struct Plan {
   bool shareable = false;
   bool suits_replicas = false;                      // A Routed read that a replica answers alike.
   std::shared_ptr<const SharedWrite> shared_write;  // Null unless it may share a commit.
-  bool may_introspect = false;                      // See introspection.h.
+  bool uses_no_table = false;   // A Routed read that goes to home only for want of a better shard.
+  bool prefers_home = false;    // It shows OIDs or the like, which differ from shard to shard.
+  bool may_introspect = false;  // See introspection.h.
   // The shards of the constants that it assigns to shard keys; null for none.
   std::shared_ptr<const Route> destination;
   // Its calls of currval and lastval, if the home shard is to answer them beforehand.

@@ -84,6 +84,7 @@ Plan plan_of(const Footprint& footprint, const Request& request) {
   plan.setting_parameters = footprint.setting_parameters;
   plan.only_local_settings = footprint.effects.changes_settings && !footprint.lasting_settings;
   plan.reads_clock_when_parsed = footprint.reads_clock_when_parsed;
+  plan.prefers_home = footprint.prefers_home;
   return plan;
 }
 
@@ -93,11 +94,14 @@ void require_sharded_or_home(const Footprint& footprint, const Request& request)
   }
 }
 
+bool is_plain_read(const Footprint& footprint) {
+  return !footprint.effects.needs_home && !footprint.effects.unshareable && !footprint.prefers_home;
+}
+
 Reach reach_of(Analysis& analysis, const Request& request) {
   const Footprint& footprint = analysis.footprint;
   if (!spans_shards(analysis, request)) {
-    const bool plain_read = !footprint.effects.needs_home && !footprint.effects.unshareable &&
-                            !footprint.prefers_home && request.names.has_several_shards();
+    const bool plain_read = is_plain_read(footprint) && request.names.has_several_shards();
     return {footprint.uses_reference && plain_read ? any_shard_route() : home_route()};
   }
   KeyRoute::Parts parts = route_parts(analysis, request.names);
@@ -161,6 +165,9 @@ Plan plan_query(const sql::Query& query, const Request& request) {
     plan.shareable = plan.generic_plan_is_safe && !plan.effects.unshareable &&
                      !plan.effects.writes && !plan.reads_clock_when_parsed;
     plan.suits_replicas = only_reads(plan.effects);
+    plan.uses_no_table = plan.suits_replicas && analysis.tables.empty() &&
+                         !plan.effects.uses_sharded && !footprint.uses_reference &&
+                         is_plain_read(footprint);
   }
   plan.shared_write = plan_shared_write(query, plan, request);
   return plan;

@@ -130,7 +130,7 @@ Task<> Participants::end_replica_read(bool has_failed) {
   }
   held_.clear();
   held_.swap(set_aside_);
-  if (clock.keeper && !held_.contains(*clock.keeper)) clock.keeper.reset();
+  clock.keeper.reset();
   replicas.close();
 }
 

@@ -94,8 +94,9 @@ def test_a_promoted_replica_deposes_a_primary_that_runs_on(new_cluster):
     assert router.sql("SELECT n FROM notes ORDER BY n") == [(2,), (4,)]
     assert old.sql("TABLE notes") == twin.sql("TABLE notes") == []
 
-    router.sql(remove, ["s1", old.url])
     twin.sql("SELECT shoal.declare_primary()")
+    await_replicas(router, ("s1", old.url, "deposed"), ("s1", replica.url, "deposed"))
+    router.sql(remove, ["s1", old.url])
     await_replicas(router, ("s1", replica.url, "deposed"))
     assert router.sql("SELECT n FROM notes") == [(4,)]
 

@@ -96,7 +96,6 @@ def test_most_sagas(new_cluster):
         return job
 
     jobs = [start_paused(str(n)) for n in range(5)]
-    db.execute("SET shoal.max_sagas = 100")
     with pytest.raises(psycopg.errors.TooManyConnections, match="5 have yet to end"):
         start_paused("more")
     assert start_paused("0") == jobs[0]

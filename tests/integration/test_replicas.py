@@ -141,11 +141,10 @@ def test_reads_are_spread_and_shared(world):
         "a session that never pauses to take turns",
     )
     # Only shared reads have their literals lifted.
-    lifted = (
-        "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT n, %stock WHERE k = $%'"
-    )
+    lifted = "SELECT count(*) FROM pg_stat_activity WHERE query ~ '^SELECT n FROM stock.*[$]1'"
+    plain = f"SELECT n FROM stock WHERE k = {world.keys[1]}"
     wait_for(
-        lambda: one(busy, world.point(1)) and any(r.value(lifted) for r in world.replicas),
+        lambda: one(busy, plain) and any(r.value(lifted) for r in world.replicas),
         "a shared read on a replica",
     )
 
@@ -220,7 +219,7 @@ def test_a_session_sees_its_own_writes(world):
         ([add], total),
         (["BEGIN", add, "COMMIT"], point),
         ([f"SET LOCAL synchronous_commit = off; {add_one}"], point),
-        (["SET shoal.read_from = primary", add_one, "SET shoal.read_from = replica"], point),
+        (["SET shoal.read_from = 'primary'", add_one, "SET shoal.read_from = replica"], point),
         (["SELECT bump()"], "SELECT n FROM notes"),
         (["DO $$ BEGIN PERFORM bump(); END $$"], "SELECT steady()"),
         (["UPDATE colours SET n = n + 1"], "SELECT sum(c.n) FROM stock, colours c"),

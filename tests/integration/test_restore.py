@@ -21,9 +21,8 @@ class Backup:
     def __init__(self, workspace, server):
         self.workspace, self.server = workspace, server
         self.archive, self.base = workspace.folder("archive"), workspace.folder("base") / "data"
-        server.configure(
-            archive_command=f"cp %p {self.archive}/part && mv {self.archive}/part {self.archive}/%f"
-        )
+        part = self.archive / "part"
+        server.configure(archive_command=f"cp %p {part} && mv {part} {self.archive}/%f")
         command = [PROGRAMS / "pg_basebackup", "-D", self.base, "--no-sync", "--checkpoint=fast"]
         command += ["--no-manifest", "--wal-method=none"]
         assert spawn(command, server.log, server.env, SERVER_ACCOUNT).wait() == 0
@@ -59,7 +58,7 @@ def refusal_to_serve(home):
 
 @pytest.fixture(scope="module")
 def history(workspace):
-    """Two points under traffic: one with a transaction in doubt, and one in the middle of a move."""
+    """Two points under traffic: one with a transaction in doubt, and one during a move."""
     with contextlib.ExitStack() as stack:
         settings = FAST_SETTINGS | {"archive_mode": "on"}
         cluster = stack.enter_context(contextlib.closing(Cluster(workspace, settings, 3)))
@@ -81,7 +80,8 @@ def history(workspace):
         # This one is prepared at the first point, and commits only afterwards.
         undecided = cluster.keys("accounts")[1]
         cluster.shards[1].sql(
-            f"BEGIN; INSERT INTO photos VALUES ({undecided}, 99, ''); PREPARE TRANSACTION 'shoal:0:late'"
+            f"BEGIN; INSERT INTO photos VALUES ({undecided}, 99, '');"
+            "PREPARE TRANSACTION 'shoal:0:late'"
         )
         with cluster.home.connect(autocommit=False) as decider:
             decider.execute("SELECT shoal.decide(secret, 'shoal:0:late') FROM shoal.cluster")

@@ -88,7 +88,9 @@ class Endpoint:
         """Runs `text` on a connection of its own, and returns any rows."""
         with self.connect() as connection:
             cursor = connection.execute(text, parameters)
-            return cursor.fetchall() if cursor.description else []
+            # A row of no columns has no description.
+            has_rows = cursor.pgresult and cursor.pgresult.status == psycopg.pq.ExecStatus.TUPLES_OK
+            return cursor.fetchall() if has_rows else []
 
     def value(self, text: str, parameters: Any = None) -> Any:
         [(value,)] = self.sql(text, parameters)
