@@ -18,7 +18,10 @@ Task<Gate::Pass> Gate::enter(Borrower& borrower) {
           .hint("Try again, or raise pool_size or max_waiting in the router's configuration.");
     }
     const auto place = queue_.insert(queue_.end(), &borrower.signal);
+    const Counted is_waiting(Meters::own().waiting_transactions);
+    const auto start = net::Clock::now();
     const auto failure = co_await failure_of(wait_for_room(borrower));
+    Meters::own().pool_waits.observe(net::Clock::now() - start);
     queue_.erase(place);
     wake_first();
     if (failure) throw Error(*failure);

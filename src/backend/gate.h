@@ -4,6 +4,7 @@
 
 #include "backend/borrower.h"
 #include "backend/limits.h"
+#include "base/meters.h"
 
 namespace shoal::backend {
 
@@ -11,7 +12,9 @@ namespace shoal::backend {
 // shard without queueing again, so that two can never wait for each other's connections.
 class Gate {
   struct Holder {
+    explicit Holder(net::Clock::time_point start) : since(start) {}
     net::Clock::time_point since;
+    Counted is_running{Meters::own().running_transactions};
   };
 
  public:
@@ -33,7 +36,7 @@ class Gate {
 
   Task<Pass> enter(Borrower& borrower);
   // For one that has stepped out with its connections, and so must not queue.
-  Pass come_back() { return {*this, counted_.insert(counted_.end(), {net::Clock::now()})}; }
+  Pass come_back() { return {*this, counted_.emplace(counted_.end(), net::Clock::now())}; }
 
  private:
   std::size_t limit() const { return limits_.share_of(limits_.pool_size); }

@@ -14,6 +14,7 @@ namespace shoal {
 class Meter {
  public:
   void add(std::int64_t amount = 1) { value_.store(value() + amount, std::memory_order_relaxed); }
+  void set(std::int64_t value) { value_.store(value, std::memory_order_relaxed); }
   std::int64_t value() const { return value_.load(std::memory_order_relaxed); }
 
  private:
@@ -49,7 +50,7 @@ struct Histogram {
 
 struct ShardMeters {
   Histogram round_trips;
-  Meter connections, lent_connections, opened_connections;
+  Meter connections, lent_connections, opened_connections, in_doubt;
 };
 
 class Meters {

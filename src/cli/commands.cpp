@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "cli/administration.h"
 #include "cli/config_file.h"
 #include "cli/local.h"
@@ -31,6 +32,7 @@ struct Arguments {
   ConfigSource config_source() const {
     return {config, [this](frontend::Config& router) {
               if (listen) router.listen = parse_listen_address(*listen);
+              if (http) router.http = parse_listen_address(*http);
               if (port) router.listen.port = std::to_string(*port);
             }};
   }
@@ -42,6 +44,9 @@ void add_url(CLI::App& command, Arguments& arguments) {
 }
 
 void add_config(CLI::App& command, Arguments& arguments) {
+  command.add_option("--http", arguments.http, "Serve the dashboard, metrics and health checks here")
+      ->type_name("HOST:PORT")
+      ->take_last();
   command.add_option("--config", arguments.config, "The router's settings, in TOML")
       ->type_name("FILE");
 }
@@ -62,12 +67,11 @@ void add_serve(CLI::App& app, Arguments& arguments) {
   add_url(command, arguments);
   command.add_option("--listen", arguments.listen, "Where clients connect [127.0.0.1:6432]")
       ->type_name("HOST:PORT");
-  command.add_option("--http", arguments.http, "Not built yet")->type_name("HOST:PORT");
   add_config(command, arguments);
   command.callback([&arguments] {
-    if (arguments.http) throw unsupported("the HTTP port is not built yet", "Leave out --http.");
     const auto source = arguments.config_source();
     const auto config = source.read();
+    log::use_json(config.logs_json);
     Daemon daemon;
     Node(arguments.url, source, config).run(daemon);
   });

@@ -34,8 +34,9 @@ frontend::Config ConfigSource::read() const {
     check_tls_keys(file, config);
   }
   apply_command_line(config);
-  if (config.requires_tls() && config.tls_certificate.empty()) {
-    throw Error("F0000", fmt::format("cannot listen on {} without TLS", config.listen.host))
+  if ((config.requires_tls() || config.http_requires_tls()) && config.tls_certificate.empty()) {
+    const auto& address = config.requires_tls() ? config.listen : *config.http;
+    throw Error("F0000", fmt::format("cannot listen on {} without TLS", address.host))
         .hint(
             "Give tls_certificate and tls_key in the config file. On a network that you trust, "
             "tls_required = false there allows plain connections.");

@@ -1,7 +1,28 @@
+#include <iterator>
+#include <sstream>
+
+#include "base/text.h"
 #include "cli/config_file.h"
 #include "cli/config_key.h"
 
 namespace shoal::cli {
+namespace {
+
+std::vector<std::string> parse_host_names(const std::string& text) {
+  if (text.find_first_of(",:/") != std::string::npos) {
+    throw Error("22023", "http_hosts must be host names, with spaces between them")
+        .hint("Leave out schemes, ports and commas.");
+  }
+  std::istringstream names(lowercase(text));
+  return {std::istream_iterator<std::string>(names), {}};
+}
+
+bool is_json_format(const std::string& format) {
+  if (format == "text" || format == "json") return format == "json";
+  throw Error("22023", R"(log_format must be "text" or "json")");
+}
+
+}  // namespace
 
 std::span<const ConfigKey> config_keys() {
   using frontend::Config;
@@ -22,6 +43,10 @@ std::span<const ConfigKey> config_keys() {
       path_key("tls_key", &Config::tls_key),
       flag_key("tls_required", &Config::tls_required),
       text_key("login_rules", &Config::login_rules, frontend::parse_login_rules),
+      text_key("http", &Config::http, parse_listen_address).needing_restart(),
+      text_key("http_hosts", &Config::http_hosts, parse_host_names),
+      seconds_key("http_session_timeout", &Config::http_session_timeout),
+      text_key("log_format", &Config::logs_json, is_json_format),
   };
   return keys;
 }

@@ -102,6 +102,7 @@ std::vector<const LocalServer*> update_catalog(const std::list<LocalServer>& ser
 
 void run_local(const LocalOptions& options, const ConfigSource& source) {
   const auto config = source.read();
+  log::use_json(config.logs_json);
   const LocalFolder folder(options);
   take_over_libpq_settings(folder);
   prefer_programs_of(folder.installation());
@@ -131,7 +132,7 @@ void run_local(const LocalOptions& options, const ConfigSource& source) {
   }
 
   const auto announce = [&] {
-    folder.write_env(node.host(), node.port());
+    folder.write_env(node.host(), node.port(), node.dashboard_url());
     log::info(fmt::format("the cluster is ready: source {}, then run psql", folder.path("env")));
   };
   node.run(daemon, announce, [&] {

@@ -13,6 +13,7 @@ Node::Node(const std::string& url, ConfigSource source, const frontend::Config& 
       host_(config.listen.host),
       control_(metastore::join(url)),
       router_(config, *control_) {
+  if (config.http) http_.emplace(router_, *control_);
   runner_.emplace(*control_);
   task_runner_.emplace(*control_, jobs::FrontDoor{host_, port()});
 }
@@ -20,6 +21,7 @@ Node::Node(const std::string& url, ConfigSource source, const frontend::Config& 
 void Node::run(Daemon& daemon, const std::function<void()>& announce,
                const std::function<void()>& tick) {
   daemon.begin_serving();
+  if (http_) log::info("the dashboard is at " + http_->url());
   const bool ipv6 = host_.find(':') != std::string::npos;
   log::info(fmt::format("listening on {}:{}", ipv6 ? '[' + host_ + ']' : host_, port()));
   announce();
@@ -29,6 +31,7 @@ void Node::run(Daemon& daemon, const std::function<void()>& announce,
     if (request >= Daemon::Request::drain) break;
     if (request == Daemon::Request::reload) reload();
     control_->require_current_release();
+    if (http_) http_->tidy_up();
     tick();
   }
   log::info("stopping");
@@ -50,6 +53,7 @@ void Node::reload() {
   try {
     const auto [config, changed, awaiting_restart] = source_.reload(*router_.config());
     router_.reconfigure(config);
+    log::use_json(config.logs_json);
     if (!awaiting_restart.empty()) {
       log::warning(fmt::format("a restart is needed for {}", fmt::join(awaiting_restart, ", ")));
     }

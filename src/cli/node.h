@@ -10,6 +10,7 @@
 #include "cli/daemon.h"
 #include "frontend/router.h"
 #include "jobs/restore_points.h"
+#include "http/port.h"
 #include "jobs/runner.h"
 #include "jobs/task_runner.h"
 
@@ -23,6 +24,8 @@ class Node {
 
   const std::string& host() const { return host_; }
   std::uint16_t port() const { return router_.port(); }
+  // Empty without an HTTP port.
+  std::string dashboard_url() const { return http_ ? http_->url() : ""; }
 
   // Obeys signals until one says to stop. Calls `announce` first, and `tick` now and then.
   void run(
@@ -39,6 +42,7 @@ class Node {
   frontend::Router router_;
   CancelRelay cancel_relay_{*control_, router_};
   jobs::RestorePoints restore_points_{*control_};
+  std::optional<http::Port> http_;
   std::optional<jobs::Runner> runner_;
   std::optional<jobs::TaskRunner> task_runner_;
 };

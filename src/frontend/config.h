@@ -32,6 +32,12 @@ struct Config : backend::Limits {
   std::chrono::seconds login_timeout{30};
   std::chrono::seconds drain_timeout{25};
 
+  std::optional<ListenAddress> http;
+  std::vector<std::string> http_hosts;  // In lower case.
+  std::chrono::seconds http_session_timeout = std::chrono::hours(8);
+  bool logs_json = false;
+
+  bool http_requires_tls() const { return http && tls_required.value_or(!http->is_loopback); }
   bool requires_tls() const { return tls_required.value_or(!listen.is_loopback); }
 };
 

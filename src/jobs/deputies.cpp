@@ -4,7 +4,6 @@
 
 #include <atomic>
 
-#include "auth/pass.h"
 #include "auth/scram.h"
 #include "base/error.h"
 #include "mirror/crew.h"
@@ -80,23 +79,11 @@ void Deputies::appoint(Deputy& deputy, const std::string& role) {
   deputy.is_appointed = true;
 }
 
-// Sets all that libpq's environment may hold for the shards' sake.
 metastore::Address Deputies::address_for(const Deputy& deputy) const {
   const catalog::Snapshot catalog = membership_.snapshot();
   metastore::Options home = membership_.address_of(catalog->shards.at(kHomeShard)).options;
-  const bool is_own = deputy.name.empty();
-  return {.options = {{"host", door_.host},
-                      {"hostaddr", ""},
-                      {"port", std::to_string(door_.port)},
-                      {"dbname", catalog->database},
-                      {"user", is_own ? home["user"] : deputy.name},
-                      {"password", is_own ? home["password"] : deputy.password},
-                      {"options", auth::own_pass_option()},
-                      {"sslmode", "prefer"},
-                      {"sslrootcert", "/dev/null/none"},
-                      {"gssencmode", "disable"},
-                      {"channel_binding", "prefer"},
-                      {"target_session_attrs", "any"}}};
+  if (deputy.name.empty()) return door_.address_for(catalog->database, home["user"], home["password"]);
+  return door_.address_for(catalog->database, deputy.name, deputy.password);
 }
 
 metastore::Connection Deputies::connect(const catalog::Shard& shard) const {

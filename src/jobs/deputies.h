@@ -8,15 +8,12 @@
 #include <vector>
 
 #include "metastore/connection.h"
+#include "metastore/front_door.h"
 #include "metastore/metastore.h"
 
 namespace shoal::jobs {
 
-// Where a router takes its clients.
-struct FrontDoor {
-  std::string host;
-  std::uint16_t port = 0;
-};
+using metastore::FrontDoor;
 
 // Logs in to this router on roles' behalf; see metastore/sql/deputies.sql. The passwords are kept
 // nowhere else. Any thread may call.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/meters.h"
 #include "metastore/mirror_upkeep.h"
 #include "metastore/recovery.h"
 
@@ -57,7 +58,9 @@ Presence::~Presence() {
 void Presence::beat(const std::stop_token& stop) {
   connection_.set_limits(kBriefTimeout, stop);
   router_.send_heartbeat(connection_);
-  has_in_doubt_ = connection_.holds("SELECT bool_or(in_doubt) FROM shoal.prepared");
+  const auto in_doubt = std::stoll(connection_.value("SELECT count(*) FROM shoal.prepared WHERE in_doubt"));
+  Meters::own().shard(shard_).in_doubt.set(in_doubt);
+  has_in_doubt_ = in_doubt > 0;
   if (has_in_doubt_) recovery_.wake();
   needs_upkeep_ = needs_upkeep(connection_);
   if (needs_upkeep_) upkeep_.wake();

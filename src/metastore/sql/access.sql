@@ -44,7 +44,7 @@ DECLARE
                                   drop_column_guards, run_on_path, open_cursor, path_of, is_trusted_by,
                                   end_trial, end_id_trial, announce_deferral, pause_keys,
                                   begin_validation, is_stray, is_spare, is_own_version,
-                                  shard_heat, key_heat, statement_heat}';
+                                  shard_heat, key_heat, statement_heat, placement_spans}';
   -- These write or read values as text, which must mean the same in every session.
   with_fixed_text constant name[] := '{capture, apply_changes, export_map, install_map, catalog,
                                        record_report, found_cluster, describe_roles, adopt_roles,

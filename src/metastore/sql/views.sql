@@ -26,7 +26,7 @@ LEFT JOIN shoal.keyspace k ON k.name = p.keyspace
 WHERE c.relkind IN ('r', 'p');
 
 -- Single keys that lie apart from their slots are in shoal.pins.
-CREATE VIEW shoal.placements AS
+CREATE VIEW shoal.placement_span AS
 SELECT keyspace, s.name AS shard, lower(r) AS first_slot, upper(r) - 1 AS last_slot,
        upper(r) - lower(r) AS slots, NULL AS lower_bound, NULL AS upper_bound, NULL AS bounds
 FROM (SELECT keyspace, shard, range_agg(shoal.slots_within(shoal.key_range(low, high))) AS slots
@@ -36,6 +36,13 @@ JOIN shoal.shard s ON s.id = p.shard, unnest(p.slots) r
 UNION ALL
 (SELECT keyspace, s.name, NULL, NULL, NULL, lower_bound, upper_bound, bounds
  FROM shoal.range_placement p JOIN shoal.shard s ON s.id = p.shard ORDER BY keyspace, low);
+
+-- A view calls functions with its reader's rights, and a grant on shoal.placements must be enough.
+CREATE FUNCTION shoal.placement_spans() RETURNS SETOF shoal.placement_span
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+AS $$SELECT * FROM shoal.placement_span WHERE shoal.may_read('shoal.placements')$$;
+
+CREATE VIEW shoal.placements AS SELECT * FROM shoal.placement_spans();
 
 CREATE VIEW shoal.indexes AS
 SELECT relation AS "table", kind, shoal.local_index(g) AS index,
