@@ -51,12 +51,13 @@ shoal_layer(metastore shoal_catalog shoal_auth PostgreSQL::PostgreSQL Threads::T
 shoal_layer(changes shoal_metastore shoal_wire)
 shoal_layer(mirror shoal_changes shoal_copy)
 shoal_layer(jobs shoal_mirror)
+shoal_layer(doctor shoal_metastore)
 shoal_layer(http shoal_frontend shoal_metastore)
 shoal_embed_site(web)
 target_compile_definitions(shoal_http PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 
 # Program.
-shoal_layer(cli shoal_http shoal_jobs CLI11::CLI11 tomlplusplus::tomlplusplus)
+shoal_layer(cli shoal_doctor shoal_http shoal_jobs CLI11::CLI11 tomlplusplus::tomlplusplus)
 target_compile_definitions(shoal_cli PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 add_executable(shoal src/main.cpp)
 target_link_libraries(shoal PRIVATE shoal_cli)

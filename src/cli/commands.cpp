@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "cli/administration.h"
 #include "cli/config_file.h"
+#include "cli/doctor.h"
 #include "cli/local.h"
 #include "cli/node.h"
 #include "cli/remedies.h"
@@ -150,6 +151,7 @@ int run(int argc, char** argv) {
   add_restore(app);
   add_init(app, arguments);
   add_serve(app, arguments);
+  add_doctor(app);
   add_section(app, "Commands for a cluster's servers and jobs", add_administration);
   add_section(app, "Commands for its data", add_data_commands);
   const SecretArguments given(argc, argv);
