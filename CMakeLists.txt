@@ -55,9 +55,11 @@ shoal_layer(doctor shoal_metastore)
 shoal_layer(http shoal_frontend shoal_metastore)
 shoal_embed_site(web)
 target_compile_definitions(shoal_http PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
+shoal_layer(advisor shoal_metastore shoal_gather)
 
 # Program.
-shoal_layer(cli shoal_doctor shoal_http shoal_jobs CLI11::CLI11 tomlplusplus::tomlplusplus)
+shoal_layer(cli shoal_advisor shoal_doctor shoal_http shoal_jobs CLI11::CLI11
+  tomlplusplus::tomlplusplus)
 target_compile_definitions(shoal_cli PRIVATE SHOAL_VERSION="${PROJECT_VERSION}")
 add_executable(shoal src/main.cpp)
 target_link_libraries(shoal PRIVATE shoal_cli)
@@ -67,3 +69,5 @@ add_executable(shoal_next src/main.cpp tests/next_release/scripts.cpp)
 set_target_properties(shoal_next PROPERTIES UNITY_BUILD OFF)
 target_include_directories(shoal_next PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 target_link_libraries(shoal_next PRIVATE shoal_cli)
+
+include(cmake/Packaging.cmake)

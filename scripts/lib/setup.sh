@@ -82,6 +82,10 @@ install_django() {
   install_packages python3-django python3-psycopg2
 }
 
+install_packaging_tools() {
+  install_packages dpkg-dev file
+}
+
 install_test_tools() {
   install_packages openssl python3-asyncpg python3-psycopg python3-pytest python3-pytest-xdist \
     libpostgresql-jdbc-java ruby ruby-activerecord ruby-pg
@@ -89,6 +93,7 @@ install_test_tools() {
   install_program chromium chromium
   install_program chromedriver chromium-driver
   install_django
+  install_packaging_tools
   install_program javac default-jdk-headless
   install_program node nodejs
   install_program npm npm

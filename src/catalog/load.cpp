@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "catalog/catalog.h"
 #include "catalog/load_code.h"
+#include "catalog/load_schema.h"
 #include "catalog/unpack.h"
 
 // Reads what metastore/sql/catalog.sql writes.
@@ -67,6 +68,16 @@ class Loader {
     catalog_.has_range_limits = document_.at("has_range_limits");
     read_shards();
     read_keyspaces();
+    read_schema();
+  }
+
+  void read_partial_schema() {
+    is_partial_ = true;
+    read_schema();
+  }
+
+ private:
+  void read_schema() {
     read_types();
     read_relations();
     read_code();
@@ -86,7 +97,6 @@ class Loader {
     read_functions();
   }
 
- private:
   struct Draft {
     Oid schema = 0;
     Relation relation;
@@ -120,7 +130,10 @@ class Loader {
   };
 
   // An empty list arrives as null, over which a loop also runs zero times.
-  const Json& rows(const char* name) const { return document_.at(name); }
+  const Json& rows(const char* name) const {
+    static const Json kNone;
+    return is_partial_ && !document_.contains(name) ? kNone : document_.at(name);
+  }
 
   // Null for a relation that the catalog leaves out, such as a temporary one.
   Draft* find_draft(Oid oid) {
@@ -491,6 +504,7 @@ class Loader {
   }
 
   const Json document_;
+  bool is_partial_ = false;
   Catalog& catalog_;
   boost::unordered_flat_map<Oid, Draft> drafts_;
   boost::unordered_flat_map<Oid, Domain> domains_;
@@ -521,6 +535,13 @@ Snapshot load(std::string_view json, std::shared_ptr<const Functions> builtins,
   } catch (const std::exception& failure) {
     throw Error("XX001", "could not read the catalog").detail(failure.what());
   }
+  derive_effects(*catalog);
+  return catalog;
+}
+
+Snapshot load_schema(Json document, Catalog cluster) {
+  auto catalog = std::make_shared<Catalog>(std::move(cluster));
+  Loader(std::move(document), *catalog).read_partial_schema();
   derive_effects(*catalog);
   return catalog;
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/administration.h"
+#include "cli/advise.h"
 #include "cli/config_file.h"
 #include "cli/doctor.h"
 #include "cli/local.h"
@@ -147,6 +148,7 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "shoal " SHOAL_VERSION);
   app.require_subcommand(0, 1);
   Arguments arguments;
+  add_advise(app);
   add_local(app, arguments);
   add_restore(app);
   add_init(app, arguments);

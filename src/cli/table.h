@@ -3,12 +3,11 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "base/sizes.h"
+
 namespace shoal::cli {
 
 using Json = nlohmann::ordered_json;
-
-// As pg_size_pretty would, but with a decimal: "1.5 GB".
-std::string format_bytes(double bytes);
 
 // Without the control characters, which a terminal would obey.
 std::string printable(std::string text);
