@@ -10,6 +10,7 @@
 #include "doctor/patient.h"
 #include "metastore/entrance.h"
 #include "metastore/schema.h"
+#include "metastore/scripts.h"
 
 namespace shoal::doctor {
 namespace {
@@ -128,7 +129,7 @@ Report examine(const std::string& url, bool reads_rows) {
   metastore::Entrance entrance(url);
   metastore::Connection& first = entrance.connection();
   if (!metastore::has_schema(first)) return examine_lone_server(first.resolved_options());
-  if (metastore::read_format(first) < catalog::kFormat) {
+  if (metastore::read_format(first) < metastore::release().format) {
     throw Error("55000", "the cluster is of an older release")
         .hint("Stop its routers, and start one of this release, which upgrades it.");
   }
