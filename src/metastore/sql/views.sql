@@ -38,11 +38,13 @@ UNION ALL
  FROM shoal.range_placement p JOIN shoal.shard s ON s.id = p.shard ORDER BY keyspace, low);
 
 -- A view calls functions with its reader's rights, and a grant on shoal.placements must be enough.
-CREATE FUNCTION shoal.placement_spans() RETURNS SETOF shoal.placement_span
+CREATE FUNCTION shoal.placement_spans(warrant bytea) RETURNS SETOF shoal.placement_span
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-AS $$SELECT * FROM shoal.placement_span WHERE shoal.may_read('shoal.placements')$$;
+AS $$
+  SELECT * FROM shoal.placement_span WHERE shoal.may_read(shoal.bearer_of(warrant), 'shoal.placements')
+$$;
 
-CREATE VIEW shoal.placements AS SELECT * FROM shoal.placement_spans();
+CREATE VIEW shoal.placements AS SELECT * FROM shoal.placement_spans((TABLE shoal.own_warrant));
 
 CREATE VIEW shoal.indexes AS
 SELECT relation AS "table", kind, shoal.local_index(g) AS index,

@@ -311,7 +311,7 @@ TEST_F(EffectsTest, JudgesFunctionsInCByVolatility) {
   catalog.functions["steady"].volatility = 's';
   function("nextval", "SELECT 1");
   derive_effects(catalog);
-  EXPECT_EQ(of("changing"), (Effects{.unshareable = true, .writes = true}));
+  EXPECT_EQ(of("changing"), (Effects{.unshareable = true, .writes = true, .needs_primary = true}));
   EXPECT_EQ(of("steady"), Effects());
   EXPECT_EQ(describe(of("nextval")), "writes draws");
 }

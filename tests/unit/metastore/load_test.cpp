@@ -33,6 +33,7 @@ constexpr std::string_view kDocument = R"json({
   "has_deferrable_triggers": false, "has_range_limits": false,
   "watches": null, "plain_tables": null,
   "foreign_keys": null,
+  "replicas": null,
   "global_indexes": null,
   "operators": null})json";
 
