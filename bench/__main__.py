@@ -1,4 +1,4 @@
-"""Measures Shoal on four shards beside PgBouncer, one plain server and Citus."""
+"""Measures Shoal beside PgBouncer, one plain server and Citus."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import resource
 import sys
 from contextlib import ExitStack, closing
 
-from bench import copies, moves
+from bench import copies, mixes, moves
 from bench.citus import Citus
 from bench.contest import Contest
 from bench.cross_contest import CrossContest
@@ -15,6 +15,7 @@ from bench.orm import OrmContest, OrmWorkload, all_orm_workloads
 from bench.report import Row, cross_shard_row, orm_row, print_table, single_shard_row
 from bench.workloads import ROWS, Workload, all_workloads, load
 from harness.cluster import Cluster
+from harness.dataset import Dataset, place_in_shoal
 from harness.postgres import Server, temporary_workspace
 
 # The same for every server. Commits are durable, and the data fits in one server's buffers.
@@ -33,6 +34,8 @@ def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
         "single-shard": [workload.name for workload in all_workloads()],
         "cross-shard": [workload.name for workload in all_cross_workloads()],
         "orm": [workload.name for workload in all_orm_workloads()],
+        "one-shard-mixes": [workload.name for workload in mixes.one_shard_mixes(ROWS)],
+        "cross-shard-mixes": [workload.name for workload in mixes.cross_shard_mixes(ROWS)],
         "moves": moves.NAMES,
         "copies": copies.NAMES,
     }
@@ -46,6 +49,10 @@ def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
     )
     parser.add_argument("--seconds", type=positive, default=5, help="of each run (default 5)")
     parser.add_argument("--rounds", type=positive, default=3, help="for each median (default 3)")
+    parser.add_argument("--shards", type=positive, default=4, help="except in moves (default 4)")
+    parser.add_argument(
+        "--rows", type=positive, default=100_000, help="in the mixes' tables (default 100000)"
+    )
     parser.add_argument("--config", type=argparse.FileType(), help="the router's config file")
     parser.add_argument("--citus", metavar="URL", help="a running coordinator, to compare with")
     options = parser.parse_args()
@@ -70,6 +77,18 @@ def run_single_shard(contest: Contest, cluster: Cluster, workloads: list[Workloa
     return [single_shard_row(workload, contest.run(workload)) for workload in workloads]
 
 
+def run_mixes(contest: Contest, dataset: Dataset, workloads: list[Workload]) -> list[Row]:
+    with closing(contest.start_router(workloads[0])) as router:
+        dataset.load(contest.plain, {router: place_in_shoal})
+        router.sql("CHECKPOINT")
+    contest.plain.sql("CHECKPOINT")
+    rows = [single_shard_row(workload, contest.run(workload)) for workload in workloads]
+    with closing(contest.start_router(workloads[0])) as router:
+        dataset.drop(router)
+    dataset.drop(contest.plain)
+    return rows
+
+
 def run_orm(contest: OrmContest, workloads: list[OrmWorkload]) -> list[Row]:
     contest.load()
     rows = [orm_row(workload, contest.run(workload)) for workload in workloads]
@@ -80,7 +99,9 @@ def run_orm(contest: OrmContest, workloads: list[OrmWorkload]) -> list[Row]:
 def main() -> None:
     options, chosen = parse_arguments()
     single_shard = [workload for workload in all_workloads() if workload.name in chosen]
-    cross_shard = [workload for workload in all_cross_workloads() if workload.name in chosen]
+    across = all_cross_workloads() + mixes.cross_shard_mixes(options.rows)
+    cross_shard = [workload for workload in across if workload.name in chosen]
+    mixed = [mix for mix in mixes.one_shard_mixes(options.rows) if mix.name in chosen]
     orm = [workload for workload in all_orm_workloads() if workload.name in chosen]
     config = options.config.read() if options.config else ""
     seconds, rounds = options.seconds, options.rounds
@@ -88,7 +109,9 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
     with ExitStack() as stack:
-        citus = stack.enter_context(closing(Citus(options.citus))) if options.citus else None
+        citus = None
+        if options.citus:
+            citus = stack.enter_context(closing(Citus(options.citus, options.shards)))
         workspace = stack.enter_context(temporary_workspace())
         plain = stack.enter_context(closing(Server(workspace, "plain", SETTINGS)))
         peer = f" Citus {citus.version} with {citus.workers} workers," if citus else ""
@@ -104,7 +127,7 @@ def main() -> None:
         if chosen <= {*moves.NAMES, *copies.NAMES}:
             return
 
-        cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS)))
+        cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS, options.shards)))
         cluster.router.close()
         # These go first, since they drop their tables and so leave nothing to vacuum.
         cross_contest = CrossContest(cluster, plain, citus, config, seconds, rounds)
@@ -112,9 +135,11 @@ def main() -> None:
         if orm:
             with closing(cross_contest.start_router()) as router:
                 print_table(run_orm(OrmContest(router, seconds, rounds), orm))
+        certificate = workspace.certificate()
+        contest = Contest(workspace, cluster.home, plain, config, certificate, seconds, rounds)
+        if mixed:
+            print_table(run_mixes(contest, mixes.shop(options.rows), mixed))
         if single_shard:
-            certificate = workspace.certificate()
-            contest = Contest(workspace, cluster.home, plain, config, certificate, seconds, rounds)
             print_table(run_single_shard(contest, cluster, single_shard))
 
 

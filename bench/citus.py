@@ -9,7 +9,6 @@ from harness.postgres import Endpoint
 SCHEMA = "shoal_bench"
 SETTINGS = {
     "search_path": SCHEMA,
-    "citus.shard_count": 4,
     # Without this, Citus refuses joins that do not follow the key.
     "citus.enable_repartition_joins": "on",
 }
@@ -18,8 +17,9 @@ SETTINGS = {
 class Citus(Endpoint):
     """Its coordinator. Tables go in a schema of their own, which `close` drops."""
 
-    def __init__(self, url: str) -> None:
-        options = " ".join(f"-c {name}={value}" for name, value in SETTINGS.items())
+    def __init__(self, url: str, shards: int) -> None:
+        settings = SETTINGS | {"citus.shard_count": str(shards)}
+        options = " ".join(f"-c {name}={value}" for name, value in settings.items())
         self.conninfo = make_conninfo(url, options=options, sslmode="disable")
         with psycopg.connect(self.conninfo) as probe:
             super().__init__(probe.info.port, probe.info.password)

@@ -15,7 +15,7 @@ from harness import wire
 from harness.cluster import Router
 from harness.pgbench import initialize, pgbench
 from harness.postgres import Endpoint
-from harness.process import memory_kb
+from harness.process import cpu_seconds, memory_kb
 
 SCALE = 10
 ROWS = 100_000 * SCALE
@@ -96,9 +96,9 @@ def drive(proxy: Proxy, seconds: int, mode: str, clients: int, *arguments: objec
     return float(rate)
 
 
-def script(folder: str, name: str, sql: str) -> Path:
+def script(folder: str, name: str, sql: str, rows: int = ROWS) -> Path:
     path = Path(folder, name)
-    path.write_text(f"\\set n random(1, {ROWS})\n{sql};\n")
+    path.write_text(f"\\set n random(1, {rows})\n{sql}\n")
     return path
 
 
@@ -109,6 +109,13 @@ def repeat(sql: str, mode: str, clients: int, proxy: Proxy, seconds: int) -> flo
 
 def latency(sql: str, proxy: Proxy, seconds: int) -> float:
     return 1e6 / repeat(sql, "simple", 1, proxy, seconds)
+
+
+def processor_time(sql: str, proxy: Proxy, seconds: int) -> float:
+    """The proxy's microseconds for each statement."""
+    before = cpu_seconds(proxy.process.pid)
+    rate = repeat(sql, "simple", CLIENTS, proxy, seconds)
+    return 1e6 * (cpu_seconds(proxy.process.pid) - before) / (rate * seconds)
 
 
 def quick_reads_p99(proxy: Proxy, seconds: int) -> float:
@@ -136,7 +143,7 @@ def tpcb(proxy: Proxy, seconds: int) -> float:
 
 def all_workloads() -> list[Workload]:
     point_reads = [
-        Workload(f"{table}-{mode}", "reads/s", ">= 2", partial(repeat, sql, mode, CLIENTS))
+        Workload(f"{table}-{mode}", "reads/s", ">= 3", partial(repeat, sql, mode, CLIENTS))
         for mode in ("simple", "extended")
         for table, sql in (("accounts", ACCOUNT), ("text-key", WORD[mode]), ("home", HOME))
     ]
@@ -173,9 +180,10 @@ def all_workloads() -> list[Workload]:
         *point_reads,
         *prepared,
         small("latency", "µs", "<= 1", partial(latency, ACCOUNT), pool_sizes=(1,)),
+        small("cpu", "µs", "<= 0.5", partial(processor_time, ACCOUNT), pool_sizes=(16,)),
         small("p99", "µs", "<= 1", quick_reads_p99),
         small("idle-clients", "MB", "Shoal < 100 MB", idle_memory, pool_sizes=(4,), warms_up=False),
-        Workload("tls", "reads/s", "", partial(repeat, ACCOUNT, "simple", CLIENTS), tls=True),
+        Workload("tls", "reads/s", ">= 2", partial(repeat, ACCOUNT, "simple", CLIENTS), tls=True),
         # Writes come last, since the vacuuming that follows them would disturb the reads.
         *writes,
         small("lone-write", "µs", "", partial(latency, WRITES["update"][1]), pool_sizes=(1,)),

@@ -31,10 +31,10 @@ def run_singly(endpoint: Endpoint, statements: str) -> None:
             connection.execute(statement)
 
 
-def copy_in(endpoint: Endpoint, table: str, data: bytes) -> None:
+def copy_in(endpoint: Endpoint, table: str, data: bytes, form: str = "text") -> None:
     with (
         endpoint.connect() as connection,
-        connection.cursor().copy(f"COPY {table} FROM STDIN") as copy,
+        connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT {form})") as copy,
     ):
         copy.write(data)
 
