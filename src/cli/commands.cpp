@@ -46,7 +46,8 @@ void add_url(CLI::App& command, Arguments& arguments) {
 }
 
 void add_config(CLI::App& command, Arguments& arguments) {
-  command.add_option("--http", arguments.http, "Serve the dashboard, metrics and health checks here")
+  command
+      .add_option("--http", arguments.http, "Serve the dashboard, metrics and health checks here")
       ->type_name("HOST:PORT")
       ->take_last();
   command.add_option("--config", arguments.config, "The router's settings, in TOML")

@@ -53,7 +53,8 @@ void add_doctor(CLI::App& app) {
   auto& command = *app.add_subcommand(
       "doctor", "Check the servers, their settings, privileges, schemas and rows");
   const auto url = std::make_shared<std::string>();
-  command.add_option("URL", *url, "libpq connection string of the home shard's database")->required();
+  command.add_option("URL", *url, "libpq connection string of the home shard's database")
+      ->required();
   const auto* quick = command.add_flag("--quick")->description("Read no rows");
   const auto* json = command.add_flag("--json")->description("Print JSON");
   command.footer("It changes nothing. Exits with 3 if it finds an error, but not for a warning.");

@@ -104,7 +104,8 @@ void LocalFolder::load(const LocalOptions& options) {
   if (shards_ != shards || replicas_ != replicas) save();
 }
 
-void LocalFolder::write_env(const std::string& host, std::uint16_t port, const std::string& dashboard_url) const {
+void LocalFolder::write_env(const std::string& host, std::uint16_t port,
+                            const std::string& dashboard_url) const {
   const std::string dashboard =
       dashboard_url.empty() ? "" : fmt::format("export SHOAL_DASHBOARD='{}'\n", dashboard_url);
   write_atomically(path("env"), fmt::format("export PGHOST={}\n"

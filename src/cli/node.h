@@ -9,8 +9,8 @@
 #include "cli/config_file.h"
 #include "cli/daemon.h"
 #include "frontend/router.h"
-#include "jobs/restore_points.h"
 #include "http/port.h"
+#include "jobs/restore_points.h"
 #include "jobs/runner.h"
 #include "jobs/task_runner.h"
 

@@ -55,7 +55,8 @@ class ShardVisit {
     metastore::Connection at_home(*home, metastore::kBriefTimeout);
     shard.attempt("state", [&] {
       prepare_to_examine(at_home);
-      const std::string has_job = at_home.value("SELECT count(*) > 0 FROM shoal.job WHERE phase <> 'done'");
+      const std::string has_job =
+          at_home.value("SELECT count(*) > 0 FROM shoal.job WHERE phase <> 'done'");
       shard.ask("state", kShardState, {has_job});
     });
     if (reads_rows) shard.attempt("rows", [&] { find_misplaced_rows(at_home, shard); });
@@ -78,8 +79,9 @@ class ShardVisit {
   bool identify(Patient& server, const std::string& cluster) {
     metastore::read_format(server.connection);
     const Row probe = server.connection
-                          .query("SELECT cluster, shard, pg_postmaster_start_time(), is_standby, "
-                                 "lineage, timeline FROM shoal.probe")
+                          .query(
+                              "SELECT cluster, shard, pg_postmaster_start_time(), is_standby, "
+                              "lineage, timeline FROM shoal.probe")
                           .at(0);
     if (probe[0] != cluster || probe[1] != std::to_string(id_)) {
       throw Error("55000", "the server belongs to another shard or cluster")

@@ -31,20 +31,25 @@ Row read_rows(metastore::Connection& server, const std::string& table, std::stri
               std::string_view condition) {
   const std::string query =
       fmt::format("SELECT {} FROM ONLY {} AS new WHERE {}", aggregates, table, condition);
-  const std::string reading = server.value("SELECT shoal.reading($1, 'a text, b text', $2)", {table, query});
+  const std::string reading =
+      server.value("SELECT shoal.reading($1, 'a text, b text', $2)", {table, query});
   return server.execute(reading, {}).first_row;
 }
 
-void note_strays(metastore::Connection& home, Patient& shard, const std::string& table, const std::optional<std::string>& key) {
+void note_strays(metastore::Connection& home, Patient& shard, const std::string& table,
+                 const std::optional<std::string>& key) {
   const std::string condition =
       key ? shard.connection.value("SELECT shoal.stray_sql($1)", {table}) : "true";
   if (condition.empty()) return;
-  const std::string example = key ? fmt::format("min(concat(new.{}))", quote_name(*key)) : "''::text";
+  const std::string example =
+      key ? fmt::format("min(concat(new.{}))", quote_name(*key)) : "''::text";
   const Row found = read_rows(shard.connection, table, "count(*)::text, " + example, condition);
   if (found[0] == "0" || !is_settled(home, table)) return;
-  const std::string problem = fmt::format("{} has {} misplaced row{}", table, *found[0], found[0] == "1" ? "" : "s");
+  const std::string problem =
+      fmt::format("{} has {} misplaced row{}", table, *found[0], found[0] == "1" ? "" : "s");
   if (key) {
-    shard.note(true, "rows", fmt::format("{}, such as with key {}", problem, quote_literal(*found[1])),
+    shard.note(true, "rows",
+               fmt::format("{}, such as with key {}", problem, quote_literal(*found[1])),
                "Copy them out and delete them on this shard, and insert them through a router. "
                "shoal.shard_for names each key's shard.");
   } else {
@@ -57,7 +62,8 @@ void note_strays(metastore::Connection& home, Patient& shard, const std::string&
 Row fingerprint(metastore::Connection& server, const std::string& table) {
   server.run(R"(SET DateStyle = ISO; SET IntervalStyle = iso_8601; SET TimeZone = UTC;
                 SET extra_float_digits = 3; SET bytea_output = hex; SET lc_monetary = 'C')");
-  return read_rows(server, table, "count(*)::text, sum(hashtextextended(concat(new.*), 0))::text", "true");
+  return read_rows(server, table, "count(*)::text, sum(hashtextextended(concat(new.*), 0))::text",
+                   "true");
 }
 
 // A difference counts only if it stands still, as a commit reaches one shard first.
@@ -71,11 +77,14 @@ void compare_copy(metastore::Connection& home, Patient& shard, const std::string
       return shard.note(
           true, "rows",
           fmt::format("the copy of reference table {} differs from the home shard's", table),
-          fmt::format("Make it afresh: shoal table undistribute {0}, and then shoal table replicate {0}.", table));
+          fmt::format(
+              "Make it afresh: shoal table undistribute {0}, and then shoal table replicate {0}.",
+              table));
     }
     std::this_thread::sleep_for(kSettlingTime);
   }
-  shard.note(false, "rows", table + " changed too often to be compared", "Run this again when it is quiet.");
+  shard.note(false, "rows", table + " changed too often to be compared",
+             "Run this again when it is quiet.");
 }
 
 }  // namespace
@@ -92,7 +101,8 @@ void find_misplaced_rows(metastore::Connection& home, Patient& shard) {
 }
 
 void compare_reference_tables(metastore::Connection& home, Patient& shard) {
-  for (const Row& table : home.query("SELECT relation::text FROM shoal.reference_table ORDER BY 1")) {
+  for (const Row& table :
+       home.query("SELECT relation::text FROM shoal.reference_table ORDER BY 1")) {
     if (is_settled(home, *table[0]))
       shard.attempt("rows", [&] { compare_copy(home, shard, *table[0]); });
   }

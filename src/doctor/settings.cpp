@@ -26,8 +26,9 @@ void check_settings(Patient& server, bool has_siblings) {
   std::string synchronous_commit;
   server.attempt("settings", [&] {
     // Managed services let nobody read the files.
-    if (!server.connection.holds("SELECT has_table_privilege('pg_file_settings', 'SELECT') AND "
-                                 "has_function_privilege('pg_show_all_file_settings()', 'EXECUTE')"))
+    if (!server.connection.holds(
+            "SELECT has_table_privilege('pg_file_settings', 'SELECT') AND "
+            "has_function_privilege('pg_show_all_file_settings()', 'EXECUTE')"))
       return;
     synchronous_commit = server.connection.value(
         "SELECT setting FROM pg_file_settings WHERE lower(name) = 'synchronous_commit' "

@@ -53,7 +53,8 @@ Json health_json(const std::vector<ShardHealth>& shards) {
   for (const ShardHealth& shard : shards) {
     Json replicas = Json::array();
     for (const auto& [address, state, follows, lag] : shard.replicas)
-      replicas.push_back({{"address", address}, {"state", state}, {"lag_bytes", lag ? Json(*lag) : Json()}});
+      replicas.push_back(
+          {{"address", address}, {"state", state}, {"lag_bytes", lag ? Json(*lag) : Json()}});
     list.push_back({{"name", shard.name}, {"is_up", shard.is_up}, {"replicas", replicas}});
   }
   return list;
@@ -75,7 +76,8 @@ class Dashboard::Visit {
     address.is_users = true;
     address.options["application_name"] = "shoal dashboard";
     address.options["client_encoding"] = "UTF8";
-    address.options["options"] += fmt::format(" -c statement_timeout={}s{}", limit.count(), settings);
+    address.options["options"] +=
+        fmt::format(" -c statement_timeout={}s{}", limit.count(), settings);
     metastore::Connection connection(std::move(address), limit + 2s, stop_);
     connection.never_reconnect();
     return connection;

@@ -84,9 +84,9 @@ Task<std::optional<Request>> Exchange::read() {
 Task<bool> Exchange::write(Response response) {
   std::string& output = stream_.output();
   const std::string_view reason = beast::obsolete_reason(beast::int_to_status(response.status));
-  output += fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}",
-                        response.status, reason, response.type, response.body.size(),
-                        kCommonHeaders);
+  output +=
+      fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}", response.status,
+                  reason, response.type, response.body.size(), kCommonHeaders);
   if (!response.cookie.empty()) output += "Set-Cookie: " + response.cookie + "\r\n";
   output += keeps_alive_ ? "\r\n" : "Connection: close\r\n\r\n";
   if (wants_body_) output += response.body;

@@ -16,7 +16,9 @@ class Exposition {
 
   Exposition& family(std::string_view name, std::string_view type, std::string_view help);
   void add(const Labels& labels, double value) { write("", labels, value); }
-  void add(const Labels& labels, const Meter& meter) { add(labels, static_cast<double>(meter.value())); }
+  void add(const Labels& labels, const Meter& meter) {
+    add(labels, static_cast<double>(meter.value()));
+  }
   void add(Labels labels, const Histogram& histogram);
 
   const std::string& text() const { return text_; }

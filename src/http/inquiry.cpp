@@ -16,7 +16,8 @@ Json listing(metastore::Connection& router, std::string_view views, std::string_
     return {{"rows", Json::parse(rows.at(0).at(0).value())}};
   } catch (Error& error) {
     if (error.sqlstate() != "42501") throw;
-    error.set('H', fmt::format("An administrator can allow it: GRANT SELECT ON {} TO this role.", views));
+    error.set(
+        'H', fmt::format("An administrator can allow it: GRANT SELECT ON {} TO this role.", views));
     return {{"error", json_of(error)}};
   }
 }
@@ -63,8 +64,9 @@ Json find_route(metastore::Connection& router, const std::string& statement) {
     return plans.empty() || !plans[0].is_object() ? Json() : plans[0].value("Route", Json());
   } catch (Error& error) {
     if (error.sqlstate() == "42601" || error.sqlstate() == "08P01") {
-      error.set('H', "Give one SELECT, INSERT, UPDATE, DELETE or MERGE, with values in place of "
-                     "parameters, and without EXPLAIN.");
+      error.set('H',
+                "Give one SELECT, INSERT, UPDATE, DELETE or MERGE, with values in place of "
+                "parameters, and without EXPLAIN.");
     }
     throw;
   }

@@ -6,8 +6,8 @@
 #include "http/json.h"
 #include "metastore/connection.h"
 
-// What the dashboard asks of the database, on a connection to the router with the user's own rights.
-// A listing is {"rows": [...]}, or {"error": ...} if the role may not read it.
+// What the dashboard asks of the database, on a connection to the router with the user's own
+// rights. A listing is {"rows": [...]}, or {"error": ...} if the role may not read it.
 namespace shoal::http {
 
 // Listings by name.

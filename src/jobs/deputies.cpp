@@ -82,7 +82,8 @@ void Deputies::appoint(Deputy& deputy, const std::string& role) {
 metastore::Address Deputies::address_for(const Deputy& deputy) const {
   const catalog::Snapshot catalog = membership_.snapshot();
   metastore::Options home = membership_.address_of(catalog->shards.at(kHomeShard)).options;
-  if (deputy.name.empty()) return door_.address_for(catalog->database, home["user"], home["password"]);
+  if (deputy.name.empty())
+    return door_.address_for(catalog->database, home["user"], home["password"]);
   return door_.address_for(catalog->database, deputy.name, deputy.password);
 }
 

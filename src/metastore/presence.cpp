@@ -58,7 +58,8 @@ Presence::~Presence() {
 void Presence::beat(const std::stop_token& stop) {
   connection_.set_limits(kBriefTimeout, stop);
   router_.send_heartbeat(connection_);
-  const auto in_doubt = std::stoll(connection_.value("SELECT count(*) FROM shoal.prepared WHERE in_doubt"));
+  const auto in_doubt =
+      std::stoll(connection_.value("SELECT count(*) FROM shoal.prepared WHERE in_doubt"));
   Meters::own().shard(shard_).in_doubt.set(in_doubt);
   has_in_doubt_ = in_doubt > 0;
   if (has_in_doubt_) recovery_.wake();

@@ -44,10 +44,11 @@ constexpr const char* kSomeUserObject = R"(
     FROM (SELECT classid, objid FROM pg_depend
           WHERE refclassid = 'pg_namespace'::regclass AND objid >= 16384
             AND classid <> 'pg_default_acl'::regclass
-            AND refobjid NOT IN (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_.*temp_')
+            AND refobjid NOT IN (SELECT oid FROM pg_namespace
+                                 WHERE nspname ~ '^pg_.*temp_|^shoal_superuser$')
           UNION ALL
           SELECT tableoid, oid FROM pg_namespace
-          WHERE oid >= 16384 AND nspname <> 'public' AND NOT starts_with(nspname, 'pg_')
+          WHERE oid >= 16384 AND nspname !~ '^pg_|^(public|shoal_superuser)$'
           UNION ALL
           SELECT tableoid, oid FROM pg_extension WHERE oid >= 16384) AS created (class, object)
     LIMIT 1)";
@@ -186,9 +187,9 @@ class Provisioner {
              "Give each shard a PostgreSQL server of its own.");
     }
     require_usable_server(server);
-    if (major_version(server) < major_version(home_)) {
-      refuse("it runs an older major version of PostgreSQL than the home shard",
-             fmt::format("Use PostgreSQL {} or later.", major_version(home_)));
+    if (major_version(server) != major_version(home_)) {
+      refuse("it runs another major version of PostgreSQL than the home shard",
+             fmt::format("Use PostgreSQL {}.", major_version(home_)));
     }
     if (const std::string own = server.value(kLocale), wanted = home_.value(kLocale);
         own != wanted) {
@@ -236,7 +237,9 @@ class Provisioner {
     if (dump_.empty()) dump_ = dump_schema(home_.resolved_options(), major_version(home_));
     server.run(fmt::format("SET ROLE {}; {}; RESET ROLE", quote_name(owner),
                            home_.value("SELECT shoal.creation_of_marks()")));
+    server.run("SELECT shoal.open_schemas()");
     server.run(dump_);
+    server.query("SELECT shoal.close_schemas($1)", {home_.value("SELECT shoal.schema_closings()")});
     server.query("SELECT shoal.shed_mirrors($1)",
                  {home_.value("SELECT shoal.describe_displaced()")});
   }

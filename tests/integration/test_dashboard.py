@@ -72,7 +72,8 @@ def test_a_session_has_its_roles_rights_and_ends_with_its_login(cluster, db, acc
     assert web.ask("/api/route", {"statement": "TABLE accounts"}).status == 403
 
     clerk = cluster.router.connect(user="clerk", password="é x")
-    assert clerk.execute("SELECT * FROM shoal.placement_spans()").fetchall() == []
+    spans = "SELECT * FROM shoal.placement_spans((TABLE shoal.own_warrant))"
+    assert clerk.execute(spans).fetchall() == []
     for view in [*PANELS, "keyspaces", "placements", "assignments", "tables"]:
         db.execute(f"GRANT SELECT ON shoal.{view} TO clerk")
     overview = web.ask("/api/overview").json

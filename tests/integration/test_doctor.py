@@ -84,7 +84,9 @@ def test_drift_and_misplaced_rows(new_cluster):
     router.sql("INSERT INTO accounts SELECT generate_series(101, 999)")
     router.sql("INSERT INTO events SELECT generate_series(1, 5000), 'on its way'")
     away = cluster.keys("accounts")[0]
-    jobs.finish(router, f"move_key('accounts', '{shard.value('SELECT min(id) FROM accounts')}', 's0')")
+    jobs.finish(
+        router, f"move_key('accounts', '{shard.value('SELECT min(id) FROM accounts')}', 's0')"
+    )
     job = router.value("SELECT shoal.distribute('events', 'day', max_rate => '1kB')")
     jobs.await_job(home, job, "copied_bytes > 0")
     assert findings(home.url) == []

@@ -101,7 +101,10 @@ def test_metrics_count_what_clients_do(cluster, accounts):
     assert [rise("statement_duration_seconds_count", tier=t) for t in "234"] == [1, 1, 1]
     assert rise("statement_duration_seconds_count", tier="1") >= 17
     assert rise("shard_round_trip_seconds_count", shard="s2") >= 10
-    for name, labels in [("statement_duration", {"tier": "1"}), ("shard_round_trip", {"shard": "s3"})]:
+    for name, labels in [
+        ("statement_duration", {"tier": "1"}),
+        ("shard_round_trip", {"shard": "s3"}),
+    ]:
         quick, every = (rise(f"{name}_seconds_bucket", le=le, **labels) for le in ["0.1", "+Inf"])
         assert quick < every and rise(f"{name}_seconds_sum", **labels) >= 0.11
     assert [rise("commits_total", protocol=p) for p in ["one_phase", "two_phase"]] == [2, 1]
@@ -114,7 +117,9 @@ def test_metrics_count_what_clients_do(cluster, accounts):
     assert all(family.documentation and family.type != "unknown" for family in after.families)
 
     names = set(re.findall(r"^# TYPE (\w+)", after.text, re.MULTILINE))
-    assert set(re.findall(r"`(shoal_\w+)", (REPOSITORY / "docs/monitoring.md").read_text())) == names
+    assert (
+        set(re.findall(r"`(shoal_\w+)", (REPOSITORY / "docs/monitoring.md").read_text())) == names
+    )
     alerts = (REPOSITORY / "examples/alerts.yml").read_text()
     assert {name.removesuffix("_bucket") for name in re.findall(r"shoal_\w+", alerts)} <= names
 

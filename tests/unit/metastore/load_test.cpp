@@ -8,7 +8,7 @@ namespace {
 
 // As shoal.catalog() writes it. Table 101 has lost its first column, and 102 is its partition.
 constexpr std::string_view kDocument = R"json({
-  "format": 2, "version": 7, "placement_version": 3, "roles_version": 2,
+  "version": 7, "placement_version": 3, "roles_version": 2,
   "epoch": 1, "spares": null, "waves": null, "hiding": null,
   "database": "caf\303\251\\"", "encoding": "UTF8",
   "shards": [[0, "s0", "", false], [1, "s1", "", false]],
@@ -78,10 +78,7 @@ TEST(Load, AUsersOverloadKeepsTheTraitsOfTheBuiltin) {
   EXPECT_TRUE(catalog->find_function("abs")->builtin);
 }
 
-TEST(Load, RefusesAnotherFormatAndDamagedText) {
-  std::string newer(kDocument);
-  newer.replace(newer.find('2'), 1, "3");
-  EXPECT_THROW(load(newer, nullptr), Error);
+TEST(Load, RefusesDamagedText) {
   EXPECT_THROW(load(kDocument.substr(0, 99), nullptr), Error);
 }
 
