@@ -1,4 +1,4 @@
-"""What applications send: sysbench's OLTP mixes, an ORM's requests, lists, batches and pipelines."""
+"""What applications send: sysbench's mixes, an ORM's requests, lists, batches and pipelines."""
 
 import tempfile
 import time
