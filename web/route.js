@@ -15,7 +15,7 @@ function shardList(shards) {
 /** @param {Route | null} route */
 export function routeView(route) {
   if (!route) {
-    const why = "It uses no sharded table, so the home shard can run it.";
+    const why = "It uses no sharded table, so the home shard runs it. Rows that it writes to a reference table are copied to every shard.";
     return html("div", { class: "line" }, badge("good", "Not sharded"), why);
   }
   return html(

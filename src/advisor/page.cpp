@@ -74,6 +74,21 @@ std::string main_reasons(const Report& key) {
   return fmt::format("{}", fmt::join(reasons, " "));
 }
 
+// The keys, by the test that they were spared and its reason.
+using Skips = std::map<std::string, std::vector<std::string>>;
+
+void note_skips(const Report& key, const std::string& name, Skips& skips) {
+  for (const Report& test : key.at("tests")) {
+    if (test.at("result") != "skipped") continue;
+    skips[fmt::format("{} ({})", shown(test.at("test")), shown(test.at("reason")))].push_back(name);
+  }
+}
+
+void add_skips(Page& page, const Skips& skips) {
+  for (const auto& [test, keys] : skips)
+    page.emplace_back(Paragraph{fmt::format("Skipped test: {}, for {}.", test, some_of(keys, 3))});
+}
+
 void add_sizing(Page& page, const Report& sizing) {
   page.emplace_back(Heading{"Should it be sharded?"});
   page.emplace_back(Paragraph{shown(sizing.at("summary"))});
@@ -93,7 +108,6 @@ void add_keys(Page& page, const Report& report) {
   Grid grid{{"column", "verdict", "distinct values", "busiest shard", "calls on one shard"}};
   Chart chart{"The busiest shard's share of the rows. The line is an even share.", {}, 1 / shards};
   Items reasons;
-  std::vector<std::string> skipped;
   for (const Report& key : report.at("keys")) {
     const std::string column = shown(key.at("column")), verdict = key.at("verdict");
     const double busiest = key.at("busiest_shard_share");
@@ -106,13 +120,11 @@ void add_keys(Page& page, const Report& report) {
   add_grid(page, std::move(grid));
   add_chart(page, std::move(chart));
   page.emplace_back(std::move(reasons));
-  if (report.at("keys").empty()) return;
-  for (const Report& test : report.at("keys").front().at("tests")) {
-    if (test.at("result") == "skipped")
-      skipped.push_back(fmt::format("{} ({})", shown(test.at("test")), shown(test.at("reason"))));
+  Skips skips;
+  for (const Report& key : report.at("keys")) {
+    if (key.at("verdict") != "bad") note_skips(key, shown(key.at("column")), skips);
   }
-  if (!skipped.empty())
-    page.emplace_back(Paragraph{fmt::format("Skipped tests: {}.", fmt::join(skipped, ", "))});
+  add_skips(page, skips);
 }
 
 void add_tables(Page& page, const Report& report) {
@@ -122,12 +134,14 @@ void add_tables(Page& page, const Report& report) {
   Chart chart{
       "The busiest shard's share of each table. The line is an even share.", {}, 1 / shards};
   std::map<std::string, std::vector<std::string>> doubts;
+  Skips skips;
   for (const Report& table : report.at("tables")) {
     const std::string name = shown(table.at("table")), column = shown(table.at("key"));
     std::string verdict;
     for (const Report& key : table.value("keys", Report::array())) {
       if (key.at("column") != table.at("key")) continue;
       verdict = key.at("verdict");
+      note_skips(key, fmt::format("{}.{}", name, column), skips);
       if (const double busiest = key.at("busiest_shard_share"); busiest > 0)
         chart.bars.push_back({name, busiest, verdict});
       if (verdict != "good" && grid.rows.size() < kMostRows)
@@ -139,6 +153,7 @@ void add_tables(Page& page, const Report& report) {
   if (grid.rows.empty()) page.emplace_back(Paragraph{"The database has no tables."});
   add_grid(page, std::move(grid));
   add_chart(page, std::move(chart));
+  add_skips(page, skips);
   if (doubts.empty()) return;
   page.emplace_back(Paragraph{
       "These keys keep related rows together, but fail a test. --table compares the others."});

@@ -12,7 +12,9 @@ std::vector<std::string> prerequisites(const Database& database, const Layout& l
                                        const std::vector<Scope>& scopes) {
   std::vector<std::string> found;
   if (std::ranges::any_of(scopes, crosses_shards))
-    found.emplace_back("Foreign keys across shards need an administrator who is a superuser.");
+    found.emplace_back(
+        "Foreign keys across shards need an administrator who is a superuser, or schema "
+        "shoal_superuser.");
   for (std::size_t position = 0; position < layout.size(); ++position) {
     const Table& table = database.tables[position];
     for (std::size_t i = 0; table.forces_row_security && i < scopes.size(); ++i) {

@@ -37,6 +37,7 @@ std::string summarize(const Sizing& sizing, const Load& load, const Capacity& ca
   const std::string answer =
       sizing.needed > 1      ? fmt::format("Yes: it needs {} shards.", whole(sizing.needed))
       : sizing.in_a_year > 1 ? "Soon: one server is enough today, but not for a year."
+      : !load.bytes          ? "Not for its writes: one server is enough."
       : load.writes          ? "Not yet: one server is enough."
                              : "Not for its size: one server is enough.";
   return fmt::format("{} {}", answer, fmt::join(demands, " "));
@@ -95,7 +96,9 @@ Load measure_load(Load given, const Database& database, bool is_watched) {
   double writes = 0, growth = 0;
   for (const Table& table : database.tables) {
     writes += table.writes();
-    if (table.rows > 0) growth += (table.inserted - table.deleted) * table.bytes / table.rows;
+    // TRUNCATE counts no deletes, and inserts count even if they were rolled back.
+    const double added = std::min(table.inserted - table.deleted, table.rows);
+    if (table.rows > 0) growth += added * table.bytes / table.rows;
   }
   if (!given.writes) given.writes = writes / database.counted_seconds;
   if (!given.growth) given.growth = std::max(0.0, growth) * kMonth / database.counted_seconds;

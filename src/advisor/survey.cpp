@@ -25,6 +25,8 @@ namespace {
 constexpr std::string_view kDatabaseQuery =
 #include "advisor/sql/database.sql.inc"
     ;
+constexpr const char* kPlacedTables =
+    "SELECT coalesce(json_agg(relation::oid::int8), '[]') FROM shoal.placed_table";
 
 std::vector<std::size_t> positions_of(const nlohmann::json& names, const Table& table) {
   std::vector<std::size_t> positions;
@@ -77,6 +79,13 @@ Database survey(Session& session) {
          positions_of(row.at("columns"), database.tables[child->second]),
          positions_of(row.at("parent_columns"), database.tables[parent->second]),
          row.at("is_valid")});
+    // Its values are the parent's, even if it was declared serial.
+    for (const std::size_t column : database.foreign_keys.back().columns)
+      database.tables[child->second].columns[column].is_numbered = false;
+  }
+  // Only one shard's part of such a table is here, which says nothing of its keys.
+  for (const Oid placed : database.is_shard ? session.json(kPlacedTables) : nlohmann::json()) {
+    if (by_oid.contains(placed)) database.tables[by_oid[placed]].obstacle = "it is placed already";
   }
   return database;
 }

@@ -36,6 +36,7 @@ std::string mend(std::string_view text) {
   };
   sql::Lexer lexer(text);
   sql::Token earlier, last;
+  int open_brackets = 0;  // In these, a colon may make a slice.
   for (auto token = lexer.next_or_comment(); token.kind != sql::TokenKind::end;
        token = lexer.next_or_comment()) {
     const bool is_parameter = token.kind == sql::TokenKind::parameter;
@@ -44,9 +45,10 @@ std::string mend(std::string_view text) {
     } else if (is_parameter && (takes_only_literal(last) || earlier.is("extract"))) {
       replace(token.begin, token.end(), "'1'");
     } else if (token.kind == sql::TokenKind::word && last.is(':') && last.end() == token.begin &&
-               !earlier.is(':') && !earlier.is(']') && earlier.kind == sql::TokenKind::symbol) {
+               !earlier.is(':') && (open_brackets == 0 || earlier.is('[') || earlier.is(','))) {
       replace(last.begin, token.end(), "$1");
     }
+    open_brackets += int{token.is('[')} - int{token.is(']')};
     earlier = std::exchange(last, token);
   }
   return mended.append(text.substr(copied));

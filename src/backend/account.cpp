@@ -209,8 +209,12 @@ Task<Greeting> Account::read_greeting(Borrower& borrower, const Settings& reques
   }
   co_await define_own_settings(*home, requested);
 
-  std::vector<std::string> names{"role", "search_path", "default_transaction_isolation",
-                                 "lock_timeout", std::string(kStatementTimeout)};
+  std::vector<std::string> names{"role",
+                                 "search_path",
+                                 "default_transaction_isolation",
+                                 "client_min_messages",
+                                 "lock_timeout",
+                                 std::string(kStatementTimeout)};
   for (const OwnSetting& setting : kOwnSettings) names.emplace_back(setting.name);
   for (const auto& [name, value] : requested) names.push_back(name);
   for (const auto& [name, value] : home->link().parameters) {

@@ -260,6 +260,11 @@ bool Connection::absorb(const wire::Message& message) {
     case server::kReady:
       meters_.round_trips.observe(loop_.now() - sent_at_);
       status_ = wire::Reader(message.body()).byte();
+      // The warning would have been the only sign that the cancel met a wait for a standby.
+      if (std::exchange(awaits_cancel_, false) && status_ == 'I' &&
+          (!profile || profile->get("client_min_messages") == "error")) {
+        fail(unconfirmed_commit());
+      }
       for (std::size_t i = parsed_; i < parsing_.size(); ++i) last_use_.erase(parsing_[i]);
       parsing_.clear();
       parsed_ = 0;
@@ -280,7 +285,7 @@ void Connection::fail(Error error) {
   // After a quiet statement fails, the server may be waiting for a Sync that was never sent.
   broken_ = error.is_fatal() || quiet_ > 0;
   if (broken_) awaiting_ready_ = false;
-  copying_in_ = false;
+  copying_in_ = awaits_cancel_ = false;
   broke_foreign_key = error.sqlstate() == "23503";
   if (error.sqlstate() == "26000") last_use_.clear();  // A function ran DEALLOCATE.
   if (is_own_call_ && error.get('W').find("$1 = ") != std::string_view::npos) error.erase('W');
@@ -360,6 +365,7 @@ Task<> Connection::settle(net::Clock::duration patience) {
 
 void Connection::cancel(std::shared_ptr<void> until_done) {
   cancelled_ = true;
+  awaits_cancel_ = busy();
   loop_.spawn(send_cancel(loop_, link_.address, link_.cancel_key, std::move(until_done)));
 }
 

@@ -156,9 +156,10 @@ class Connection {
   std::uint64_t uses_ = 0;
   std::vector<std::uint64_t> parsing_;  // The statements of this exchange's Parse messages.
   std::size_t parsed_ = 0;
-  std::size_t quiet_ = 0;     // Statements whose answers are still to be swallowed.
-  bool edited_ = false;       // The editor has seen this exchange's statement.
-  bool is_own_call_ = false;  // This exchange has parameters of the router's own.
+  std::size_t quiet_ = 0;       // Statements whose answers are still to be swallowed.
+  bool edited_ = false;         // The editor has seen this exchange's statement.
+  bool is_own_call_ = false;    // This exchange has parameters of the router's own.
+  bool awaits_cancel_ = false;  // One was sent in this exchange, and has had no visible effect.
   std::string afterwards_;
   char status_ = 'I';
   bool awaiting_ready_ = false, copying_in_ = false, broken_ = false, cancelled_ = false;

@@ -5,6 +5,8 @@ namespace {
 
 constexpr auto kOutagePoll = std::chrono::milliseconds(25);
 constexpr auto kRedialPause = std::chrono::milliseconds(100);
+// The watch may not have seen yet that the shard is back.
+constexpr auto kTimeForNews = std::chrono::milliseconds(400);
 
 bool shows_outage(const Error& error) {
   return error.sqlstate().starts_with("08") || error.sqlstate().starts_with("57P");
@@ -17,7 +19,8 @@ Task<> Outage::await_end() {
     const catalog::ShardServers* servers = cluster_.servers_of(shard_);
     if (servers == nullptr || !servers->down_since) co_return;
     const auto limit = cluster_.control().topology.failover_timeout(*servers);
-    if (net::Clock::now() - *servers->down_since > limit)
+    const auto now = net::Clock::now();
+    if (now - *servers->down_since > limit && now - since_ > kTimeForNews)
       throw servers->lack_of_primary(cluster_.catalog()->shards.at(shard_).name);
     co_await pause(kOutagePoll);
   }

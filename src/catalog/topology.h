@@ -44,7 +44,7 @@ struct Server {
   std::string url;       // Without a password.
   Endpoint endpoint;
   State state = State::down;
-  bool is_silent = false;  // Down, and it leaves calls unanswered rather than refusing them.
+  bool is_silent = false;  // Down, and it has left a call unanswered rather than refusing it.
   std::string failure;     // Why it is down.
   // As last heard. The position is where a primary writes, or up to where a standby has replayed.
   std::uint32_t timeline = 0;
@@ -80,7 +80,7 @@ class Tenure {
 
 struct ShardServers {
   std::vector<Server> servers;  // In all states.
-  // It outlasts its server's restarts. Null while no server can be the primary.
+  // It outlasts a restart that closed its sockets. Null while no server can be the primary.
   std::shared_ptr<Tenure> tenure;
   std::uint64_t failovers = 0;  // That this router has followed.
   bool has_standby = false;     // Registered or not.

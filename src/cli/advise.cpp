@@ -68,6 +68,16 @@ void write_report(const std::string& path, const std::string& html) {
                                    std::strerror(errno)));
 }
 
+std::string annotated_sql(const advisor::Report& report) {
+  const auto comment = [](const std::string& text) {
+    return fmt::format("-- {}\n", advisor::printable(text));
+  };
+  std::string text = comment(report.at("sizing").at("summary"));
+  for (const auto& note : report.at("notes")) text += comment(note);
+  const std::string sql = report.at("sql");
+  return text + (sql.empty() ? comment("No table is worth distributing.") : sql);
+}
+
 void run_advise(const AdviseOptions& options) {
   const advisor::Question& question = options.question;
   if (!question.url && !question.load.bytes && !question.load.writes)
@@ -76,7 +86,7 @@ void run_advise(const AdviseOptions& options) {
   const advisor::Page page = advisor::lay_out(report);
   if (options.html) write_report(*options.html, advisor::to_html(page));
   fmt::print("{}", options.json  ? report.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'
-                   : options.sql ? report.at("sql").get<std::string>()
+                   : options.sql ? annotated_sql(report)
                                  : to_text(page));
 }
 

@@ -46,8 +46,10 @@ Console::Console(ConsoleOptions options) : options_(std::move(options)), router_
     router_.query("SELECT FROM shoal.shards");
   } catch (Error& error) {
     const bool has_answered = error.get('M').find("FATAL") != std::string_view::npos ||
-                              error.get('M').find("password") != std::string_view::npos;
-    if ((error.sqlstate().starts_with("08") && !has_answered) || error.sqlstate() == "42P01") {
+                              error.get('M').find("password") != std::string_view::npos ||
+                              error.get('M').find("to shard") != std::string_view::npos;
+    const bool is_unreached = error.sqlstate().starts_with("08") && !has_answered;
+    if (is_unreached || error.sqlstate() == "42P01") {
       error.set('H',
                 "Name a router with --url, or with PGHOST and PGPORT. After `shoal local`, source "
                 "the file env in its folder.");

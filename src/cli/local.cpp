@@ -132,7 +132,7 @@ void run_local(const LocalOptions& options, const ConfigSource& source) {
   }
 
   const auto announce = [&] {
-    folder.write_env(node.host(), node.port(), node.dashboard_url());
+    folder.write_env(node.host(), node.port(), servers.all.front().url(), node.dashboard_url());
     log::info(fmt::format("the cluster is ready: source {}, then run psql", folder.path("env")));
   };
   node.run(daemon, announce, [&] {

@@ -105,15 +105,16 @@ void LocalFolder::load(const LocalOptions& options) {
 }
 
 void LocalFolder::write_env(const std::string& host, std::uint16_t port,
-                            const std::string& dashboard_url) const {
+                            const std::string& home_url, const std::string& dashboard_url) const {
   const std::string dashboard =
       dashboard_url.empty() ? "" : fmt::format("export SHOAL_DASHBOARD='{}'\n", dashboard_url);
   write_atomically(path("env"), fmt::format("export PGHOST={}\n"
                                             "export PGPORT={}\n"
                                             "export PGDATABASE=postgres\n"
                                             "export PGUSER=postgres\n"
-                                            "export PGPASSWORD={}\n{}",
-                                            host, port, password_, dashboard));
+                                            "export PGPASSWORD={}\n"
+                                            "export SHOAL_URL='{}'\n{}",
+                                            host, port, password_, home_url, dashboard));
 }
 
 void LocalFolder::remove_env() const {

@@ -33,7 +33,7 @@ class LocalFolder {
   int replicas() const { return replicas_.value_or(0); }
   bool has_had_replicas() const { return replicas_.has_value(); }
 
-  void write_env(const std::string& host, std::uint16_t port,
+  void write_env(const std::string& host, std::uint16_t port, const std::string& home_url,
                  const std::string& dashboard_url) const;
   void remove_env() const;
 

@@ -118,6 +118,16 @@ Report examine_lone_server(const metastore::Options& options) {
   return {.is_cluster = false, .servers = 1, .findings = std::move(server.findings)};
 }
 
+// A router gives its clients process ids of its own, as a pooler does, and settings.
+void refuse_router(metastore::Connection& server) {
+  if (!server.holds(
+          "SELECT pg_backend_pid() <> $1 AND current_setting('shoal.read_from', true) <> ''",
+          {std::to_string(server.process_id())}))
+    return;
+  throw Error("55000", "the URL leads to a router")
+      .hint("Give the home shard's: " + server.value("SELECT shoal.primary_url(0)"));
+}
+
 void add_part(Report& whole, const Report& part) {
   whole.servers += part.servers;
   std::ranges::copy(part.findings, back_inserter(whole.findings));
@@ -131,6 +141,7 @@ Report examine(const std::string& url, bool reads_rows) {
   metastore::Entrance entrance(url);
   metastore::Connection& first = entrance.connection();
   if (!metastore::has_schema(first)) return examine_lone_server(first.resolved_options());
+  refuse_router(first);
   if (metastore::read_format(first) < metastore::release().format) {
     throw Error("55000", "the cluster is of an older release")
         .hint("Stop its routers, and start one of this release, which upgrades it.");

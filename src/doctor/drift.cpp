@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/erase.hpp>
 #include <map>
 #include <thread>
 
@@ -27,11 +28,33 @@ Definitions definitions_on(metastore::Connection& server) {
   return definitions;
 }
 
+// A shard gets its schema from a dump, and an expression that was printed and read again may print
+// with other parentheses and casts.
+std::string gist_of(std::string definition) {
+  for (const char* noise : {"(", ")", "::text[]", "::text"}) boost::erase_all(definition, noise);
+  return definition;
+}
+
 std::map<std::string, Difference> differences(metastore::Connection& home, Patient& shard) {
   std::map<std::string, Difference> found;
   for (auto& [name, text] : definitions_on(home)) found[name].at_home = std::move(text);
   for (auto& [name, text] : definitions_on(shard.connection)) found[name].here = std::move(text);
-  std::erase_if(found, [](const auto& entry) { return entry.second.at_home == entry.second.here; });
+  std::erase_if(found, [](const auto& entry) {
+    const auto& [at_home, here] = entry.second;
+    return at_home && here && gist_of(*at_home) == gist_of(*here);
+  });
+  // A missing relation is one finding, and not one for each column.
+  std::vector<std::string> columns_of_missing;
+  for (const auto& [name, difference] : found) {
+    for (const std::string_view kind : {"table ", "view ", "materialized view ", "type "}) {
+      if (name.starts_with(kind) && !(difference.at_home && difference.here))
+        columns_of_missing.push_back(fmt::format("column {}.", name.substr(kind.size())));
+    }
+  }
+  for (const std::string& prefix : columns_of_missing) {
+    for (auto at = found.lower_bound(prefix); at != found.end() && at->first.starts_with(prefix);)
+      at = found.erase(at);
+  }
   return found;
 }
 

@@ -52,8 +52,8 @@ class Login {
   Task<catalog::Login> find_login(const std::string& role) {
     catalog::Login login;
     for (backend::Outage outage(worker_.cluster(), borrower_, kHomeShard);;) {
-      auto failure = co_await failure_of(
-          worker_.cluster().loop().offload([&] { login = shared_.control.find_login(role); }));
+      auto failure = co_await failure_of(worker_.cluster().loop().offload(
+          [&] { login = shared_.control.find_login(role); }, net::Loop::Lane::login));
       if (!failure) co_return login;
       co_await outage.pause_after(*failure);
       if (co_await failure_of(outage.await_end())) throw std::move(*failure);

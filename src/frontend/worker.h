@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -100,7 +101,8 @@ class Worker {
   net::Signal tidy_signal_, sample_signal_;
   std::map<std::uint32_t, Visitor> visitors_;
   std::set<Visitor*> logging_in_;
-  std::uint32_t last_serial_ = 0;
+  // So that routers seldom give the same number, which is half of a cancel key.
+  std::uint32_t last_serial_ = std::random_device()();
 };
 
 }  // namespace shoal::frontend

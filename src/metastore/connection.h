@@ -73,6 +73,7 @@ class Connection {
   void end_copy();
 
   // Open, and in no transaction or statement.
+  int process_id() const { return PQbackendPID(handle_.get()); }
   bool is_idle() const { return PQtransactionStatus(handle_.get()) == PQTRANS_IDLE; }
 
   void await_notification(Duration limit);

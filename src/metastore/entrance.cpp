@@ -33,6 +33,12 @@ std::string name_place(const Options& options) {
   return format_options({{"host", where.host}, {"port", where.port}});
 }
 
+std::vector<std::string> urls_of(const catalog::Shard& shard) {
+  std::vector<std::string> urls{shard.url};
+  urls.insert(urls.end(), shard.replicas.begin(), shard.replicas.end());
+  return urls;
+}
+
 }  // namespace
 
 Entrance::Entrance(const std::string& url) : hosts_(split_hosts(parse_options(url))) {
@@ -44,6 +50,7 @@ Entrance::Entrance(const std::string& url) : hosts_(split_hosts(parse_options(ur
       Connection server({.options = *host},
                         hosts_.size() > 1 ? kTimeForOneOfSeveral : kLongTimeout);
       const bool is_standby = server.holds("SELECT pg_is_in_recovery()");
+      has_standby_ |= is_standby;
       if (is_standby && connection_) continue;
       connection_ = std::move(server);
       chosen = host;
@@ -72,34 +79,43 @@ std::vector<catalog::Shard> Entrance::read_shards() {
   return shards;
 }
 
-ServerWatch::Listings Entrance::list_servers(std::span<const catalog::Shard> shards) const {
+ServerWatch::Listings Entrance::list_servers(std::span<const catalog::Shard> shards) {
   ServerWatch::Listings listings;
   for (const catalog::Shard& shard : shards) {
-    if (shard.is_removed) continue;
-    auto& [name, servers] = listings[shard.id];
-    name = shard.name;
     if (shard.id == kHomeShard) {
-      servers.emplace_back(name_place(reached_), Address{.options = reached_});
-      for (Options host : hosts_) {
-        host["target_session_attrs"] = "any";
-        servers.emplace_back(name_place(host), Address{.options = host});
-      }
-    }
-    std::vector<std::string> urls{shard.url};
-    urls.insert(urls.end(), shard.replicas.begin(), shard.replicas.end());
-    for (const std::string& url : urls) {
-      Address address = address_at(url);
-      const auto own = std::ranges::find(servers, name_place(address.options),
-                                         [](const auto& server) { return server.first; });
-      if (shard.id == kHomeShard && own != servers.end()) {
-        own->first = url;
-      } else if (shard.id != kHomeShard || !shard.replicas.empty()) {
-        // Otherwise the URL that "shoal init" was given need mean nothing where this router runs.
-        servers.emplace_back(url, std::move(address));
-      }
+      listings[shard.id] = list_home(shard);
+    } else if (!shard.is_removed) {
+      listings[shard.id].name = shard.name;
+      for (const std::string& url : urls_of(shard))
+        listings[shard.id].servers.emplace_back(url, address_at(url));
     }
   }
   return listings;
+}
+
+ServerWatch::Listing Entrance::list_home(const catalog::Shard& home) {
+  std::map<std::string, std::string> listed;  // From places to URLs.
+  for (const std::string& url : urls_of(home)) listed[name_place(address_at(url).options)] = url;
+  has_standby_ |= !home.replicas.empty();
+
+  ServerWatch::Listing listing{.name = home.name};
+  std::vector<Options> doors{reached_};
+  doors.insert(doors.end(), hosts_.begin(), hosts_.end());
+  for (Options& door : doors) {
+    door["target_session_attrs"] = "any";
+    const std::string place = name_place(door);
+    if (auto own = listed.extract(place)) {
+      listed_places_.insert(place);
+      listing.servers.emplace_back(own.mapped(), Address{.options = door});
+    } else if (!listed_places_.contains(place)) {  // Or it has been removed.
+      listing.servers.emplace_back(place, Address{.options = door});
+    }
+  }
+  // Otherwise the URL that "shoal init" was given need mean nothing where this router runs.
+  if (has_standby_ || listing.servers.empty()) {
+    for (const auto& [place, url] : listed) listing.servers.emplace_back(url, address_at(url));
+  }
+  return listing;
 }
 
 }  // namespace shoal::metastore

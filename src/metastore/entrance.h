@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,14 +22,19 @@ class Entrance {
   std::vector<catalog::Shard> read_shards();
   void close() { connection_.reset(); }
 
-  // Any thread may call these.
+  // Any thread may call.
   Address address_at(const std::string& url) const { return shard_address(url, reached_); }
-  ServerWatch::Listings list_servers(std::span<const catalog::Shard> shards) const;
+  // For one thread at a time.
+  ServerWatch::Listings list_servers(std::span<const catalog::Shard> shards);
 
  private:
+  ServerWatch::Listing list_home(const catalog::Shard& home);
+
   std::vector<Options> hosts_;  // The one that was reached is not among them.
   Options reached_;
   std::optional<Connection> connection_;
+  bool has_standby_ = false;             // Home has been seen to have one.
+  std::set<std::string> listed_places_;  // Of home's servers, in any catalog so far.
 };
 
 }  // namespace shoal::metastore

@@ -276,7 +276,7 @@ class Member final : public Membership {
 std::unique_ptr<Membership> join(const std::string& url) {
   Entrance entrance(url);
   refuse_restored_copy(entrance.connection(), url);
-  upgrade(entrance.connection());
+  upgrade(entrance);
   return std::make_unique<Member>(std::move(entrance));
 }
 

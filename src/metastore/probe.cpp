@@ -32,7 +32,7 @@ Sighting sight(Connection& server, const std::string& cluster_id, ShardId shard)
   const Row row = server
                       .query(
                           "SELECT cluster = $1 AND shard = $2, is_standby, lineage, timeline, "
-                          "since, lsn, standbys, others FROM shoal.probe",
+                          "since, lsn, standbys, others, started FROM shoal.probe",
                           {cluster_id, std::to_string(shard)})
                       .at(0);
   if (row[0] != "t") throw Error("55000", "the server belongs to another shard or cluster");
@@ -41,6 +41,7 @@ Sighting sight(Connection& server, const std::string& cluster_id, ShardId shard)
                 row[4] ? std::stoll(*row[4]) : Reign::kUnseen};
   seen.lsn = std::stoull(row[5].value_or("0"));
   seen.standbys = std::stoi(*row[6]);
+  seen.started = *row[8];
   std::istringstream others(row[7].value_or(""));
   ShardId other = 0;
   for (Reign reign; others >> other >> reign.lineage >> reign.timeline >> reign.since;) {

@@ -31,6 +31,7 @@ struct Sighting {
   std::uint64_t lsn = 0;
   int standbys = 0;
   std::map<ShardId, Reign> others;  // Other shards' reigns.
+  std::string started;
   Clock::time_point asked_at;
 };
 

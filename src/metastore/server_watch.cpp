@@ -35,11 +35,16 @@ struct ServerWatch::Watched {
   Probe probe;
   Server shown;
   std::optional<Sighting> seen;  // Absent while it is down.
+  std::string started;           // As last seen.
   bool is_visited = false;
   // The states that have been stored through the probe's present connection.
   std::map<std::uint32_t, Connection::Parameters> told;
   Clock::time_point told_since;
   std::optional<Worker> worker;
+
+  bool holds(const std::shared_ptr<catalog::Tenure>& tenure) const {
+    return tenure && tenure->server.id == shown.id;
+  }
 };
 
 ServerWatch::ServerWatch(catalog::Topology& topology, std::string cluster_id,
@@ -106,7 +111,7 @@ Address ServerWatch::primary_of(ShardId shard) const {
   const auto& tenure = listed.shown.tenure;
   Address address = listed.servers.front()->address;
   for (const auto& server : listed.servers) {
-    if (tenure && server->shown.id == tenure->server.id) address = server->address;
+    if (server->holds(tenure)) address = server->address;
   }
   address.servers = topology_.of(shard);
   address.shard_name = listed.name;
@@ -131,7 +136,12 @@ void ServerWatch::visit(Watched& server, const std::stop_token& stop) {
     const std::scoped_lock lock(mutex_);
     if (stop.stop_requested() || !shards_.contains(server.shard)) return;
     server.is_visited = true;
-    server.shown.is_silent = !seen && Clock::now() >= deadline;
+    // Another machine may go on with a vanished one's disk, and so in the same reign.
+    if (seen && std::exchange(server.started, seen->started) != seen->started &&
+        server.shown.is_silent && server.holds(shards_.at(server.shard).shown.tenure)) {
+      shards_.at(server.shard).served.reset();
+    }
+    server.shown.is_silent = !seen && (server.shown.is_silent || Clock::now() >= deadline);
     server.shown.failure = std::move(reason);
     server.seen = seen;
     if (seen) {

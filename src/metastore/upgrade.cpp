@@ -42,13 +42,32 @@ bool needs_upgrade(Connection& home) {
   return read_format(home) < release().format || is_half_upgraded(home);
 }
 
+// The entrance may be a standby, or a primary that has been deposed. Format 1 knows of neither.
+Addresses find_primaries(Entrance& entrance) {
+  Connection& door = entrance.connection();
+  const std::string cluster_id = read_identity(door).id;  // Refuses any other shard.
+  if (read_format(door) == 1 || is_half_upgraded(door))
+    return {{kHomeShard, {.options = door.resolved_options()}}};
+  catalog::Topology topology;
+  const auto listings = entrance.list_servers(entrance.read_shards());
+  const ServerWatch watch(topology, cluster_id, listings);
+  Addresses primaries;
+  for (const auto& [id, listing] : listings) {
+    const Address primary = watch.primary_of(id);
+    if (primary.servers->down_since) throw primary.servers->lack_of_primary(listing.name);
+    primaries[id] = {.options = primary.options, .fallback_password = primary.fallback_password};
+  }
+  return primaries;
+}
+
 // What both kinds of upgrade do.
 class Upgrade {
  protected:
   using Shard = Fleet::Shard;
 
   // Reading a format waits for the commit of an earlier attempt, if that is still under way.
-  Upgrade(const Address& home, bool is_home_last) {
+  Upgrade(const Addresses& primaries, bool is_home_last) {
+    const Address& home = primaries.at(kHomeShard);
     Connection catalog(home, kLongTimeout);
     std::map<ShardId, std::string> instances;
     for (const Row& row :
@@ -56,7 +75,8 @@ class Upgrade {
                                    read_format(catalog) == 1 ? "url" : "shoal.primary_url(id)",
                                    is_home_last ? "DESC" : ""))) {
       const auto id = static_cast<ShardId>(std::stoi(*row[0]));
-      fleet_.add(id, *row[1], id == kHomeShard ? home : shard_address(*row[2], home.options));
+      fleet_.add(id, *row[1],
+                 primaries.contains(id) ? primaries.at(id) : shard_address(*row[2], home.options));
       instances[id] = *row[3];
     }
     fleet_.on_each([&](Shard& shard) {
@@ -110,7 +130,7 @@ class Upgrade {
 // release. Home commits first, which shuts that release out, and bears a mark until the last has.
 class StoppedUpgrade : Upgrade {
  public:
-  explicit StoppedUpgrade(const Address& home) : Upgrade(home, false) {}
+  explicit StoppedUpgrade(const Addresses& primaries) : Upgrade(primaries, false) {}
 
   void run(Connection& home) {
     on_outdated(cut_off_routers);
@@ -173,7 +193,7 @@ class StoppedUpgrade : Upgrade {
 // so tells the next router whether anything is left to do. No table of users is locked.
 class LiveUpgrade : Upgrade {
  public:
-  explicit LiveUpgrade(const Address& home) : Upgrade(home, true) {}
+  explicit LiveUpgrade(const Addresses& primaries) : Upgrade(primaries, true) {}
 
   void run() {
     const std::string oldest = std::to_string(release().oldest_format);
@@ -228,18 +248,18 @@ class LiveUpgrade : Upgrade {
 
 }  // namespace
 
-void upgrade(Connection& home) {
-  if (!needs_upgrade(home)) return;
-  read_identity(home);  // Refuses any other shard.
-  const Address address{.options = home.resolved_options()};
-  Connection turn(address, kShardUpgradeTimeout);
+void upgrade(Entrance& entrance) {
+  if (!needs_upgrade(entrance.connection())) return;
+  const Addresses primaries = find_primaries(entrance);
+  Connection home(primaries.at(kHomeShard), kLongTimeout);
+  Connection turn(primaries.at(kHomeShard), kShardUpgradeTimeout);
   turn.run("BEGIN; SELECT pg_advisory_xact_lock(hashtext('shoal.upgrade'), 0)");
   if (!needs_upgrade(home)) return;
   log::info(fmt::format("upgrading the cluster to format {}", release().format));
   if (read_format(home) >= release().oldest_format && !is_half_upgraded(home)) {
-    LiveUpgrade(address).run();
+    LiveUpgrade(primaries).run();
   } else {
-    StoppedUpgrade(address).run(home);
+    StoppedUpgrade(primaries).run(home);
   }
 }
 

@@ -14,9 +14,10 @@
 namespace shoal::net {
 namespace {
 
-// Enough that a few calls stuck on a dead server do not hold up logins.
+// Enough that a few calls stuck on a dead server do not hold up the rest.
 constexpr std::size_t kBlockingThreads = 16;
 constexpr std::size_t kHeavyThreads = 2;
+constexpr std::size_t kLoginThreads = 1;  // They take turns on one connection anyway.
 constexpr auto kLongestWaitForLull = std::chrono::milliseconds(1);
 
 struct Detached {
@@ -106,10 +107,11 @@ void Loop::spawn(Task<> task) {
 }
 
 Task<> Loop::offload(std::function<void()> work, Lane lane) {
-  static boost::asio::thread_pool threads(kBlockingThreads), heavy_threads(kHeavyThreads);
+  using Pool = boost::asio::thread_pool;
+  static Pool pools[] = {Pool(kBlockingThreads), Pool(kHeavyThreads), Pool(kLoginThreads)};
   Signal done(*this);
   std::exception_ptr failure;
-  boost::asio::post(lane == Lane::heavy ? heavy_threads : threads, [&] {
+  boost::asio::post(pools[static_cast<int>(lane)], [&] {
     try {
       work();
     } catch (...) {

@@ -40,8 +40,9 @@ class Loop {
   // Starts `task` now. It must not throw.
   void spawn(Task<> task);
 
-  // Heavy work has a few threads of its own, so that it holds up no login.
-  enum class Lane { ordinary, heavy };
+  // Heavy work, and logins that may wait for a frozen home, have threads of their own, so that they
+  // hold up nothing else.
+  enum class Lane { ordinary, heavy, login };
   // Runs `work` on another thread, and rethrows what it throws.
   Task<> offload(std::function<void()> work, Lane lane = Lane::ordinary);
 

@@ -72,6 +72,10 @@ def apply_advice(cluster, *options):
     """Advises on the home shard, and sends the SQL as a user would. Gives the report."""
     report = advise(cluster.home.url, *options)
     run([PROGRAMS / "psql", "-X", "-v", "ON_ERROR_STOP=1"], cluster.router.env, report["sql"])
+    again = advise(cluster.home.url, *options)["sql"]
+    assert not set(re.findall(r"distribute\(('.*?'),", report["sql"])) & set(
+        re.findall("'.*?'", again)
+    )
     return report
 
 
@@ -141,6 +145,16 @@ def test_writes_and_growth_are_measured(plain):
         writer.join()
     assert sizing["growth_bytes_per_month"] > sizing["size_bytes"] > 0
     assert sizing["shards_needed"] == sizing["shards_for_writes"] > 1
+
+
+def test_what_was_not_judged_is_said(plain, tmp_path):
+    assert advise("--writes", 100)["sizing"]["summary"].startswith("Not for its writes")
+    assert call(plain.url, "--sql").stdout.endswith("-- No table is worth distributing.\n")
+    plain.sql("CREATE TABLE t AS SELECT n % 997 AS user_id, n FROM generate_series(1, 9999) n")
+    assert "Skipped test: statements" in call(plain.url).stdout
+    assert "-- The statements test was skipped" in call(plain.url, "--sql").stdout
+    (tmp_path / "log").write_text("SELECT * FROM t WHERE n BETWEEN :low AND :high LIMIT :n;")
+    assert routes_of(advise(plain.url, "--log", tmp_path / "log")) == [("fan_out", 1)]
 
 
 def test_verdicts_on_orders(shop):

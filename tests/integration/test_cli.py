@@ -113,7 +113,7 @@ def test_ipv6(cluster):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_router_and_ends_its_transactions(cluster, db, accounts, stop):
-    router = cluster.start_router()
+    router = cluster.start_router(drain_timeout=1)
     client = router.connect(autocommit=False)
     client.execute("UPDATE accounts SET balance = 0")
     router.process.send_signal(stop)

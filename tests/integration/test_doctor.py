@@ -58,10 +58,17 @@ def test_a_server_before_init(new_server):
 
 def test_a_shop_is_sound(cluster, shop):
     assert findings(cluster.home.url) == []
+    done = doctor(cluster.router.url)
+    assert done.returncode == 1 and cluster.home.url in done.stderr
 
 
 def test_drift_and_misplaced_rows(new_cluster):
-    cluster = new_cluster(2)
+    cluster = new_cluster(1)
+    # These print otherwise once they have been through a dump.
+    cluster.router.sql("""CREATE TABLE early (state varchar(9) CHECK (state IN ('a', 'b')),
+                                              n int CHECK (n BETWEEN 1 AND 5 AND n <> 2));
+                          CREATE INDEX ON early (n) WHERE state IN ('a', 'b')""")
+    cluster.add_shard(cluster.start_server())
     router, (home, shard) = cluster.router, cluster.shards
     router.sql("""
         CREATE ROLE clerk;

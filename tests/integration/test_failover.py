@@ -101,6 +101,27 @@ def test_a_promoted_replica_deposes_a_primary_that_runs_on(new_cluster):
     assert router.sql("SELECT n FROM notes") == [(4,)]
 
 
+def test_home_s_servers_can_be_removed(new_cluster):
+    cluster = new_cluster(1)
+    first, heir, trial = cluster.home, add_replica(cluster, 0), add_replica(cluster, 0)
+    router = router_at(cluster, first, trial)
+    remove = "SELECT shoal.remove_replica('s0', %s)"
+    router.sql(remove, [trial.url])
+    trial.promote()
+    wait_for(
+        lambda: not trial.sql("SELECT FROM pg_stat_activity WHERE query ~ 'shoal[.]probe'"), "quiet"
+    )
+    router.sql("CREATE TABLE kept ()")
+    assert first.sql("TABLE kept") == []
+
+    heir.catch_up_with(first)
+    first.crash()
+    promote(cluster, 0, heir)
+    await_replicas(router, ("s0", first.url, "down"))
+    router.sql(remove, [first.url])
+    assert router.sql("TABLE kept") == cluster.router.sql("TABLE kept") == []
+
+
 def test_an_address_comes_to_lead_to_the_promoted_server(new_cluster):
     cluster = new_cluster(1)
     router, old = cluster.router, cluster.start_server()
@@ -113,13 +134,19 @@ def test_an_address_comes_to_lead_to_the_promoted_server(new_cluster):
 
         # A commit that no standby has confirmed is neither acknowledged nor repeated.
         replica.promote()
-        cancelled = router.connect()
-        doubts = [pool.submit(cancelled.execute, insert, [2]), pool.submit(router.sql, insert, [3])]
+        for level in "notice", "error":
+            cancelled = router.connect(options=f"-c client_min_messages={level}")
+            doubt = pool.submit(cancelled.execute, insert, [2])
+            wait_for_event([old], "SyncRep", 1)
+            cancelled.cancel()
+            assert doubt.exception().sqlstate == "08007"
+        # A session that does without standbys cannot do so for part of a commit.
+        hasty = router.connect(options="-c synchronous_commit=local")
+        both = "INSERT INTO notes VALUES ({}, 3), ({}, 3)".format(*cluster.keys("notes"))
+        doubts = [pool.submit(router.sql, insert, [3]), pool.submit(hasty.execute, both)]
         wait_for_event([old], "SyncRep", 2)
-        cancelled.cancel()
-        assert doubts[0].exception().sqlstate == "08007"
         switch.target = replica
-        assert doubts[1].exception().sqlstate.startswith("08")
+        assert all(doubt.exception().sqlstate.startswith("08") for doubt in doubts)
         router.sql(insert, [4])
 
         # The name flaps, and the router needs new connections.

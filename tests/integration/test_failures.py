@@ -84,7 +84,7 @@ def test_nothing_acknowledged_is_lost(cluster, db, keys, victim):
 
     def write(connection):
         with contextlib.suppress(psycopg.Error):
-            for n in itertools.islice(numbers, 5000):
+            while (n := next(numbers, None)) is not None:
                 connection.execute(insert, {"n": n})
                 acknowledged.append(n)
 
@@ -97,6 +97,7 @@ def test_nothing_acknowledged_is_lost(cluster, db, keys, victim):
         else:
             cluster.shards[2].crash()
             cluster.shards[2].start()
+        numbers = iter(())
     settle(cluster)
     first, *others = stored_rows(cluster, "SELECT n FROM marks")
     assert others == [first] * 3

@@ -414,7 +414,7 @@ def test_a_commit_that_hangs_is_neither_acknowledged_nor_repeated(cluster):
         cancelled.cancel()
         assert tag(cancelled.read_until()) == "08007"
         admin.execute("SELECT pg_terminate_backend(%s)", [pid])
-        assert {tag(client.read_until()) for client in others} <= {"08006", "57P01"}
+        assert {tag(client.read_until()) for client in others} == {"08007"}
     finally:
         admin.execute("ALTER SYSTEM RESET synchronous_standby_names")
         admin.execute("SELECT pg_reload_conf()")

@@ -32,6 +32,7 @@ class Local:
         wait_for_start(self.process, self.log, lambda: "is ready" in self.log.read_text())
         env = dict(line.split(" ")[1].split("=") for line in self.env.read_text().splitlines())
         endpoint = Endpoint(int(env["PGPORT"]), env["PGPASSWORD"])
+        assert env.pop("SHOAL_URL").startswith("'postgresql://postgres@127.0.0.1:")
         assert endpoint.env == env
         return endpoint
 

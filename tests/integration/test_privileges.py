@@ -23,7 +23,8 @@ dumped_indexes dumped_publications dumped_relations enter finish_task forbid_spi
 has_ended has_written_tables is_own_trigger is_spare is_stray keep_waves key_heat let_waves_go
 measure next_identity note_arrivals passages pause_keys read_fence read_moments read_tallies
 require_no_spares require_plain set_currvals_aside shard_for shard_heat snowflake spare_hashes
-spare_keys start_saga_as statement_heat take_offered_cursor wait
+spare_keys start_saga_as statement_heat take_offered_cursor wait placement_spans require_reign
+require_replay
 """
 SAMPLES = {
     "text": "'accounts'",

@@ -10,9 +10,6 @@ BEGIN
     PERFORM shoal.fail('40001', 'could not commit: recovery has given this transaction up',
                        'Run the transaction again.');
   END IF;
-  IF current_setting('synchronous_commit') = 'off' THEN
-    PERFORM set_config('synchronous_commit', 'on', true);
-  END IF;
 END $$;
 
 -- Whether the transaction committed. Waits for a live decider, and defeats a late one.

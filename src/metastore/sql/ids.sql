@@ -52,7 +52,7 @@ BEGIN
   -- A sequence logs many values at once. Holding this until the commit is on disk keeps the next
   -- draw from using values whose record a crash could lose.
   ignored := pg_advisory_xact_lock(hashtext('shoal.draw_ids'), coalesce(tally::oid, sequence)::int);
-  IF current_setting('synchronous_commit') = 'off' THEN
+  IF current_setting('synchronous_commit') IN ('off', 'local') THEN
     ignored := set_config('synchronous_commit', 'on', true);
   END IF;
 

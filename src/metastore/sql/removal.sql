@@ -10,7 +10,8 @@ CREATE TABLE shoal.removed_shard (
 
 CREATE FUNCTION shoal.strike_off(shard_id int) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
-  WITH struck AS (DELETE FROM shoal.shard WHERE id = shard_id RETURNING id, name, url, instance)
+  WITH struck AS (DELETE FROM shoal.shard WHERE id = shard_id
+                  RETURNING id, name, coalesce(shoal.primary_url(id), url), instance)
   INSERT INTO shoal.removed_shard SELECT * FROM struck;
 END;
 

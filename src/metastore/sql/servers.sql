@@ -114,7 +114,8 @@ SELECT c.id AS cluster, c.shard, pg_is_in_recovery() AS is_standby,
        (SELECT count(*) FROM pg_stat_get_wal_senders() w, pg_stat_get_activity(w.pid) a
         WHERE a.datid IS NULL AND w.state IN ('catchup', 'streaming')) AS standbys,
        (SELECT string_agg(concat_ws(' ', shard, lineage, timeline, since), ' ')
-        FROM shoal.reign WHERE shard <> c.shard) AS others
+        FROM shoal.reign WHERE shard <> c.shard) AS others,
+       extract(epoch FROM pg_postmaster_start_time()) AS started
 FROM shoal.cluster c;
 
 CREATE FUNCTION shoal.note_server(shard_id int, url text, is_primary boolean, state text,

@@ -20,6 +20,10 @@ DECLARE
 BEGIN
   INSERT INTO shoal.tally AS t VALUES (own, unnest(peers), pg_backend_pid(), mark)
   ON CONFLICT (writer, peer) DO UPDATE SET marks = t.marks # excluded.marks;
+  -- A part that a crash or a failover lost would tear the commit.
+  IF current_setting('synchronous_commit') IN ('off', 'local') THEN
+    ignored := set_config('synchronous_commit', 'on', true);
+  END IF;
 END $$;
 
 -- In the caller's snapshot: for each peer, its two bytes and its tally's eight.
