@@ -164,7 +164,7 @@ Reply Dashboard::reply(const Request& request) {
   if (!session) throw Refusal(401, Error("28000", "the session has ended").hint("Log in again."));
   if (call == "POST /api/logout") {
     sessions_.end(*session);
-    return Response{.cookie = cookie_header(request, "") + "; Max-Age=0"};
+    return Response{};  // Deleting the cookie could hit that of a login which answered sooner.
   }
   static const std::map<std::string, Json (Visit::*)() const> calls{
       {"GET /api/overview", &Visit::overview},

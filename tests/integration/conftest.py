@@ -80,7 +80,8 @@ def reset(cluster):
 
 @pytest.fixture(scope="session")
 def workspace():
-    with temporary_workspace() as workspace:
+    # Hashing the password would take a tenth of the tests' time.
+    with temporary_workspace(scram_iterations=2) as workspace:
         yield workspace
 
 

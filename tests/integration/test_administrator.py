@@ -135,7 +135,7 @@ def test_new_shards_have_homes_owners_and_grants(managed):
 
 def test_ddl_ids_and_global_indexes(admin, clerk):
     admin.sql("ALTER TABLE users ADD note text DEFAULT 'none'")
-    finish(admin, "create_index('sales.orders', 'item')")
+    admin.sql("SELECT shoal.create_index('sales.orders', 'item')")
     assert admin.value("SELECT count(*) FROM sales.orders WHERE item = 'item3'") == 10
     insert = "INSERT INTO users (email) VALUES (%s) RETURNING id, note"
     assert clerk.sql(insert, ["new"]) == [(51, "none")]
@@ -176,9 +176,9 @@ def test_a_saga(admin, clerk):
 def test_a_second_copy_follows_whole_rows_with_generated_columns(admin):
     admin.sql("ALTER TABLE sales.orders ADD twice int GENERATED ALWAYS AS (buyer * 2) STORED")
     admin.sql("ALTER TABLE sales.orders REPLICA IDENTITY FULL")
-    finish(admin, "create_copy('sales.by_item', 'sales.orders', 'item')")
+    finish(admin, "create_copy('commons.by_item', 'sales.orders', 'item')")
     admin.sql("UPDATE sales.orders SET item = 'lamp' WHERE buyer = 7")
-    read = "SELECT twice FROM sales.by_item WHERE item = 'lamp'"
+    read = "SELECT twice FROM commons.by_item WHERE item = 'lamp'"
     assert wait_for(lambda: admin.sql(read), "the copy to follow") == [(14,)]
 
 

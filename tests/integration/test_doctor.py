@@ -59,7 +59,7 @@ def test_a_server_before_init(new_server):
 def test_a_shop_is_sound(cluster, shop):
     assert findings(cluster.home.url) == []
     done = doctor(cluster.router.url)
-    assert done.returncode == 1 and cluster.home.url in done.stderr
+    assert done.returncode == 1 and str(cluster.home.port) in done.stderr
 
 
 def test_drift_and_misplaced_rows(new_cluster):

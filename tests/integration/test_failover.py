@@ -114,11 +114,12 @@ def test_home_s_servers_can_be_removed(new_cluster):
     router.sql("CREATE TABLE kept ()")
     assert first.sql("TABLE kept") == []
 
+    first_url = router.value("SELECT url FROM shoal.shards")
     heir.catch_up_with(first)
     first.crash()
     promote(cluster, 0, heir)
-    await_replicas(router, ("s0", first.url, "down"))
-    router.sql(remove, [first.url])
+    await_replicas(router, ("s0", first_url, "down"))
+    router.sql(remove, [first_url])
     assert router.sql("TABLE kept") == cluster.router.sql("TABLE kept") == []
 
 

@@ -1,12 +1,15 @@
 """Real PostgreSQL servers in a temporary folder."""
 
 import contextlib
+import hashlib
+import hmac
 import os
 import secrets
 import shutil
 import signal
 import tempfile
 import weakref
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -107,11 +110,11 @@ class Endpoint:
 class Workspace:
     """A folder that servers can use, with one initdb for all of them to copy."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scram_iterations: int) -> None:
         self.path = path
         self.template = self.folder("template") / "data"
         password = path / "password"
-        password.write_text(PASSWORD)
+        password.write_text(verifier_of(PASSWORD, scram_iterations))
         hand_over(password)
         command = [PROGRAMS / "initdb", self.template, "--no-sync", f"--username={ADMIN}"]
         command += [f"--pwfile={password}", "--auth=scram-sha-256", "--locale=C.UTF-8"]
@@ -132,6 +135,14 @@ class Workspace:
         return hand_over(certificate), hand_over(key)
 
 
+def verifier_of(password: str, iterations: int) -> str:
+    salt = secrets.token_bytes(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, iterations)
+    client, server = (hmac.digest(salted, key, "sha256") for key in (b"Client Key", b"Server Key"))
+    parts = (b64encode(part).decode() for part in (salt, hashlib.sha256(client).digest(), server))
+    return "SCRAM-SHA-256${}:{}${}:{}".format(iterations, *parts)
+
+
 def literal(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
@@ -143,9 +154,9 @@ def hand_over(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def temporary_workspace() -> Iterator[Workspace]:
+def temporary_workspace(scram_iterations: int = 4096) -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory(prefix="shoal-") as path:
-        yield Workspace(hand_over(Path(path)))
+        yield Workspace(hand_over(Path(path)), scram_iterations)
 
 
 class Server(Endpoint):

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from harness.postgres import ADMIN, DATABASE, Endpoint
+from harness.postgres import DATABASE, Endpoint
 
 VERSION_3_0 = 3 << 16
 CANCEL_CODE = 80877102
@@ -132,6 +132,7 @@ class Socket:
     """A connection on which nothing has been sent yet."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        self.user = endpoint.env["PGUSER"]
         self.endpoint = endpoint
         self.socket = socket.create_connection(("127.0.0.1", endpoint.port), timeout=30)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -170,7 +171,7 @@ class Socket:
 
     def log_in(self, password: str = "", version: int = VERSION_3_0, **parameters: str) -> Replies:
         """Returns the server's messages, apart from those of authentication."""
-        parameters = {"user": ADMIN, "database": DATABASE, **parameters}
+        parameters = {"user": self.user, "database": DATABASE, **parameters}
         body = b"".join(string(name) + string(value) for name, value in parameters.items())
         replies = self.exchange(message("", struct.pack("!i", version) + body + b"\0"), until="RE")
         if kinds(replies).endswith("R"):
