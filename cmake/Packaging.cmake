@@ -10,7 +10,7 @@ install(FILES ${PROJECT_BINARY_DIR}/shoal.1.gz DESTINATION ${CMAKE_INSTALL_MANDI
 install(FILES packaging/shoal.service DESTINATION lib/systemd/system)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(FILES examples/alerts.yml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+install(FILES examples/alerts.yml examples/shop.sql DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 # Only on request: these lie outside the prefix, and would replace an administrator's own.
 install(FILES packaging/shoal.toml DESTINATION /etc/shoal COMPONENT config EXCLUDE_FROM_ALL)

@@ -176,9 +176,10 @@ def test_a_saga(admin, clerk):
 def test_a_second_copy_follows_whole_rows_with_generated_columns(admin):
     admin.sql("ALTER TABLE sales.orders ADD twice int GENERATED ALWAYS AS (buyer * 2) STORED")
     admin.sql("ALTER TABLE sales.orders REPLICA IDENTITY FULL")
-    finish(admin, "create_copy('commons.by_item', 'sales.orders', 'item')")
+    admin.sql("GRANT CREATE ON SCHEMA sales TO app")
+    finish(admin, "create_copy('by_item', 'sales.orders', 'item')")
     admin.sql("UPDATE sales.orders SET item = 'lamp' WHERE buyer = 7")
-    read = "SELECT twice FROM commons.by_item WHERE item = 'lamp'"
+    read = "SELECT twice FROM sales.by_item WHERE item = 'lamp'"
     assert wait_for(lambda: admin.sql(read), "the copy to follow") == [(14,)]
 
 
@@ -186,16 +187,18 @@ def test_a_frozen_router_is_fenced_and_its_commit_is_settled(managed, admin):
     admin.sql("CREATE TABLE marks (k int, n int, UNIQUE (k, n) DEFERRABLE INITIALLY DEFERRED)")
     admin.sql("SELECT shoal.distribute('marks', 'k'); GRANT INSERT ON marks TO clerk")
     router = managed.start_router()
-    with stalled_commit(managed, As("clerk", router), managed.keys("marks"), 1):
+    key = "SELECT min(k) FROM generate_series(1, 99) k WHERE shoal.shard_for('marks', k::text) = %s"
+    keys = [admin.value(key, [shard]) for shard in ("s0", "s1", "s2")]
+    with stalled_commit(managed, As("clerk", router), keys, 1):
         router.freeze()
     settle(managed)
     assert admin.value("SELECT count(*) FROM marks") in (0, 2)
     wait_for(lambda: "recovered a transaction" in managed.router.log.read_text(), "recovery")
     # To finish the clerk's transaction, the administrator has held that role for a moment only.
-    can_set = "SET" if MAJOR >= 16 else "MEMBER"
-    assert not any(
-        s.value("SELECT pg_has_role('admin', 'clerk', %s)", [can_set]) for s in managed.shards
-    )
+    granted = """SELECT FROM pg_auth_members m
+                 WHERE to_jsonb(m) ->> 'set_option' IS DISTINCT FROM 'false'
+                 AND (member, roleid) = ('admin'::regrole, 'clerk'::regrole)"""
+    assert not any(stored_rows(managed, granted))
     router.thaw()
 
 

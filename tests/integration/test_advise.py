@@ -10,11 +10,11 @@ from html.parser import HTMLParser
 import psycopg
 import pytest
 
-from harness import sql_file, tpch
+from harness import tpch
 from harness.postgres import FAST_SETTINGS, PASSWORD, PROGRAMS, Server
-from harness.process import SHOAL, run, wait_for
+from harness.process import REPOSITORY, SHOAL, run, wait_for
 
-SHOP = (sql_file.FOLDER / "include/unsharded_shop.sql").read_text()
+SHOP = (REPOSITORY / "examples/shop.sql").read_text()
 ODD_TABLE = '"Odd S"."<b>it\'s\x1b"'
 ODD = f"""
 CREATE SCHEMA "Odd S";

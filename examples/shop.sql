@@ -1,4 +1,4 @@
--- A shop that has not been sharded, for the tests of `shoal advise`.
+-- A shop that has not been sharded, on which to try `shoal advise`.
 CREATE TABLE countries (code text PRIMARY KEY, name text NOT NULL);
 CREATE TABLE products (id int PRIMARY KEY, name text NOT NULL, price numeric NOT NULL);
 CREATE TABLE users (id bigserial PRIMARY KEY, email text NOT NULL UNIQUE);
