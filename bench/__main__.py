@@ -6,7 +6,7 @@ import resource
 import sys
 from contextlib import ExitStack, closing
 
-from bench import copies, mixes, moves
+from bench import copies, mixes, moves, operations
 from bench.citus import Citus
 from bench.contest import Contest
 from bench.cross_contest import CrossContest
@@ -38,6 +38,7 @@ def parse_arguments() -> tuple[argparse.Namespace, set[str]]:
         "cross-shard-mixes": [workload.name for workload in mixes.cross_shard_mixes(ROWS)],
         "moves": moves.NAMES,
         "copies": copies.NAMES,
+        "operations": operations.NAMES,
     }
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
@@ -124,7 +125,8 @@ def main() -> None:
             print_table(move_contest.run(chosen_moves))
         if chosen.intersection(copies.NAMES):
             print_table(copies.measure(workspace, SETTINGS, seconds * rounds))
-        if chosen <= {*moves.NAMES, *copies.NAMES}:
+        print_table(operations.measure(chosen, workspace, plain, SETTINGS, rounds))
+        if chosen <= {*moves.NAMES, *copies.NAMES, *operations.NAMES}:
             return
 
         cluster = stack.enter_context(closing(Cluster(workspace, SETTINGS, options.shards)))
