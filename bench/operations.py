@@ -61,7 +61,7 @@ def measure(
     chosen: set[str], workspace: Workspace, plain: Server, settings: dict[str, object], rounds: int
 ) -> list[Row]:
     def row(name: str, times: list[float], target: str) -> Row:
-        median, longest = (figure(1000 * pick(times)) for pick in (statistics.median, max))
+        median, longest = figure(1000 * statistics.median(times)), figure(1000 * max(times))
         return {"Workload": name, "Median ms": median, "Longest": longest, "Target": target}
 
     rows = []

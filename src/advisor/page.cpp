@@ -145,7 +145,7 @@ void add_tables(Page& page, const Report& report) {
       if (const double busiest = key.at("busiest_shard_share"); busiest > 0)
         chart.bars.push_back({name, busiest, verdict});
       if (verdict != "good" && grid.rows.size() < kMostRows)
-        doubts[main_reasons(key)].push_back(name + '.' + column);
+        doubts[main_reasons(key)].push_back(fmt::format("{}.{}", name, column));
     }
     grid.rows.push_back({name, format_bytes(table.at("size_bytes")), shown(table.at("action")),
                          column, verdict, shown(table.at("reason"))});

@@ -44,6 +44,7 @@ std::string plan_sql(const Database& database, const Layout& layout,
     if (scopes[i] != Scope::declared_cluster) continue;
     const ForeignKey& key = database.foreign_keys[i];
     std::vector<std::string> columns;
+    columns.reserve(key.columns.size());
     for (const std::size_t column : key.columns)
       columns.push_back(printable_literal(database.tables[key.child].columns[column].name));
     sql += fmt::format("SELECT shoal.scope_foreign_key({}, ARRAY[{}], {}, 'cluster');\n",

@@ -17,9 +17,9 @@ struct ConfigKey {
   ConfigKey(std::string_view key, Field field, Get get)
       : name(key),
         read([=](TomlFile& file, Config& config) {
-          if (auto value = get(file)) {
-            config.*field = std::remove_reference_t<decltype(config.*field)>(std::move(*value));
-          }
+          using Value = std::remove_reference_t<decltype(config.*field)>;
+          // NOLINTNEXTLINE(bugprone-optional-value-conversion): only some fields are optional.
+          if (auto value = get(file)) config.*field = Value(std::move(*value));
         }),
         differs([=](const Config& a, const Config& b) { return !(a.*field == b.*field); }),
         copy([=](const Config& from, Config& to) { to.*field = from.*field; }) {}

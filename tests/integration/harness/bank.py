@@ -1,6 +1,7 @@
 """Traffic that shows a lost, doubled, stale or torn write, whatever happens beneath it."""
 
 import contextlib
+import copy
 import itertools
 import random
 import threading
@@ -64,7 +65,7 @@ class Bank:
                         work(client, dice)
                         self.rounds[number] += 1
             except psycopg.Error as error:
-                self.errors.append(error)
+                self.errors.append(copy.copy(error))  # The original keeps its socket open.
                 threading.Event().wait(0.05)
 
     def transfer(self, client: Client, dice: random.Random) -> None:
