@@ -70,4 +70,8 @@ set_target_properties(shoal_next PROPERTIES UNITY_BUILD OFF)
 target_include_directories(shoal_next PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 target_link_libraries(shoal_next PRIVATE shoal_cli)
 
+add_executable(routing_bench EXCLUDE_FROM_ALL bench/routing.cpp tests/unit/planner/fixture.cpp)
+target_include_directories(routing_bench PRIVATE tests/unit)
+target_link_libraries(routing_bench PRIVATE shoal_planner)
+
 include(cmake/Packaging.cmake)

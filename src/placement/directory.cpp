@@ -35,9 +35,21 @@ void Directory::put(Bucket& bucket, const Entry& entry) {
 std::optional<ShardId> Directory::find(std::uint64_t hash) const {
   const Bucket* bucket = buckets_.at(bucket_of(hash)).get();
   if (bucket == nullptr) return std::nullopt;
-  const auto place = std::ranges::lower_bound(bucket->hashes, hash);
-  if (place == bucket->hashes.end() || *place != hash) return std::nullopt;
-  return bucket->shards[static_cast<std::size_t>(place - bucket->hashes.begin())];
+  // Hashes are spread evenly, so two guesses come close, with far fewer cache misses than halving.
+  const std::vector<std::uint64_t>& hashes = bucket->hashes;
+  const auto guess = [&hashes](std::uint64_t of) {
+    return static_cast<std::ptrdiff_t>((of << kBucketBits >> 32) * hashes.size() >> 32);
+  };
+  const std::ptrdiff_t first = guess(hash), last = std::ssize(hashes) - 1;
+  __builtin_prefetch(bucket->shards.data() + first);
+  const std::ptrdiff_t second = 2 * first - guess(hashes.begin()[first]);
+  auto low = hashes.begin() + std::clamp(second - kNear, std::ptrdiff_t{0}, last);
+  auto high = hashes.begin() + std::clamp(second + kNear, std::ptrdiff_t{0}, last);
+  if (hash < *low) low = hashes.begin();
+  if (hash > *high) high = hashes.begin() + last;
+  const auto place = std::lower_bound(low, high, hash);
+  if (*place != hash) return std::nullopt;
+  return bucket->shards[static_cast<std::size_t>(place - hashes.begin())];
 }
 
 }  // namespace shoal::placement

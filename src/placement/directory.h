@@ -29,9 +29,10 @@ class Directory {
 
  private:
   static constexpr int kBucketBits = 10;
+  static constexpr std::ptrdiff_t kNear = 6;  // To a guessed place.
 
   struct Bucket {
-    std::vector<std::uint64_t> hashes;  // Ascending.
+    std::vector<std::uint64_t> hashes;  // Ascending, and never empty.
     std::vector<ShardId> shards;
   };
 

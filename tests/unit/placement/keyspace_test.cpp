@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "base/oids.h"
 #include "placement/directory.h"
 
@@ -59,6 +61,27 @@ TEST(Directory, ACopyChangesApartFromItsOriginal) {
   EXPECT_EQ(keyspace.shards, (ShardSet{0, 1, 3}));
   EXPECT_EQ(keyspace.shard_of(~0ULL), 3);
   EXPECT_EQ(keyspace.shard_of(1234), 0);
+}
+
+TEST(Directory, FindsHashesHoweverTheyAreSpread) {
+  std::mt19937_64 dice(1);
+  for (const int unused_bits : {0, 9, 10, 14, 40}) {
+    std::map<std::uint64_t, ShardId> wanted;
+    for (int i = 0; i < 5000; ++i) {
+      const std::uint64_t hash = dice() >> unused_bits;
+      wanted[(i % 2 == 0 ? hash : ~hash) | 1] = static_cast<ShardId>(i % 7);
+    }
+    std::vector<Directory::Entry> entries;
+    entries.reserve(wanted.size());
+    for (const auto& [hash, shard] : wanted) entries.push_back({hash, shard});
+    Directory directory;
+    directory.assign(entries);
+    for (const auto& [hash, shard] : wanted) {
+      ASSERT_EQ(directory.find(hash), shard);
+      ASSERT_EQ(directory.find(hash - 1), std::nullopt);
+      ASSERT_EQ(directory.find(hash + 1), std::nullopt);
+    }
+  }
 }
 
 TEST(Keyspace, GivesAKeyToItsSlotsOwner) {
