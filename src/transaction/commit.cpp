@@ -24,6 +24,7 @@ constexpr backend::Statement kDecide{"SELECT shoal.add_mark($1, $2, $3, $4), sho
 
 // Well before recovery would give the transaction up.
 constexpr auto kSlowPrepare = std::chrono::milliseconds(200);
+constexpr std::string_view kAlreadyFinished = "42704", kBeingFinished = "55000";
 
 std::int64_t random_number() {
   return load_big<std::int64_t>(auth::random_bytes(8).data());
@@ -116,7 +117,8 @@ Task<> decide(Participant& decider, std::string& notices) {
 class TwoPhaseCommit {
  public:
   TwoPhaseCommit(const Participants& participants, const Group& writers, std::string& notices)
-      : writers_(writers),
+      : participants_(participants),
+        writers_(writers),
         decider_(*writers.front()),
         others_(writers.begin() + 1, writers.end()),
         secret_(participants.cluster().control().secret()),
@@ -214,15 +216,39 @@ class TwoPhaseCommit {
     std::optional<Error> unfinished;
     for (const Group& wave : waves) {
       auto failure = co_await failure_of(run_on(wave, sql));
-      // With 42704, recovery came first.
-      if (failure && failure->sqlstate() != "42704") unfinished = std::move(failure);
+      if (!failure) continue;
+      leave_to_recovery();
+      if (!committed) continue;
+      for (const Participant* member : wave) {
+        if (auto second = co_await failure_of(finish_anew(member->connection->shard(), sql)))
+          unfinished = std::move(second);
+      }
     }
     if (!unfinished) co_return;
-    leave_to_recovery();
-    if (!committed) co_return;
     auto warning = Error("01000", "the transaction committed, but a shard has yet to show it")
                        .detail(unfinished->what());
     wire::write_error(notices_, wire::from_server::kNotice, warning.severity("WARNING"));
+  }
+
+  // The client must see its commit, so it waits for a shard that has failed at the last step.
+  Task<> finish_anew(ShardId shard, const std::string& sql) const {
+    for (backend::Outage outage(participants_.cluster(), borrower_, shard);;) {
+      co_await outage.await_end();
+      auto failure = co_await failure_of(run_anew(shard, sql));
+      if (!failure || failure->sqlstate() == kAlreadyFinished) co_return;
+      if (failure->sqlstate() == kBeingFinished) failure->set('C', "08006");
+      co_await outage.pause_after(std::move(*failure));
+    }
+  }
+
+  Task<> run_anew(ShardId shard, const std::string& sql) const {
+    const auto catalog = participants_.catalog();
+    const auto lease = co_await participants_.account().borrow(borrower_, catalog->shards.at(shard),
+                                                               {.profile = participants_.profile});
+    lease->send_query(sql);
+    auto failure = co_await failure_of(lease->result());
+    co_await lease->settle(std::chrono::seconds(1));
+    if (failure) throw std::move(*failure);
   }
 
   // The connections' next commits must not wait for the tallies that this one has locked.
@@ -230,6 +256,7 @@ class TwoPhaseCommit {
     for (const Participant* member : prepared_) member->connection->tally_writer.clear();
   }
 
+  const Participants& participants_;
   const Group& writers_;
   Participant& decider_;
   Group others_, prepared_;

@@ -55,6 +55,7 @@ class Participants {
   Participants(const Participants&) = delete;
   ~Participants() { close_pinned(); }
 
+  backend::Account& account() const { return account_; }
   backend::Cluster& cluster() const { return account_.cluster(); }
   backend::Borrower& borrower() const { return borrower_; }
   // The transaction's own view, once it has changed the schema.

@@ -119,6 +119,24 @@ def test_the_other_shards_serve_while_one_is_down(cluster, db, accounts, down):
     assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (10002,)
 
 
+def test_a_commit_is_acknowledged_only_once_every_shard_shows_it(cluster, db, keys):
+    client = wire.Client(cluster.router)
+    with cluster.shards[3].connect(autocommit=False) as rival:
+        rival.execute("INSERT INTO marks VALUES (%s, 0)", [keys[3]])
+        client.ok(f"BEGIN; INSERT INTO marks VALUES ({keys[1]}, 0)")
+        client.ok(f"INSERT INTO marks VALUES ({keys[2]}, 0), ({keys[3]}, 0)")
+        client.send(wire.query("COMMIT"))
+        wait_for_event([cluster.shards[3]], "transactionid")
+        prepared = "SELECT FROM pg_prepared_xacts"
+        victim = wait_for(lambda: [s for s in cluster.shards[1:3] if s.sql(prepared)], "a part")[0]
+        victim.sql(
+            "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE query ~ '^PREPARE TRANS'"
+        )
+        rival.rollback()
+    assert wire.kinds(client.read_until()) == "CZ"
+    assert [len(rows) for rows in stored_rows(cluster, "TABLE marks")] == [0, 1, 1, 1]
+
+
 def test_a_lost_connection_fails_the_commit(cluster, accounts):
     client = wire.Client(cluster.router)
     client.ok("BEGIN; UPDATE accounts SET balance = 0")
