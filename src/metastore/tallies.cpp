@@ -33,7 +33,7 @@ bool has_half_finished_commit(ShardConnections& shards) {
 std::map<std::pair<ShardId, ShardId>, std::int64_t> tally_differences(ShardConnections& shards) {
   std::map<std::pair<ShardId, ShardId>, std::int64_t> differences;
   for (auto& [id, shard] : shards) {
-    for (const Row& row : shard.query("SELECT peer, bit_xor(marks) FROM shoal.tally GROUP BY 1")) {
+    for (const Row& row : shard.query("SELECT peer, marks FROM shoal.peer_tally")) {
       const ShardId peer = shard_named_by(row[0]);
       if (shards.contains(peer)) differences[std::minmax(id, peer)] ^= std::stoll(*row[1]);
     }
@@ -63,10 +63,8 @@ void mend_tallies(const Addresses& addresses, const std::stop_token& stop) {
 
   for (const auto& [pair, difference] : tally_differences(shards)) {
     shards.at(pair.first)
-        .query(
-            "INSERT INTO shoal.tally AS t VALUES (0, $1, NULL, $2) ON CONFLICT (writer, peer) "
-            "DO UPDATE SET marks = t.marks # excluded.marks",
-            {std::to_string(pair.second), std::to_string(difference)});
+        .query("SELECT shoal.add_mark(secret, 0, ARRAY[$1::smallint], $2) FROM shoal.cluster",
+               {std::to_string(pair.second), std::to_string(difference)});
     log::warning(fmt::format("accepting that the shards with ids {} and {} differ in their commits",
                              pair.first, pair.second));
   }

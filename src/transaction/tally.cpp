@@ -24,9 +24,11 @@ void Bracket::take(std::string_view tallies) {
   after_.clear();
   wire::Reader entries(tallies);
   while (!entries.rest().empty()) {
-    const std::size_t peer = entries.int16();
-    if (after_.size() <= peer) after_.resize(peer + 1);
-    after_[peer] = load_big<std::uint64_t>(&entries.bytes(8)[0]);
+    const std::size_t first = kPeersInBlock * entries.int16(), end = first + kPeersInBlock;
+    entries.int32();
+    if (after_.size() < end) after_.resize(end);
+    for (std::size_t peer = first; peer < end; ++peer)
+      after_[peer] = load_big<std::uint64_t>(&entries.bytes(8)[0]);
   }
   if (!std::exchange(is_read_, true)) before_ = after_;
 }

@@ -24,7 +24,8 @@ class Bracket {
   friend bool is_one_cut(std::span<const Bracket> brackets);
 
  private:
-  using Tallies = boost::container::small_vector<std::uint64_t, 8>;  // By peer.
+  static constexpr std::size_t kPeersInBlock = 16;
+  using Tallies = boost::container::small_vector<std::uint64_t, kPeersInBlock>;  // By peer.
 
   ShardId shard_;
   bool is_read_ = false;

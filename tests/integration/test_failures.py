@@ -129,9 +129,8 @@ def test_a_commit_is_acknowledged_only_once_every_shard_shows_it(cluster, db, ke
         wait_for_event([cluster.shards[3]], "transactionid")
         prepared = "SELECT FROM pg_prepared_xacts"
         victim = wait_for(lambda: [s for s in cluster.shards[1:3] if s.sql(prepared)], "a part")[0]
-        victim.sql(
-            "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE query ~ '^PREPARE TRANS'"
-        )
+        victim.sql("""SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+                      WHERE query ~ '^PREPARE TRANS'""")
         rival.rollback()
     assert wire.kinds(client.read_until()) == "CZ"
     assert [len(rows) for rows in stored_rows(cluster, "TABLE marks")] == [0, 1, 1, 1]

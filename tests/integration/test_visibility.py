@@ -309,6 +309,17 @@ def test_the_tallies_of_closed_connections_are_folded(cluster, db, accounts):
     assert db.execute("SELECT sum(balance) FROM accounts").fetchone() == (100,)
 
 
+def test_a_connection_has_one_row_for_sixteen_peers(cluster):
+    mark = "SELECT shoal.add_mark(secret, 7, %s, %s) FROM shoal.cluster"
+    with cluster.home.connect() as home, home.transaction(force_rollback=True):
+        home.execute("DELETE FROM shoal.tally")
+        home.execute(mark, ["{17, 3, 15, 1023, 16}", -5])
+        home.execute(mark, ["{15, 31}", 6])
+        tallies = dict(home.execute("SELECT * FROM shoal.peer_tally WHERE marks <> 0").fetchall())
+        assert tallies == {3: -5, 15: -5 ^ 6, 16: -5, 17: -5, 31: 6, 1023: -5}
+        assert home.execute("SELECT length(shoal.read_tallies())").fetchone() == (3 * 134,)
+
+
 def test_emptying_the_tallies_mends_a_lost_commit(cluster, db, accounts):
     with half_a_commit(cluster, accounts) as other:
         other.execute("ROLLBACK")

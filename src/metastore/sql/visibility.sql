@@ -4,36 +4,48 @@
 -- others. Two snapshots that see the same commits have equal tallies for each other.
 
 -- A connection has rows of its own, so commits never wait for each other here, and their updates
--- stay within a page. Writer 0 has what closed connections left.
+-- stay within a page. Writer 0 has what closed connections left. A row has the tallies of a block of
+-- 16 peers, since every read across shards scans them all.
 CREATE TABLE shoal.tally (
   writer bigint,
-  peer smallint,
+  block smallint,
   pid int,
-  marks bigint NOT NULL,
-  PRIMARY KEY (writer, peer)
+  marks bit(1024) NOT NULL,
+  PRIMARY KEY (writer, block)
 ) WITH (fillfactor = 50);
+
+CREATE VIEW shoal.peer_tally AS
+SELECT 16 * block + place AS peer, substring(marks FROM 64 * place + 1 FOR 64)::bigint AS marks
+FROM (SELECT block, bit_xor(marks) AS marks FROM shoal.tally GROUP BY block) AS total,
+     generate_series(0, 15) AS place;
 
 CREATE FUNCTION shoal.add_mark(secret text, own bigint, peers smallint[], mark bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   ignored text := shoal.require_router(secret, runs_code => false);
+  added bit(1024);
 BEGIN
-  INSERT INTO shoal.tally AS t VALUES (own, unnest(peers), pg_backend_pid(), mark)
-  ON CONFLICT (writer, peer) DO UPDATE SET marks = t.marks # excluded.marks;
+  FOR i IN 1 .. cardinality(peers) LOOP
+    added := coalesce(added, B'0'::bit(1024)) # (mark::bit(64)::bit(1024) >> 64 * (peers[i] % 16));
+    CONTINUE WHEN peers[i + 1] / 16 = peers[i] / 16;
+    INSERT INTO shoal.tally AS t VALUES (own, peers[i] / 16, pg_backend_pid(), added)
+    ON CONFLICT (writer, block) DO UPDATE SET marks = t.marks # excluded.marks;
+    added := NULL;
+  END LOOP;
   -- A part that a crash or a failover lost would tear the commit.
   IF current_setting('synchronous_commit') IN ('off', 'local') THEN
     ignored := set_config('synchronous_commit', 'on', true);
   END IF;
 END $$;
 
--- In the caller's snapshot: for each peer, its two bytes and its tally's eight.
+-- In the caller's snapshot: for each block, its two bytes, four of its length in bits, and its tallies.
 CREATE FUNCTION shoal.read_tallies() RETURNS bytea
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
   tallies bytea := '';
   entry bytea;
 BEGIN
-  FOR entry IN SELECT int2send(peer) || int8send(bit_xor(marks)) FROM shoal.tally GROUP BY peer LOOP
+  FOR entry IN SELECT int2send(block) || bit_send(bit_xor(marks)) FROM shoal.tally GROUP BY block LOOP
     tallies := tallies || entry;
   END LOOP;
   RETURN tallies;
@@ -42,15 +54,15 @@ END $$;
 CREATE FUNCTION shoal.fold_tallies() RETURNS void LANGUAGE sql
 BEGIN ATOMIC
   WITH folded AS (
-    DELETE FROM shoal.tally WHERE (writer, peer) IN (
-      SELECT writer, peer FROM shoal.tally
+    DELETE FROM shoal.tally WHERE (writer, block) IN (
+      SELECT writer, block FROM shoal.tally
       WHERE writer <> 0 AND pid NOT IN (SELECT pid FROM shoal.live_backend)
       FOR UPDATE SKIP LOCKED)
-    RETURNING peer, marks
+    RETURNING block, marks
   )
   INSERT INTO shoal.tally AS t
-  SELECT 0, peer, NULL, bit_xor(marks) FROM folded GROUP BY peer ORDER BY peer
-  ON CONFLICT (writer, peer) DO UPDATE SET marks = t.marks # excluded.marks;
+  SELECT 0, block, NULL, bit_xor(marks) FROM folded GROUP BY block ORDER BY block
+  ON CONFLICT (writer, block) DO UPDATE SET marks = t.marks # excluded.marks;
 END;
 
 -- Always empty. While a router holds it in SHARE mode, this shard decides no commit.

@@ -380,3 +380,17 @@ CREATE TABLE shoal.errand_gate ();
 
 ALTER TABLE shoal.cluster ADD oldest_format int NOT NULL DEFAULT 2;
 ALTER TABLE shoal.router ADD format int;
+
+ALTER TABLE shoal.tally RENAME TO old_tally;
+ALTER INDEX shoal.tally_pkey RENAME TO old_tally_pkey;
+CREATE TABLE shoal.tally (
+  writer bigint,
+  block smallint,
+  pid int,
+  marks bit(1024) NOT NULL,
+  PRIMARY KEY (writer, block)
+) WITH (fillfactor = 50);
+INSERT INTO shoal.tally
+SELECT 0, peer / 16, NULL, bit_xor(marks::bit(64)::bit(1024) >> 64 * (peer % 16))
+FROM shoal.old_tally GROUP BY 2;
+DROP TABLE shoal.old_tally;
