@@ -95,6 +95,7 @@ def test_a_promoted_replica_deposes_a_primary_that_runs_on(new_cluster):
     assert old.sql("TABLE notes") == twin.sql("TABLE notes") == []
 
     twin.sql("SELECT shoal.declare_primary()")
+    await_failovers(router, 2)
     await_replicas(router, ("s1", old.url, "deposed"), ("s1", replica.url, "deposed"))
     router.sql(remove, ["s1", old.url])
     await_replicas(router, ("s1", replica.url, "deposed"))
