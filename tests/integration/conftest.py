@@ -27,6 +27,10 @@ GROUP BY type
 UNION ALL SELECT 'range', NULL FROM pg_range JOIN pg_type t ON t.oid = rngtypid
 WHERE typnamespace = to_regnamespace('public')::oid
 """
+LEFTOVERS = """
+SELECT FROM shoal.jobs UNION ALL
+SELECT FROM shoal.keyspace WHERE name NOT IN ('integer', 'text', 'uuid', 'shoal_index')
+"""
 COMMON_KINDS = ["table", "view", "materialized view", "sequence", "function", "procedure", "type"]
 
 
@@ -95,10 +99,10 @@ def kept_clusters(workspace):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def replace_cluster_with_jobs(kept_clusters):
-    """Jobs go on after their tables have gone, and leave records. No other module meets them."""
+def replace_used_cluster(kept_clusters):
+    """Jobs and keyspaces outlive their tables. No other module meets them."""
     yield
-    if kept_clusters and kept_clusters[0].home.value("SELECT count(*) FROM shoal.jobs"):
+    if kept_clusters and kept_clusters[0].home.sql(LEFTOVERS):
         kept_clusters.pop().close()
 
 

@@ -150,7 +150,10 @@ def test_asyncpg_insert_from_arrays_is_right_or_refused(cluster, accounts):
 
 
 def test_jdbc(cluster, db, accounts):
-    run(["java", "-cp", JDBC_JAR, DRIVERS / "JdbcCheck.java"], cluster.router.env)
+    # The driver refuses the administrator's cheap verifier.
+    db.execute(f"CREATE ROLE java SUPERUSER LOGIN PASSWORD '{cluster.router.password}'")
+    env = cluster.router.env | {"PGUSER": "java"}
+    run(["java", "-cp", JDBC_JAR, DRIVERS / "JdbcCheck.java"], env)
     assert db.execute("SELECT count(*), sum(balance) FROM accounts").fetchone() == (300, 10200)
 
 

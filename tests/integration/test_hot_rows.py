@@ -342,7 +342,8 @@ def test_a_locked_row_holds_up_only_its_own_writers(cluster):
     assert crowd.counts() == [11] * 4
 
 
-def test_a_sum_passes_no_check_or_trigger_that_its_router_has_not_seen(cluster):
+@pytest.mark.parametrize("unseen", ["check", "trigger"])
+def test_a_sum_passes_no_check_or_trigger_that_its_router_has_not_seen(cluster, unseen):
     cluster.router.sql(
         f"""CREATE TABLE posts ({KEY}, n int); SELECT shoal.distribute('posts', 'k');
             INSERT INTO posts VALUES (1, 1, 0)"""
@@ -350,15 +351,13 @@ def test_a_sum_passes_no_check_or_trigger_that_its_router_has_not_seen(cluster):
     crowd = Crowd(cluster)
     likes = [wire.query("UPDATE posts SET n = n + 1 WHERE k = 1 AND id = 1")] * 5
 
-    def begin_again():
-        wait_for(lambda: run_and_classify(crowd, "posts", likes)[1] == SUMMED, "a sum")
-        crowd.shard.sql("UPDATE posts SET n = 0")
-
-    begin_again()
-    crowd.shard.sql("ALTER TABLE posts ADD CONSTRAINT gap CHECK (n <> 3)")
-    assert sorted(map(tag, crowd.run(likes))) == ["23514"] * 3 + ONE_ROW * 2
-    crowd.shard.sql("ALTER TABLE posts DROP CONSTRAINT gap")
-    begin_again()
+    wait_for(lambda: run_and_classify(crowd, "posts", likes)[1] == SUMMED, "a sum")
+    crowd.shard.sql("UPDATE posts SET n = 0")
+    if unseen == "check":
+        crowd.shard.sql("ALTER TABLE posts ADD CONSTRAINT gap CHECK (n <> 3)")
+        assert sorted(map(tag, crowd.run(likes))) == ["23514"] * 3 + ONE_ROW * 2
+        crowd.shard.sql("ALTER TABLE posts DROP CONSTRAINT gap")
+        return
     crowd.shard.sql(
         """CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS
              $$BEGIN RAISE NOTICE '%', NEW.n; RETURN NEW; END$$;
