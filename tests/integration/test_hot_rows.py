@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 
 import psycopg
+import pytest
 
 from harness import jobs, wire
 from harness.observe import wait_for_event
